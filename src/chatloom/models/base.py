@@ -48,6 +48,8 @@ class Message:
     """Sent before the text."""
     tool_calls: Sequence[ToolCall] = ()
     tool_call_id: str = ""
+    cache_mark: bool = False
+    """A later request is expected to start with everything up to the end of this message."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +154,14 @@ class ModelInfo:
     currency: str = "USD"
     files_by_url: bool = False
     """Send a file as a link for the provider to fetch, where it has one, in place of its bytes."""
+    cache_discount: float = 0.0
+    """The share of the price taken off a token that is read from the prompt cache. 0 if there is no cache."""
+    cache_surcharge: float = 0.0
+    """The share of the price added to a token that is written to the cache."""
+    cache_minimum: int = 0
+    """The shortest start of a request that is cached, in tokens."""
+    cache_lifetime: float | None = None
+    """Seconds that an unused start stays cached. None if it is always taken to be there."""
 
     def usage(self, prompt_tokens: int, completion_tokens: int, latency: float = 0.0) -> Usage:
         """What so many tokens cost on this model."""

@@ -46,5 +46,10 @@ class ModelSettings(Settings):
     """For a million tokens, as is `completion_price`."""
     completion_price: Decimal | None = Field(None, ge=0)
     currency: str | None = None
+    cache_discount: float | None = Field(None, ge=0, le=1)
+    """Setting it means a warm cache with no surcharge or minimum, unless the next three say otherwise."""
+    cache_surcharge: float | None = Field(None, ge=0)
+    cache_minimum: NonNegativeInt | None = None
+    cache_lifetime: PositiveFloat | None = None
     extra_body: dict[str, Any] = Field({})
     """Merged into each chat request, under the provider's own names."""
