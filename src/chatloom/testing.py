@@ -30,7 +30,8 @@ class ScriptedModel:
     - a function from the request to a reply.
 
     Text arrives `chunk_size` characters at a time, each after `delay` seconds. Usage is not counted with
-    a tokenizer: it is a token for every four characters.
+    a tokenizer: it is a token for every four characters. If `info` has a `cache_discount`, the leading
+    messages that an earlier request also began with count as cached, and never expire.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class ScriptedModel:
         self._calls = 0
         self._chunk_size = chunk_size
         self._delay = delay
+        self._cached_starts: set[int] = set()
 
     async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
         self.requests.append(request)
@@ -67,8 +69,28 @@ class ScriptedModel:
                 if delay:
                     await asyncio.sleep(delay)
                 yield piece
-        read = sum(len(message.text) for message in request.messages)
-        yield Finish(reason, self.info.usage((read + 3) // 4, (written + 3) // 4))
+        prompt_tokens = (sum(len(message.text) for message in request.messages) + 3) // 4
+        cached = stored = 0
+        if self.info.cache_discount and prompt_tokens >= self.info.cache_minimum:
+            cached = self._use_cache(request)
+            stored = prompt_tokens - cached if self.info.cache_surcharge else 0
+        yield Finish(
+            reason,
+            self.info.usage(
+                prompt_tokens, (written + 3) // 4, cached_tokens=cached, cache_write_tokens=stored
+            ),
+        )
+
+    def _use_cache(self, request: Request) -> int:
+        """Remember the request, and return the tokens of its longest start that was seen before."""
+        start, characters, cached = hash(repr(request.tools)), 0, 0
+        for message in request.messages:
+            start = hash((start, message.role, message.text, *message.tool_calls, *message.attachments))
+            characters += len(message.text)
+            if start in self._cached_starts:
+                cached = characters // 4
+            self._cached_starts.add(start)
+        return cached if cached >= self.info.cache_minimum else 0
 
     def _reply_to(self, request: Request) -> Reply:
         script = self._script

@@ -74,6 +74,10 @@ class Usage:
     completion_price: Decimal = Decimal(0)
     currency: str = "USD"
     latency: float = 0.0
+    cached_tokens: int = 0
+    """The part of `prompt_tokens` that was read from the provider's cache."""
+    cache_write_tokens: int = 0
+    """The part of `prompt_tokens` that the provider says it wrote to its cache."""
 
     @property
     def total_tokens(self) -> int:
@@ -91,17 +95,20 @@ class Usage:
             self.completion_price + other.completion_price,
             self.currency if self.total_price else other.currency,
             self.latency + other.latency,
+            self.cached_tokens + other.cached_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
         )
 
     def to_json(self) -> dict[str, Any]:
-        """The `usage` output of a node. Unit prices are for a million tokens."""
+        """The `usage` output of a node. A unit price is the mean paid for a million tokens."""
         data: dict[str, Any] = {}
         for side, tokens, price in (
             ("prompt", self.prompt_tokens, self.prompt_price),
             ("completion", self.completion_tokens, self.completion_price),
         ):
             data[f"{side}_tokens"] = tokens
-            data[f"{side}_unit_price"] = f"{(price * 1_000_000 / tokens).normalize():f}" if price else "0"
+            unit_price = round(price * 1_000_000 / tokens, 9) if price else Decimal(0)
+            data[f"{side}_unit_price"] = f"{unit_price.normalize():f}"
             data[f"{side}_price_unit"] = "0.000001" if price else "0"
             data[f"{side}_price"] = f"{price:f}"
         return data | {
@@ -109,13 +116,21 @@ class Usage:
             "total_price": f"{self.total_price:f}",
             "currency": self.currency,
             "latency": self.latency,
+            "cached_tokens": self.cached_tokens,
+            "cache_write_tokens": self.cache_write_tokens,
         }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        prices = Decimal(data["prompt_price"]), Decimal(data["completion_price"])
         return cls(
-            data["prompt_tokens"], data["completion_tokens"], *prices, data["currency"], data["latency"]
+            data["prompt_tokens"],
+            data["completion_tokens"],
+            Decimal(data["prompt_price"]),
+            Decimal(data["completion_price"]),
+            data["currency"],
+            data["latency"],
+            data.get("cached_tokens", 0),
+            data.get("cache_write_tokens", 0),
         )
 
 
@@ -163,15 +178,32 @@ class ModelInfo:
     cache_lifetime: float | None = None
     """Seconds that an unused start stays cached. None if it is always taken to be there."""
 
-    def usage(self, prompt_tokens: int, completion_tokens: int, latency: float = 0.0) -> Usage:
-        """What so many tokens cost on this model."""
+    def usage(
+        self,
+        prompt_tokens: int,
+        completion_tokens: int,
+        latency: float = 0.0,
+        *,
+        cached_tokens: int = 0,
+        cache_write_tokens: int = 0,
+    ) -> Usage:
+        """What so many tokens cost on this model. The last two counts are parts of `prompt_tokens`."""
+        cached_tokens = min(cached_tokens, prompt_tokens)
+        cache_write_tokens = min(cache_write_tokens, prompt_tokens - cached_tokens)
+        billed = Decimal(prompt_tokens)
+        if cached_tokens:
+            billed -= cached_tokens * Decimal(str(self.cache_discount))
+        if cache_write_tokens:
+            billed += cache_write_tokens * Decimal(str(self.cache_surcharge))
         return Usage(
             prompt_tokens,
             completion_tokens,
-            self.prompt_price * prompt_tokens / 1_000_000,
+            self.prompt_price * billed / 1_000_000,
             self.completion_price * completion_tokens / 1_000_000,
             self.currency,
             latency,
+            cached_tokens,
+            cache_write_tokens,
         )
 
 

@@ -72,6 +72,8 @@ def profile_of(provider_name: str, provider: Provider, name: str, settings: Mode
 def overridden(info: ModelInfo, settings: ModelSettings) -> ModelInfo:
     values = {member.name: getattr(settings, member.name, None) for member in fields(info)}
     changes: dict[str, Any] = {name: value for name, value in values.items() if value is not None}
+    if settings.cache_discount is not None:
+        info = replace(info, cache_surcharge=0.0, cache_minimum=0, cache_lifetime=None)
     return replace(info, **changes)
 
 

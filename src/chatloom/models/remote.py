@@ -83,10 +83,14 @@ class RemoteModel:
             counted = await asyncio.to_thread(_estimate, request, [*delivered, *calls])
             prompt_tokens, completion_tokens = prompt_tokens or counted[0], completion_tokens or counted[1]
         reason = reader.reason or "stop"
-        yield Finish(
-            "tool_calls" if calls and reason == "stop" else reason,
-            self.info.usage(prompt_tokens, completion_tokens, time.perf_counter() - started),
+        usage = self.info.usage(
+            prompt_tokens,
+            completion_tokens,
+            time.perf_counter() - started,
+            cached_tokens=reader.cached_tokens,
+            cache_write_tokens=reader.cache_write_tokens,
         )
+        yield Finish("tool_calls" if calls and reason == "stop" else reason, usage)
 
     def _encode(self, request: Request) -> tuple[Call, bytes]:
         try:

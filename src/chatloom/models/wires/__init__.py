@@ -42,6 +42,8 @@ class Reader:
         """Why the reply ended, in OpenAI's words. Empty until the provider says so."""
         self.prompt_tokens = 0
         self.completion_tokens = 0
+        self.cached_tokens = 0
+        self.cache_write_tokens = 0
         self.calls: list[PartialCall] = []
 
     def read(self, event: Json) -> Sequence[Chunk]:

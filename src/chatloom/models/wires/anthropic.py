@@ -179,3 +179,5 @@ class Reader(wires.Reader):
         self._usage |= {name: count for name, count in (holder.get("usage") or {}).items() if count}
         self.prompt_tokens = sum(self._usage.get(name, 0) for name in _PROMPT_COUNTS)
         self.completion_tokens = self._usage.get("output_tokens", 0)
+        self.cached_tokens = self._usage.get("cache_read_input_tokens", 0)
+        self.cache_write_tokens = self._usage.get("cache_creation_input_tokens", 0)

@@ -154,6 +154,8 @@ class Reader(wires.Reader):
         elif kind == "metadata":
             self.prompt_tokens = sum(body["usage"].get(name, 0) for name in _PROMPT_COUNTS)
             self.completion_tokens = body["usage"]["outputTokens"]
+            self.cached_tokens = body["usage"].get("cacheReadInputTokens", 0)
+            self.cache_write_tokens = body["usage"].get("cacheWriteInputTokens", 0)
         elif kind.endswith("Exception"):
             raise Fault(f"reported an error: {reason_in(body)}", passing=kind != "validationException")
         return ()

@@ -110,6 +110,7 @@ class Reader(wires.Reader):
         if usage := event.get("usageMetadata"):
             self.prompt_tokens = usage.get("promptTokenCount", 0) + usage.get("toolUsePromptTokenCount", 0)
             self.completion_tokens = usage.get("candidatesTokenCount", 0) + usage.get("thoughtsTokenCount", 0)
+            self.cached_tokens = usage.get("cachedContentTokenCount", self.cached_tokens)
         candidate = (event.get("candidates") or [{}])[0]
         if reason := candidate.get("finishReason"):
             if reason not in _REASONS:

@@ -19,6 +19,8 @@ _FAILED = ("error", "network_error", "insufficient_system_resource")
 _REASONS = {"sensitive": "content_filter", "eos": "stop", "function_call": "tool_calls"}
 # GLM's vision models put these round an answer, each in a chunk of its own.
 _BOX_MARKS = ("<|begin_of_box|>", "<|end_of_box|>")
+_CACHE_READS = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
+_CACHE_WRITES = ("cache_write_tokens", "cache_creation_input_tokens")
 _AUDIO_FORMATS = {"mpeg": "mp3", "x-wav": "wav", "wave": "wav", "x-m4a": "m4a"}
 
 
@@ -130,6 +132,10 @@ def _part(file: Attachment, profile: Profile) -> Json:
     return {"type": "file", "file": {"filename": file.name, "file_data": url}}
 
 
+def _first_count(counts: Json, names: Sequence[str]) -> int:
+    return next((int(counts[name]) for name in names if counts.get(name)), 0)
+
+
 class Reader(wires.Reader):
     def __init__(self) -> None:
         super().__init__()
@@ -145,6 +151,8 @@ class Reader(wires.Reader):
             self.read(event["x_groq"] or {})
         if usage := event.get("usage"):
             self._count(usage)
+        if timings := event.get("timings"):  # llama.cpp's server
+            self.cached_tokens = int(timings.get("cache_n") or self.cached_tokens)
         if not (choices := event.get("choices")):
             if choices is None and not usage and (event.get("message") or event.get("msg")):
                 raise wires.reported(event)
@@ -190,6 +198,10 @@ class Reader(wires.Reader):
     def _count(self, usage: Json) -> None:
         self.prompt_tokens = int(usage.get("prompt_tokens") or self.prompt_tokens)
         self.completion_tokens = int(usage.get("completion_tokens") or self.completion_tokens)
+        # Providers name these counts differently, and some keep them beside the totals.
+        counts = usage | present(**usage.get("prompt_tokens_details") or {})
+        self.cached_tokens = _first_count(counts, _CACHE_READS) or self.cached_tokens
+        self.cache_write_tokens = _first_count(counts, _CACHE_WRITES) or self.cache_write_tokens
 
     def _extend_details(self, piece: Json) -> None:
         """A block arrives in pieces, and its signature holds only for the whole."""

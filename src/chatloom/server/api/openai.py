@@ -260,8 +260,12 @@ def _text(call: AppCall, result: RunResult) -> str:
 
 
 def _usage(result: RunResult) -> Json:
+    usage = result.usage
     return {
-        name: getattr(result.usage, name) for name in ("prompt_tokens", "completion_tokens", "total_tokens")
+        "prompt_tokens": usage.prompt_tokens,
+        "completion_tokens": usage.completion_tokens,
+        "total_tokens": usage.total_tokens,
+        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
     }
 
 
