@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from chatloom.context.fitting import Span, finish, fit, spans_of
 from chatloom.context.memory import Memory
 from chatloom.context.options import Options
-from chatloom.context.select import candidate_texts, select
-from chatloom.context.selection import BREAK, Dropped, Excerpt, Origin, Part, Selection
+from chatloom.context.select import candidate_texts, rank
+from chatloom.context.selection import BREAK, Dropped, Excerpt, Part, Selection
 from chatloom.context.sources import DEFAULT_SOURCE, Passage, default_source
 from chatloom.context.tokens import Counter, count_tokens
 
@@ -27,19 +28,6 @@ class BudgetError(ValueError):
             f"The system text and the query need {self.needed} tokens, and the budget is {self.budget}."
             " Raise the budget, or shorten them."
         )
-
-
-@dataclass(frozen=True, slots=True)
-class Span:
-    """Where `messages[message]["content"][start:end]` came from."""
-
-    message: int
-    start: int
-    end: int
-    origin: Origin
-    number: int | None
-    """The citation number of evidence."""
-    turn: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,16 +76,23 @@ def compile_prompt(
     if fixed > budget:
         raise BudgetError(fixed, budget)
     # Each message that is added may cost a token for the line break before it.
-    allowance = budget - fixed - 1 - min(2 * memory.turn_count if memory else 0, 2 + budget // 100)
-    texts = candidate_texts(query, sources, memory, allowance, options) if scorer else []
+    reserve = 1 + min(2 * memory.turn_count if memory else 0, 2 + budget // 100)
+    allowance = budget - fixed
+    texts = candidate_texts(query, sources, memory, allowance - reserve, options) if scorer else []
     similarity = dict(zip(texts, scorer(texts), strict=True)) if scorer and texts else None
-    while True:
-        selection = select(query, sources, memory, allowance, options, counter, now, similarity)
-        messages = _messages(system, query, selection, options)
-        tokens = _count(messages, counter)
-        if tokens <= budget:
-            break
-        allowance = selection.tokens - (tokens - budget)
+    ranking = rank(query, sources, memory, allowance - reserve, options, counter, now, similarity)
+
+    async def pack(tokens: int) -> Selection:
+        return ranking.pack(tokens)
+
+    async def layout(selection: Selection) -> list[Message]:
+        return _messages(system, query, selection, options)
+
+    async def count(messages: list[Message]) -> int:
+        return _count(messages, counter)
+
+    fitted = finish(fit(pack, layout, count, fixed=fixed, allowance=allowance, reserve=reserve))
+    selection, messages, tokens = fitted.selection, fitted.messages, fitted.tokens
     kept = selection.sources[DEFAULT_SOURCE]
     return Prompt(
         [{"role": role, "content": "".join(part.text for part in parts)} for role, parts in messages],
@@ -105,7 +100,7 @@ def compile_prompt(
         kept.text,
         list(kept.excerpts),
         selection.evidence_found,
-        _spans(messages),
+        [span for index, (_, parts) in enumerate(messages) for span in spans_of(parts, index)],
         list(selection.dropped),
     )
 
@@ -133,13 +128,3 @@ def _count(messages: Sequence[Message], counter: Counter) -> int:
     """The larger of the two ways to count: message by message, and as one text."""
     texts = ["".join(part.text for part in parts) for _, parts in messages]
     return max(sum(map(counter, texts)), counter("\n".join(texts)))
-
-
-def _spans(messages: Sequence[Message]) -> list[Span]:
-    spans = []
-    for index, (_, parts) in enumerate(messages):
-        start = 0
-        for part in parts:
-            spans.append(Span(index, start, start + len(part.text), part.origin, part.number, part.turn))
-            start += len(part.text)
-    return spans

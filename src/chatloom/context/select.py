@@ -1,8 +1,9 @@
-"""Choose what goes into a prompt's elastic parts: collect, score, pack, render."""
+"""Choose what goes into a prompt's elastic parts: rank once, then pack and render for an allowance."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from chatloom.context.candidates import Request, collect
+from chatloom.context.candidates import Candidates, Request, collect
 from chatloom.context.memory import Memory, recall
 from chatloom.context.options import Options
 from chatloom.context.pieces import explain, pack
@@ -12,7 +13,46 @@ from chatloom.context.sources import Source
 from chatloom.context.tokens import Counter, count_tokens
 
 
-def select(
+class Ranking:
+    """Everything that could go into one prompt, scored. It can be packed many times, by one thread."""
+
+    def __init__(self, request: Request, found: Candidates) -> None:
+        self._request, self._found = request, found
+        self._excluded = {piece: piece.reason for piece in found.pieces()}
+
+    def pack(self, allowance: int) -> Selection:
+        request, found, allowance = self._request, self._found, max(allowance, 0)
+        options, counter, pieces = request.options, request.counter, list(self._excluded)
+        for piece, reason in self._excluded.items():
+            piece.reason = reason  # an earlier packing left its own reasons
+        batches = pack(pieces, allowance, options, counter) if allowance else []
+        for fields in filter(None, (looked.fields for looked in found.results)):
+            fields.add_notes(batches)
+        # Pieces count a little differently once joined, so the last word is with the rendered text.
+        while True:
+            kept = {piece for batch in batches for piece in batch}
+            rendered = render_sources(found, kept, request)
+            history = [exchange for said in found.turns if (exchange := said.render(kept))]
+            summary = found.summaries[None].text if found.summaries.get(None) in kept else ""
+            counts = {name: counter(source.text) for name, source in rendered.items() if source.parts}
+            said = [text for exchange in history for text in (exchange.query, exchange.answer)]
+            tokens = sum(counts.values()) + sum(map(counter, filter(None, (*said, summary))))
+            over = next(
+                (name for name, count in counts.items() if count > options.max_tokens.get(name, count)), None
+            )
+            if over is not None:
+                last = max(index for index, batch in enumerate(batches) if batch[0].owner.source == over)
+                batches.pop(last)[0].reason = "source-limit"
+            elif tokens > allowance:
+                excess = tokens - allowance
+                while batches and excess > 0:
+                    excess -= sum(counter(piece.text) for piece in batches.pop()) or excess
+            else:
+                found_any = any(source.parts for source in rendered.values())
+                return Selection(rendered, history, summary, tokens, found_any, explain(pieces, kept))
+
+
+def rank(
     query: str,
     sources: Sequence[Source],
     memory: Memory | None,
@@ -25,8 +65,8 @@ def select(
     window: int | None = None,
     node: str | None = None,
     turn_sources: Sequence[Source] = (),
-) -> Selection:
-    """Fit this turn's sources, and what memory holds from the same sources, into `allowance` tokens.
+) -> Ranking:
+    """Score this turn's sources, and what memory holds from the same sources, for up to `allowance` tokens.
 
     Args:
         now: The time in seconds, on the clock of `Memory.add_turn`'s `at`.
@@ -40,33 +80,14 @@ def select(
     request = Request(
         query, sources, recall(memory), allowance, options, counter, now, window, node, turn_sources
     )
-    found = collect(request, similarity or {})
-    pieces = found.pieces()
-    batches = pack(pieces, allowance, options, counter) if allowance else []
-    for fields in filter(None, (looked.fields for looked in found.results)):
-        fields.add_notes(batches)
-    # Pieces count a little differently once joined, so the last word is with the rendered text.
-    while True:
-        kept = {piece for batch in batches for piece in batch}
-        rendered = render_sources(found, kept, request)
-        history = [exchange for said in found.turns if (exchange := said.render(kept))]
-        summary = found.summaries[None].text if found.summaries.get(None) in kept else ""
-        counts = {name: counter(source.text) for name, source in rendered.items() if source.parts}
-        said = [text for exchange in history for text in (exchange.query, exchange.answer)]
-        tokens = sum(counts.values()) + sum(map(counter, filter(None, (*said, summary))))
-        over = next(
-            (name for name, count in counts.items() if count > options.max_tokens.get(name, count)), None
-        )
-        if over is not None:
-            last = max(index for index, batch in enumerate(batches) if batch[0].owner.source == over)
-            batches.pop(last)[0].reason = "source-limit"
-        elif tokens > allowance:
-            excess = tokens - allowance
-            while batches and excess > 0:
-                excess -= sum(counter(piece.text) for piece in batches.pop()) or excess
-        else:
-            found_any = any(source.parts for source in rendered.values())
-            return Selection(rendered, history, summary, tokens, found_any, explain(pieces, kept))
+    return Ranking(request, collect(request, similarity or {}))
+
+
+def select(
+    query: str, sources: Sequence[Source], memory: Memory | None, allowance: int, *more: Any, **named: Any
+) -> Selection:
+    """Rank, and pack once. The arguments are those of `rank`."""
+    return rank(query, sources, memory, allowance, *more, **named).pack(allowance)
 
 
 def candidate_texts(

@@ -1,13 +1,13 @@
 """Asks the compiler what to keep, and does for it the I/O that it cannot do itself."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
 from chatloom.context import Memory, Options
-from chatloom.context.select import candidate_texts, select
+from chatloom.context.select import candidate_texts, rank
 from chatloom.context.selection import Selection
 from chatloom.context.sources import Source
 from chatloom.errors import ChatloomError, ModelError
@@ -37,18 +37,26 @@ class Chooser:
         self._window = prompt.memory.earlier_turns if prompt.memory else 0
         self._node = prompt.node.id if prompt.settings.own_history else None
 
-    async def select(self, allowance: int) -> Selection:
+    async def packer(self, allowance: int) -> Callable[[int], Awaitable[Selection]]:
+        """Rank for up to `allowance` tokens. Only finding a deleted passage leads to ranking again."""
         turn = self._turn
-        choose = partial(
-            select, self._query, self._sources, self._memory, allowance, self._options, None, turn.now,
+        ranked = partial(
+            rank, self._query, self._sources, self._memory, allowance, self._options, None, turn.now,
             self._similarity, window=self._window, node=self._node, turn_sources=turn.sources,
         )  # fmt: skip
-        selection = await self._compute(choose)
-        while self._memory and (gone := await self._deleted(selection)):
-            async with self._turn.compiling:
-                self._memory.forget(gone)
-            selection = await self._compute(choose)
-        return selection
+        ranking = await self._compute(ranked)
+
+        async def pack(tokens: int) -> Selection:
+            nonlocal ranking
+            selection = await self._compute(partial(ranking.pack, tokens))
+            while self._memory and (gone := await self._deleted(selection)):
+                async with turn.compiling:
+                    self._memory.forget(gone)
+                ranking = await self._compute(ranked)
+                selection = await self._compute(partial(ranking.pack, tokens))
+            return selection
+
+        return pack
 
     async def score_by_meaning(self, allowance: int, spec: str) -> None:
         listing = partial(candidate_texts, self._query, self._sources, self._memory, allowance, self._options)
@@ -67,7 +75,8 @@ class Chooser:
     async def summarise_evidence(self, allowance: int, model: Model) -> None:
         """Put a summary ahead of the evidence, if that does not fit. On failure, selection does alone."""
         settings = self._prompt.settings.evidence_summary
-        wide = await self.select(_SUMMARY_INPUT_TOKENS)
+        pack = await self.packer(_SUMMARY_INPUT_TOKENS)
+        wide = await pack(_SUMMARY_INPUT_TOKENS)
         material = "\n\n".join(filter(None, (kept.text for kept in wide.sources.values())))
         if not material or wide.tokens <= allowance:
             return

@@ -4,8 +4,9 @@ The command line, the inspector and tests all read this one record. docs/budgets
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
+from chatloom.context.fitting import spans_of
 from chatloom.models.base import ModelInfo
 from chatloom.prompts.fit import Fitted
 from chatloom.prompts.layout import Said
@@ -35,23 +36,12 @@ def messages_json(messages: Sequence[Said], secrets: Collection[str]) -> list[Js
 
 
 def _message(said: Said, secrets: Collection[str]) -> Json:
-    text = ""
-    spans: list[Json] = []
-    for part in said.parts:
-        start = len(text)
-        text += redact(part.text, secrets) if secrets else part.text
-        if spans and spans[-1]["origin"] == part.origin == "template":
-            spans[-1]["end"] = len(text)
-        elif part.text:
-            spans.append(
-                {
-                    "start": start,
-                    "end": len(text),
-                    "origin": part.origin,
-                    "number": part.number,
-                    "turn": part.turn,
-                }
-            )
+    parts = [replace(part, text=redact(part.text, secrets)) for part in said.parts] if secrets else said.parts
+    text = "".join(part.text for part in parts)
+    spans = [
+        {"start": s.start, "end": s.end, "origin": s.origin, "number": s.number, "turn": s.turn}
+        for s in spans_of(parts)
+    ]
     files = [{"name": file.name, "type": file.kind, "id": file.id} for file in said.files]
     message: Json = {"role": said.role, "text": text, "spans": spans, "files": files}
     if said.repeats_turn and text == said.text:

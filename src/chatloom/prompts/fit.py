@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from chatloom.context.fitting import fit
 from chatloom.context.selection import Kept, Selection
 from chatloom.context.sources import Source
 from chatloom.context.tokens import count_tokens
@@ -152,28 +153,33 @@ class Fitter:
         return await self._shrink(chooser, replace(fitted, mode="overflow"), fixed, allowance)
 
     async def _shrink(self, chooser: Chooser, fitted: Fitted, fixed: int, allowance: int) -> Fitted:
-        """Only the finished request can be counted, since a template adds its own text to each passage."""
-        asked = allowance - 2 * MESSAGE_TOKENS * min(len(self._history.offered), 3)
-        while True:
-            selection = await chooser.select(asked)
+        lost: list[str] = []
+
+        async def layout(selection: Selection) -> list[Said]:
             history = self._history.selected(selection)
             for said in history if fitted.mode == "overflow" else ():
                 said.files = []
-            lost = self._history.files_left_out(history, selection)[-_FILES_NAMED:]
+            lost[:] = self._history.files_left_out(history, selection)[-_FILES_NAMED:]
             self._slots.fell_back = False
-            messages = await self._layout.messages(selection.sources, history, selection.summary)
-            tokens = await _count(messages)
-            # Asking for less would end with no evidence at all, which only the window can justify.
-            if is_stuck := self._slots.fell_back and fitted.mode != "overflow":
-                self._turn.warn(
-                    f"A template of node {self._prompt.node} fails on shorter values, so it was left whole."
-                )
-            if tokens <= fixed + allowance or not selection.tokens or is_stuck:
-                fitted.notes += [f"{name}, of an earlier turn, was left out to save room." for name in lost]
-                return replace(
-                    fitted, messages=messages, tokens=tokens, allowance=allowance, selection=selection
-                )
-            asked = selection.tokens * allowance // (tokens - fixed)
+            return await self._layout.messages(selection.sources, history, selection.summary)
+
+        def is_stuck() -> bool:
+            """Asking for less would end with no evidence at all, which only the window can justify."""
+            return self._slots.fell_back and fitted.mode != "overflow"
+
+        reserve = 2 * MESSAGE_TOKENS * min(len(self._history.offered), 3)
+        pack = await chooser.packer(allowance - reserve)
+        done = await fit(
+            pack, layout, _count, fixed=fixed, allowance=allowance, reserve=reserve, is_stuck=is_stuck
+        )
+        if is_stuck():
+            self._turn.warn(
+                f"A template of node {self._prompt.node} fails on shorter values, so it was left whole."
+            )
+        fitted.notes += [f"{name}, of an earlier turn, was left out to save room." for name in lost]
+        return replace(
+            fitted, messages=done.messages, tokens=done.tokens, allowance=allowance, selection=done.selection
+        )
 
     async def _fixed(self, found: Found) -> tuple[list[Said], int]:
         """The messages with nothing in their elastic parts, and the tokens that selection cannot save.

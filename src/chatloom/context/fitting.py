@@ -1,0 +1,84 @@
+"""Fit a ranking into a request. The library, the runtime and what-if differ only in layout and counter.
+
+A template adds its own text around what is kept, so only the finished request can be counted.
+"""
+
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from chatloom.context.selection import Origin, Part, Selection
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Fit(Generic[T]):
+    selection: Selection
+    messages: T
+    tokens: int
+
+
+async def fit(
+    pack: Callable[[int], Awaitable[Selection]],
+    layout: Callable[[Selection], Awaitable[T]],
+    count: Callable[[T], Awaitable[int]],
+    *,
+    fixed: int,
+    allowance: int,
+    reserve: int,
+    is_stuck: Callable[[], bool] = lambda: False,
+) -> Fit[T]:
+    """Pack, lay out and count, packing less each time, until the request is within `fixed + allowance`.
+
+    It does no I/O itself. The steps are awaited since the runtime renders templates in another process.
+
+    Args:
+        pack: Chooses from a ranking that is already made, within so many tokens.
+        reserve: What the layout is expected to add, held back on the first try.
+        is_stuck: Whether the last layout showed that packing less would not help.
+    """
+    asked = allowance - reserve
+    while True:
+        selection = await pack(asked)
+        messages = await layout(selection)
+        tokens = await count(messages)
+        if is_stuck() or tokens <= fixed + allowance or not selection.tokens:
+            return Fit(selection, messages, tokens)
+        asked = selection.tokens * allowance // (tokens - fixed)
+
+
+def finish(fitting: Coroutine[Any, Any, T]) -> T:
+    """Run a fit whose steps never wait. It needs no event loop, and does not disturb a running one."""
+    try:
+        fitting.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    raise RuntimeError("A step of a synchronous fit waited.")
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Where `messages[message]["content"][start:end]` came from."""
+
+    message: int
+    start: int
+    end: int
+    origin: Origin
+    number: int | None
+    """The citation number of evidence."""
+    turn: int | None
+
+
+def spans_of(parts: Sequence[Part], message: int = 0) -> list[Span]:
+    """They cover the message in order and without gaps. Neighbouring template text is one span."""
+    spans: list[Span] = []
+    end = 0
+    for part in parts:
+        start, end = end, end + len(part.text)
+        if spans and spans[-1].origin == part.origin == "template":
+            start = spans.pop().start
+        if start < end:
+            spans.append(Span(message, start, end, part.origin, part.number, part.turn))
+    return spans
