@@ -8,6 +8,7 @@ async with MockProvider("first reply", Refusal(429), "every later reply") as pro
 
 A reply is text, a `ToolCall`, one of the classes below, or a function from the `Received` request to one.
 For synchronous tests and subprocesses, `with MockProvider(...) as provider` serves from a thread.
+A request that breaks one of the providers' rules in `rules.py` is refused, whatever the script.
 """
 
 import asyncio
@@ -19,6 +20,7 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from chatloom.testing import ToolCall
+from tests.models.rules import broken_rule
 
 USAGE = {"prompt_tokens": 11, "completion_tokens": 7, "total_tokens": 18}
 TRANSCRIPT = "How heavy is the kettle?"
@@ -128,6 +130,8 @@ class MockProvider:
         received = Received(request.raw_path, request.headers.copy(), await request.read())
         self.requests.append(received)
         reply = self.replies.pop(0) if len(self.replies) > 1 else next(iter(self.replies), "Hello.")
+        if broken := broken_rule(received):
+            reply = Refusal(400, broken)
         if callable(reply):
             reply = reply(received)
         if isinstance(reply, Refusal):

@@ -1,6 +1,7 @@
 import json
 import struct
 import zlib
+from itertools import pairwise
 
 import pytest
 
@@ -8,6 +9,7 @@ from chatloom.errors import ModelError, SetupError
 from chatloom.models.base import Message, ToolCall
 from tests.models.calls import FILM, IMAGE, KEY, PDF, WEATHER, Reply, after, ask
 from tests.models.mock import Raw
+from tests.models.test_caching import ALL_MARKED, counts
 
 pytest.importorskip("botocore", reason="needs the `bedrock` extra")
 
@@ -45,6 +47,24 @@ def check_against_amazons_own_description(request):
 
     operation = Session().get_service_model("bedrock-runtime").operation_model("ConverseStream")
     validate_parameters(request.json | {"modelId": "any"}, operation.input_shape)
+
+
+@pytest.mark.parametrize(
+    ("spec", "after_blocks"),
+    [
+        (CLAUDE, ["text", "text", "toolUse", "toolResult"]),
+        (NOVA, ["text"] * 4),
+        ("bedrock:deepseek.v3.2", []),
+    ],
+)
+async def test_cache_points_go_only_where_the_model_takes_them(model, provider, spec, after_blocks):
+    usage = {"inputTokens": 4, "cacheReadInputTokens": 90, "cacheWriteInputTokens": 6, "outputTokens": 7}
+    provider.replies = [Raw(stream(change(0, text="Hi")).body + frame("metadata", usage=usage))]
+    assert counts(await ask(model(spec), ALL_MARKED, tools=[WEATHER])) == (100, 90, 6)
+    check_against_amazons_own_description(provider.requests[0])
+    body = provider.requests[0].json
+    blocks = body["system"] + [block for message in body["messages"] for block in message["content"]]
+    assert [next(iter(one)) for one, then in pairwise(blocks) if "cachePoint" in then] == after_blocks
 
 
 async def test_a_conversation_takes_bedrocks_shape(model, provider):

@@ -1,14 +1,16 @@
 """Prompt caches: what each provider charges, reports and must be told."""
 
 import json
+from dataclasses import replace
 from decimal import Decimal
 
 import pytest
 
-from chatloom.models.base import Message, ModelInfo, Usage
+from chatloom.models.base import Message, ModelInfo, ToolCall, Usage
 from chatloom.testing import ScriptedModel
-from tests.models.calls import ask
+from tests.models.calls import IMAGE, WEATHER, ask
 from tests.models.mock import Raw, delta, sse
+from tests.models.test_anthropic import GREETING, stream
 
 PRICED = ModelInfo("p", "m", prompt_price=Decimal(10), cache_discount=0.9, cache_surcharge=0.25)
 TOTALS = {"prompt_tokens": 1000, "completion_tokens": 5}
@@ -87,3 +89,73 @@ async def test_a_scripted_model_with_a_discount_caches_the_start_that_it_has_see
     changed = [Message("system", "t" * 400), first[1]]
     replies = [await ask(model, messages) for messages in (first, longer, changed)]
     assert list(map(counts, replies)) == [(110, 0, 110), (120, 110, 10), (110, 0, 110)]
+
+
+ALL_MARKED = [
+    replace(message, cache_mark=True)
+    for message in (
+        Message("system", "Be brief."),
+        Message("user", "First"),
+        Message("assistant", "Yes."),
+        Message("user", "Second", [IMAGE]),
+        Message("assistant", "", tool_calls=[ToolCall("1", "weather", "{}")]),
+        Message("tool", "Sunny", tool_call_id="1"),
+    )
+]
+
+
+def marked_blocks(body):
+    contents = [body.get("system"), *(message["content"] for message in body["messages"])]
+    blocks = [block for content in contents if isinstance(content, list) for block in content]
+    return [block.get("text", block["type"]) for block in blocks if "cache_control" in block]
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ("anthropic:claude-sonnet-4-6", (0.9, 0.25, 1024, 300)),
+        ("anthropic:claude-not-yet-listed", (0.9, 0.25, 4096, 300)),
+        ("openrouter:anthropic/claude-haiku-4.5", (0.9, 0.25, 4096, 300)),
+        ("openai:gpt-4o-mini", (0.5, 0, 1024, 300)),
+        ("openai:gpt-5.6", (0.9, 0.25, 1024, 1800)),
+        ("deepseek:deepseek-flash", (0.98, 0, 64, 3600)),
+        ("tongyi:qwen-plus", (0.9, 0.25, 1024, 300)),
+        ("tongyi:qwen-max", (0.8, 0, 1024, 300)),
+        ("tongyi:qwen-max-latest", (0, 0, 0, None)),
+        ("openai:gpt-4-turbo", (0, 0, 0, None)),
+        ("office:gpt-4o", (0, 0, 0, None)),
+    ],
+)
+def test_the_catalogue_knows_each_cache_and_claims_no_other(model, spec, expected):
+    assert terms(model(spec).info) == expected
+
+
+async def test_claude_gets_the_first_mark_and_the_latest_three(model, provider):
+    provider.replies = [stream(*GREETING)]
+    await ask(model("anthropic:claude-sonnet-4-6"), ALL_MARKED, tools=[WEATHER])
+    assert marked_blocks(provider.requests[0].json) == ["Be brief.", "Second", "tool_use", "tool_result"]
+    await ask(model("anthropic:claude-sonnet-4-6"), ALL_MARKED)
+    assert marked_blocks(provider.requests[1].json)[-1] == "The tool gave: Sunny"
+
+
+@pytest.mark.parametrize("spec", ["openrouter:anthropic/claude-sonnet-4.6", "tongyi:qwen-plus"])
+async def test_marks_go_on_text_parts_on_openais_protocol(model, provider, spec):
+    await ask(model(spec), ALL_MARKED, tools=[WEATHER])
+    assert marked_blocks(provider.requests[0].json) == ["Be brief.", "Yes.", "Second", "Sunny"]
+
+
+@pytest.mark.parametrize(
+    "spec", ["deepseek:deepseek-flash", "openai:gpt-4o", "tongyi:qwen-max", "office:any"]
+)
+async def test_a_cache_that_needs_no_marks_gets_the_same_request(model, provider, spec):
+    await ask(model(spec), ALL_MARKED, tools=[WEATHER])
+    await ask(model(spec), [replace(each, cache_mark=False) for each in ALL_MARKED], tools=[WEATHER])
+    assert provider.requests[0].body == provider.requests[1].body
+
+
+async def test_an_unmarked_hit_on_tongyi_has_the_automatic_caches_price(model, provider):
+    usage = TOTALS | {"prompt_tokens_details": {"cached_tokens": 1000}}
+    provider.replies = [Raw(sse(delta("stop", content="Hi"), {"choices": [], "usage": usage}, "[DONE]"))]
+    qwen = model("tongyi:qwen-plus", {"prompt_price": 1000})
+    replies = [await ask(qwen, [Message("user", "Hi", cache_mark=mark)]) for mark in (True, False)]
+    assert [reply.finish.usage.prompt_price for reply in replies] == [Decimal("0.1"), Decimal("0.2")]

@@ -73,6 +73,18 @@ async def test_the_local_model_answers_and_follows_a_schema(models, weights):
     assert json.loads((await ask(chat, CAPITAL, json_schema=CHOICE)).text)["city"] in ("Paris", "北京")
 
 
+async def test_interleaved_conversations_each_keep_their_cached_start(models, weights):
+    chat = models().from_spec(f"local:{SMALL}")
+    instruction = Message("system", "Answer briefly. " * 30)
+    conversations = [[instruction, Message("user", f"{word} " * 20)] for word in ("kettle", "refund")]
+    sent = [(await ask(chat, messages, parameters={"max_tokens": 1})).tokens[0] for messages in conversations]
+    for messages, earlier in zip(conversations, sent, strict=True):
+        longer = [*messages, Message("assistant", "Yes."), Message("user", "Why?")]
+        reply = await ask(chat, longer, parameters={"max_tokens": 1})
+        assert earlier - 2 <= reply.finish.usage.cached_tokens < reply.tokens[0]
+    assert (chat.info.cache_discount, chat.info.cache_lifetime) == (0.99, None)
+
+
 async def test_a_stopped_reply_frees_the_engine(models, weights):
     endless = models(models={SMALL: {"extra_body": {"ignore_eos": True}}}).from_spec(f"local:{SMALL}")
     async with aclosing(endless.stream(Request(CAPITAL, {"max_tokens": 8000}))) as chunks:

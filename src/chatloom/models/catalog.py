@@ -18,6 +18,8 @@ _VERSION_SUFFIX = re.compile(r"[-@](latest|preview|exp|\d{4}-\d\d-\d\d|\d\d-\d\d
 _REGION_PREFIX = re.compile(r"^(us|us-gov|eu|apac|au|jp|ca|global)\.")
 _SEES_IMAGES = re.compile(r"vision|omni|qvq|vl\b|\dv\b")
 _THINKING_KIMI = re.compile(r"kimi-k(2-thinking|2\.[5-9]|[3-9])")
+# Every Claude caches, so one that is newer than the catalogue gets the least favourable terms of the others.
+_CLAUDE_CACHE = {"discount": 0.9, "surcharge": 0.25, "minimum": 4096, "lifetime": 300, "marks": True}
 # Margins over o200k_base, by family. Older and English-only vocabularies spend far more on Chinese.
 _TOKEN_RATIOS = (
     (r"^(ft:)?(gpt-3\.5|gpt-35|gpt-4($|-))|smollm|llama-?2|mistral|mixtral", 1.6),
@@ -40,6 +42,10 @@ class Profile:
     extra_body: Mapping[str, Any] = field(default_factory=dict)
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Parameters for a node that does not set them."""
+    cache_marks: bool = False
+    """Whether its cache must be told where a reusable start ends."""
+    unmarked_discount: float | None = None
+    """The discount on a request with no mark, where that goes to a second, dearer cache."""
 
 
 def profile_of(provider_name: str, provider: Provider, name: str, settings: ModelSettings) -> Profile:
@@ -53,6 +59,7 @@ def profile_of(provider_name: str, provider: Provider, name: str, settings: Mode
     if "forced_tool" in provider.lacks:
         features.add("no_forced_tool")
     prompt_price, completion_price = map(Decimal, entry.get("prices", (0, 0)))
+    cache_terms = _cache_terms(provider_name, name, entry)
     info = ModelInfo(
         provider_name,
         name,
@@ -63,10 +70,30 @@ def profile_of(provider_name: str, provider: Provider, name: str, settings: Mode
         json_schema="json_schema" in features,
         prompt_price=prompt_price,
         completion_price=completion_price,
+        cache_discount=cache_terms.get("discount", 0.0),
+        cache_surcharge=cache_terms.get("surcharge", 0.0),
+        cache_minimum=cache_terms.get("minimum", 0),
+        cache_lifetime=cache_terms.get("lifetime"),
     )
     return Profile(
-        overridden(info, settings), provider, frozenset(features), entry.get("output"), settings.extra_body
+        overridden(info, settings),
+        provider,
+        frozenset(features),
+        entry.get("output"),
+        settings.extra_body,
+        cache_marks=cache_terms.get("marks", False),
+        unmarked_discount=cache_terms.get("unmarked_discount") if settings.cache_discount is None else None,
     )
+
+
+def _cache_terms(provider: str, name: str, entry: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not entry:
+        return (
+            _CLAUDE_CACHE if "claude" in name and provider in ("anthropic", "vertex_ai", "openrouter") else {}
+        )
+    if provider == "tongyi" and entry["name"] != name.lower():
+        return {}  # Its dated and `-latest` names do not share their model's cache.
+    return dict(entry.get("cache", {}))
 
 
 def overridden(info: ModelInfo, settings: ModelSettings) -> ModelInfo:

@@ -6,10 +6,11 @@ import re
 import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from chatloom.models.base import Chunk, Finish, Reasoning, Request, ToolCall
+from chatloom.models.base import Chunk, Finish, ModelInfo, Reasoning, Request, ToolCall
 from chatloom.models.catalog import Profile
 from chatloom.models.endpoint import Endpoint, Fault, Interruption, encode
 from chatloom.models.parameters import parameters_of
@@ -83,7 +84,7 @@ class RemoteModel:
             counted = await asyncio.to_thread(_estimate, request, [*delivered, *calls])
             prompt_tokens, completion_tokens = prompt_tokens or counted[0], completion_tokens or counted[1]
         reason = reader.reason or "stop"
-        usage = self.info.usage(
+        usage = self._prices(request).usage(
             prompt_tokens,
             completion_tokens,
             time.perf_counter() - started,
@@ -91,6 +92,12 @@ class RemoteModel:
             cache_write_tokens=reader.cache_write_tokens,
         )
         yield Finish("tool_calls" if calls and reason == "stop" else reason, usage)
+
+    def _prices(self, request: Request) -> ModelInfo:
+        discount = self._profile.unmarked_discount
+        if discount is None or any(message.cache_mark for message in request.messages):
+            return self.info
+        return replace(self.info, cache_discount=discount)
 
     def _encode(self, request: Request) -> tuple[Call, bytes]:
         try:

@@ -12,6 +12,8 @@ from chatloom.models.remote import RemoteModel
 from chatloom.models.settings import ModelSettings
 
 _WINDOW = 8192
+# The cost of a local prompt is the time to read it, and llama.cpp skips the start that it has read before.
+_CACHE_DISCOUNT = 0.99
 # A small model wanders at the temperature that a node sets for a large one, so `min_p` keeps it to likely
 # words. There is no repetition penalty, which would steer it away from the facts in its prompt.
 _SAMPLING = {
@@ -54,6 +56,12 @@ class LocalModel:
     def _info(self, source: str) -> ModelInfo:
         name = source.replace("\\", "/").rpartition("/")[2].removesuffix(".gguf")
         # Whether a file's chat template knows tools is not known until it is loaded; a schema always holds.
-        return overridden(
-            ModelInfo(LOCAL, name, _WINDOW, token_ratio=token_ratio(name), json_schema=True), self._settings
+        info = ModelInfo(
+            LOCAL,
+            name,
+            _WINDOW,
+            token_ratio=token_ratio(name),
+            json_schema=True,
+            cache_discount=_CACHE_DISCOUNT,
         )
+        return overridden(info, self._settings)

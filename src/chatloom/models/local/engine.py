@@ -31,6 +31,7 @@ _LLAMA_CPP = Provider(
 )
 # Calls take their turn on one engine, and a processor reads a long prompt slowly.
 _LONGEST_WAIT = 3600
+_PROMPT_CACHE_MIB = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,10 +93,12 @@ def _start(task: Task, source: str, window: int) -> Engine:
     options.verbosity = -1
     options.warmup = False
     options.n_ctx = window
-    options.cache_ram_mib = 512 if task == "chat" else 0
+    options.cache_ram_mib = _PROMPT_CACHE_MIB if task == "chat" else 0
     options.cpuparams.n_threads = options.cpuparams_batch.n_threads = _threads()
     if task == "chat":
         options.n_batch = options.n_ubatch = 256  # A stop is noticed only between batches of the prompt.
+        # Otherwise a conversation that starts like the last one overwrites it, rather than set it aside.
+        options.slot_prompt_similarity = 0
     else:
         options.embedding = True
         options.n_batch = options.n_ubatch = window

@@ -4,14 +4,18 @@ import base64
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from chatloom.models.base import Attachment, Chunk, Message, Reasoning, Request, ToolCall
 from chatloom.models.catalog import Profile
 from chatloom.models.endpoint import Fault, reason_in
 from chatloom.models.framing import Framing, TextFraming
 from chatloom.values import Json
+
+T = TypeVar("T")
+
+MOST_CACHE_MARKS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,12 +109,28 @@ def arguments_of(call: ToolCall) -> Json:
     return arguments if isinstance(arguments, dict) else {}
 
 
-def split_system(messages: Sequence[Message]) -> tuple[str, list[Message]]:
+def kept_marks(places: Sequence[T], limit: int = MOST_CACHE_MARKS) -> list[T]:
+    """Past a provider's limit: the first, which all conversations share, and the latest."""
+    return list(places) if len(places) <= limit else [places[0], *places[1 - limit :]]
+
+
+def add_cache_control(blocks: Sequence[Json]) -> None:
+    """Mark the ends of reusable starts in Anthropic's way, which OpenRouter and Tongyi share."""
+    for block in kept_marks(blocks):
+        block["cache_control"] = {"type": "ephemeral"}
+
+
+def joined_text(messages: Sequence[Message]) -> str:
+    return "\n\n".join(message.text for message in messages)
+
+
+def split_system(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
     """For protocols that take instructions apart, and need the user to speak first."""
-    system = "\n\n".join(message.text for message in messages if message.role == "system")
+    system = [message for message in messages if message.role == "system" and message.text.strip()]
     rest = [message for message in messages if message.role != "system"]
     if not rest or rest[0].role == "assistant":
-        return "", [Message("user", system or "."), *rest]
+        marked = any(message.cache_mark for message in system)
+        return [], [Message("user", joined_text(system) or ".", cache_mark=marked), *rest]
     return system, rest
 
 
@@ -119,9 +139,9 @@ def calls_in_words(messages: Sequence[Message]) -> list[Message]:
 
     def in_words(message: Message) -> Message:
         if message.role == "tool":
-            return Message("user", f"The tool gave: {message.text}")
+            return Message("user", f"The tool gave: {message.text}", cache_mark=message.cache_mark)
         calls = [f"I called {call.name} with {call.arguments}" for call in message.tool_calls]
-        return Message(message.role, "\n".join(filter(None, [message.text, *calls])), message.attachments)
+        return replace(message, text="\n".join(filter(None, [message.text, *calls])), tool_calls=())
 
     return list(map(in_words, messages))
 

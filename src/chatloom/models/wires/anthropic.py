@@ -33,10 +33,18 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
     if not request.tools:
         messages = wires.calls_in_words(messages)
     blocks = [("assistant" if each.role == "assistant" else "user", _blocks(each)) for each in messages]
+    system_blocks = [{"type": "text", "text": message.text} for message in system]
+    parts = [*([block] for block in system_blocks), *(content for _, content in blocks)]
+    marked = [
+        each[-1]
+        for message, each in zip([*system, *messages], parts, strict=True)
+        if message.cache_mark and each
+    ]
+    wires.add_cache_control(marked)
     schema, effort = parameters.get("json_schema"), parameters.get("reasoning_effort")
     body = claude_options(parameters, profile) | present(
         stream=True,
-        system=system,
+        system=system_blocks if marked else wires.joined_text(system),
         messages=[{"role": role, "content": content} for role, content in wires.turns(blocks)],
         stop_sequences=[word for word in request.stop if word.strip()],
         tools=[

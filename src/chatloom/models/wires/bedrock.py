@@ -43,6 +43,13 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
         ("assistant" if each.role == "assistant" else "user", _blocks(each, numbers)) for each in messages
     ]
     is_claude = "claude" in name
+    system_blocks: list[Json] = [{"text": wires.joined_text(system)}] if system else []
+    if profile.cache_marks and any(message.cache_mark for message in request.messages):
+        instructions: list[list[Json]] = [[{"text": message.text}] for message in system]
+        _add_cache_points(
+            [*system, *messages], [*instructions, *(content for _, content in blocks)], is_claude
+        )
+        system_blocks = [block for each in instructions for block in each]
     options = anthropic.claude_options(parameters, profile) if is_claude else parameters
     own_fields = present(thinking=options.get("thinking"), top_k=options.get("top_k")) if is_claude else {}
     tools = [
@@ -57,7 +64,7 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
         wires.forces_tool(request, profile) and (is_claude or "nova" in name) and "thinking" not in own_fields
     )
     body = present(
-        system=system and [{"text": system}],
+        system=system_blocks,
         messages=[{"role": role, "content": content} for role, content in wires.turns(blocks)],
         inferenceConfig=present(
             maxTokens=options.get("max_tokens"),
@@ -69,6 +76,17 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
         additionalModelRequestFields=own_fields,
     )
     return Call(f"/model/{quote(name, safe='')}/converse-stream", body)
+
+
+def _add_cache_points(messages: Sequence[Message], contents: Sequence[list[Json]], is_claude: bool) -> None:
+    # Nova takes one only after text.
+    marked = [
+        content
+        for message, content in zip(messages, contents, strict=True)
+        if message.cache_mark and content and (is_claude or "text" in content[-1])
+    ]
+    for content in wires.kept_marks(marked):
+        content.append({"cachePoint": {"type": "default"}})
 
 
 def _blocks(message: Message, numbers: Iterator[int]) -> list[Json]:

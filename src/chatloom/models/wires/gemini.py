@@ -39,7 +39,7 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
     ]
     schema = parameters.get("json_schema")
     body = present(
-        systemInstruction=system and {"parts": [{"text": system}]},
+        systemInstruction=system and {"parts": [{"text": wires.joined_text(system)}]},
         contents=[{"role": role, "parts": content} for role, content in wires.turns(parts)],
         tools=[{"functionDeclarations": functions}] if functions else built_in,
         toolConfig={"functionCallingConfig": {"mode": "ANY"}}

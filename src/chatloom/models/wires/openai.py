@@ -35,7 +35,10 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
         return Call(
             "/completions", body | {"prompt": "\n".join(message.text for message in request.messages)}
         )
-    body["messages"] = [_message(message, profile) for message in _arranged(request.messages, profile)]
+    messages = _arranged(request.messages, profile)
+    body["messages"] = written = [_message(message, profile) for message in messages]
+    if profile.cache_marks:
+        _mark_cache(messages, written)
     if request.tools:
         body["tools"] = [function_tool(tool) for tool in request.tools]
         if wires.forces_tool(request, profile):
@@ -113,6 +116,20 @@ def _message(message: Message, profile: Profile) -> Json:
         wire["tool_calls"][0] |= present(extra_content=kept.pop("extra_content", None))
         wire |= kept
     return wire
+
+
+def _mark_cache(messages: Sequence[Message], written: Sequence[Json]) -> None:
+    """Only a part of a message's content can be marked, so a call with no text marks the text before it."""
+    places: dict[int, Json] = {}
+    latest = None
+    for index, message in enumerate(messages):
+        latest = index if message.text.strip() else latest
+        if message.cache_mark and latest is not None:
+            places[latest] = written[latest]
+    for wire in places.values():
+        if isinstance(wire["content"], str):
+            wire["content"] = [{"type": "text", "text": wire["content"]}]
+    wires.add_cache_control([wire["content"][-1] for wire in places.values()])
 
 
 def _part(file: Attachment, profile: Profile) -> Json:
