@@ -12,7 +12,8 @@ from unittest.mock import patch
 
 from context_data import SYSTEM, Case, cases, every_turn, text_of, whole_passages
 
-from chatloom.context import Memory, analysis, terms
+from chatloom.context import Memory
+from chatloom.context.text import analysis, terms
 from chatloom.context.tokens import count_tokens
 
 COLUMNS = [(suite, budget) for suite in ("slim", "carry", "history") for budget in (600, 300)]

@@ -6,8 +6,8 @@ from functools import cached_property, partial
 from typing import Any
 
 from chatloom.context import Memory, Passage
-from chatloom.context.clean import strip_reasoning
 from chatloom.context.sources import Source
+from chatloom.context.text.clean import strip_reasoning
 from chatloom.context.tokens import count_tokens
 from chatloom.store.records import Claim, PastTurn
 from chatloom.values import Json, redact, to_json

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chatloom.context.questions import questions
+from chatloom.context.query.questions import questions
 
 
 @pytest.mark.parametrize(

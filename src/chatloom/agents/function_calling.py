@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from chatloom.agents.steps import Round
-from chatloom.context.clean import strip_reasoning
 from chatloom.context.selection import Part
+from chatloom.context.text.clean import strip_reasoning
 from chatloom.engine.walk import Visit
 from chatloom.models.base import ToolCall, ToolSpec
 from chatloom.prompts.call import Call, prepare

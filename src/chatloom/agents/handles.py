@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from chatloom.context.records import dump, is_id, read
 from chatloom.context.selection import Kept, Part
+from chatloom.context.text.records import dump, is_id, read
 from chatloom.context.tokens import count_tokens
 
 Path = tuple[str, ...]

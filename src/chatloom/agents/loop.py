@@ -9,8 +9,8 @@ from chatloom.agents.function_calling import FunctionCalling
 from chatloom.agents.react import ReAct
 from chatloom.agents.steps import Observation, Offer, Round, Step, by_name
 from chatloom.agents.transcript import Transcript, source_of
-from chatloom.context.records import deny_fields
 from chatloom.context.selection import Part
+from chatloom.context.text.records import deny_fields
 from chatloom.context.tokens import count_tokens
 from chatloom.engine.events import AgentThought
 from chatloom.engine.walk import Visit

@@ -1,9 +1,7 @@
 """Fit evidence, history and tool data into a prompt. Synchronous, deterministic, and free of I/O.
 
-The runtime, which has templates of its own, enters one level down: `select.select` and
-`select.candidate_texts` take `sources.Source`s and give a `selection.Selection`. It also uses
-`intent.rewrite_query`, `records.deny_fields`, `clean.strip_reasoning`, `clean.take_echoes`,
-`tokens.count_tokens` and `tokens.shorten`.
+The stages are `text`, `memory`, `query`, `rank`, `pack` and `render`, and `select` runs them. The runtime,
+which has templates of its own, enters there: it gives `sources.Source`s and gets a `selection.Selection`.
 """
 
 from chatloom.context.memory import Memory

@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from chatloom.context.evidence import Evidence
-from chatloom.context.pieces import Piece
-from chatloom.context.recall import names_title
+from chatloom.context.memory.past import names_title
+from chatloom.context.pack.pieces import Piece
+from chatloom.context.rank.evidence import Evidence
 
 _FILLER = re.compile(r"\b(?:the|also|very|please)\b|[的了也请]")
 _FOLDED_FILLERS = (" the ", " also ", " veri ", " pleas ", *"的了也请")

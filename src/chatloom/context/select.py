@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from chatloom.context.candidates import Candidates, Request, collect
 from chatloom.context.memory import Memory, recall
 from chatloom.context.options import Options
-from chatloom.context.pieces import explain, pack
-from chatloom.context.render import render_sources
+from chatloom.context.pack.pieces import explain, pack
+from chatloom.context.rank.candidates import Candidates, Request, collect
+from chatloom.context.render.sources import render_sources
 from chatloom.context.selection import Selection
 from chatloom.context.sources import Source
 from chatloom.context.tokens import Counter, count_tokens

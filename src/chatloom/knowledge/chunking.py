@@ -7,7 +7,7 @@ from functools import partial
 from itertools import groupby, pairwise
 from typing import Literal
 
-from chatloom.context.split import sentences
+from chatloom.context.text.split import sentences
 from chatloom.knowledge.records import Draft
 from chatloom.knowledge.settings import MAX_SEGMENT, Chunking
 

@@ -12,7 +12,7 @@ from functools import lru_cache
 
 import Stemmer  # type: ignore[import-not-found]
 
-from chatloom.context.language import CJK_FUNCTION_WORDS, FUNCTION_WORDS
+from chatloom.context.text.language import CJK_FUNCTION_WORDS, FUNCTION_WORDS
 
 VERSION = "1"
 """Raise it whenever a text's terms change: a base of another version is indexed again."""

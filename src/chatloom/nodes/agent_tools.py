@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import field_validator
 
 from chatloom.agents.steps import Observation, Offer
-from chatloom.context.records import deny_fields, read
+from chatloom.context.text.records import deny_fields, read
 from chatloom.dsl.section import Section, Switch
 from chatloom.errors import NodeError
 from chatloom.knowledge.records import RetrievalOptions

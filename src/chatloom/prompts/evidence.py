@@ -3,9 +3,9 @@
 from typing import Any
 
 from chatloom.context import Passage
-from chatloom.context.records import read
 from chatloom.context.selection import Excerpt, Kept, Part
 from chatloom.context.sources import Source
+from chatloom.context.text.records import read
 from chatloom.dsl.types import type_name
 from chatloom.engine.frame import MISSING
 from chatloom.errors import NodeError

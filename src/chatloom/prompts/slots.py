@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from chatloom.context.records import deny_fields
 from chatloom.context.selection import Kept, Origin, Part
 from chatloom.context.sources import Source
+from chatloom.context.text.records import deny_fields
 from chatloom.dsl.references import QUERY
 from chatloom.engine.frame import MISSING, Frame
 from chatloom.engine.walk import missing

@@ -7,7 +7,7 @@ from typing import Any
 
 import json_repair
 
-from chatloom.context.clean import strip_reasoning
+from chatloom.context.text.clean import strip_reasoning
 from chatloom.values import clean, dumps
 
 _FENCED = re.compile(r"```[A-Za-z]*\s*(.*?)(?:```|\Z)", re.DOTALL)

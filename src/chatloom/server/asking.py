@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import json_repair
 
 from chatloom.app import App
-from chatloom.context.clean import strip_reasoning
+from chatloom.context.text.clean import strip_reasoning
 from chatloom.errors import ModelError, SetupError
 from chatloom.models.base import Message, Model, Request
 from chatloom.prompts.reply import read_reply

@@ -17,7 +17,7 @@ from uuid import uuid4
 
 from sqlalchemy import Connection
 
-from chatloom.context.clean import strip_reasoning
+from chatloom.context.text.clean import strip_reasoning
 from chatloom.store import bookmarks
 from chatloom.store.bookmarks import Bookmark
 from chatloom.store.ledger import read_turns

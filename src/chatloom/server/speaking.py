@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from chatloom.context.clean import strip_reasoning
+from chatloom.context.text.clean import strip_reasoning
 from chatloom.errors import ChatloomError, InputError
 from chatloom.server.access import AppCall
 from chatloom.server.frames import Frames

@@ -4,7 +4,7 @@ from contextlib import aclosing
 
 from starlette.responses import Response
 
-from chatloom.context.clean import strip_reasoning
+from chatloom.context.text.clean import strip_reasoning
 from chatloom.errors import InputError
 from chatloom.server.access import AppCall, app_key
 from chatloom.server.faults import Fault

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from chatloom.context.records import as_text, identity
 from chatloom.context.sources import Passage, Source
+from chatloom.context.text.records import as_text, identity
 
 Content = tuple[str, str]
 """A passage's title and text."""

@@ -5,10 +5,10 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
-from chatloom.context.clean import clean
-from chatloom.context.index import Index
-from chatloom.context.split import Unit, split
-from chatloom.context.terms import Term, fold
+from chatloom.context.text.clean import clean
+from chatloom.context.text.index import Index
+from chatloom.context.text.split import Unit, split
+from chatloom.context.text.terms import Term, fold
 from chatloom.context.tokens import GAP
 
 _CACHED_CHARACTERS = 8_000_000

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import Stemmer  # type: ignore[import-not-found]
 
-from chatloom.context.attributes import ATTRIBUTES, KEYS
-from chatloom.context.language import ABOUT_THE_TALK, CJK_FUNCTION_WORDS, FUNCTION_WORDS, IRREGULAR_FORMS
+from chatloom.context.text.attributes import ATTRIBUTES, KEYS
+from chatloom.context.text.language import ABOUT_THE_TALK, CJK_FUNCTION_WORDS, FUNCTION_WORDS, IRREGULAR_FORMS
 
 _UNSPACED = "\u0e00-\u0e7f\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af"
 _LONGEST_WORD = 48

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from chatloom.context.language import ASKS, CONTINUES
-from chatloom.context.terms import size, words
+from chatloom.context.text.language import ASKS, CONTINUES
+from chatloom.context.text.terms import size, words
 
 _SENTENCE = re.compile(r"[^?？;；。\n]+[?？;；。\n]*")
 _JOINTS = (

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from chatloom.context.analysis import LONG, analyse
-from chatloom.context.language import AGAINST_IT, BY_ORDER, COMPARES, THE_OTHER, ordinals
 from chatloom.context.memory import Memory, recall
-from chatloom.context.questions import questions
-from chatloom.context.recall import Recall, Turn, has_name, is_file_name, is_follow_up, names_title
-from chatloom.context.terms import Term, clip, fold, subject_words, terms, words
+from chatloom.context.memory.past import Recall, Turn, has_name, is_file_name, is_follow_up, names_title
+from chatloom.context.query.questions import questions
+from chatloom.context.text.analysis import LONG, analyse
+from chatloom.context.text.language import AGAINST_IT, BY_ORDER, COMPARES, THE_OTHER, ordinals
+from chatloom.context.text.terms import Term, clip, fold, subject_words, terms, words
 
 _MARKER = re.compile(r"^\W*(?:\d{1,2}[.)、）](?!\d))?\W*")
 _ITEM_END = re.compile(r"[:：,，。(（|]|\s[-–—]\s|\*\*|\.\s")

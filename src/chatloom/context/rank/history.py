@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from chatloom.context.analysis import analyse
-from chatloom.context.clean import take_echoes
-from chatloom.context.language import ABOUT_THE_USER
-from chatloom.context.pieces import Owner, Piece
-from chatloom.context.recall import Recall, Turn
-from chatloom.context.scoring import Document, Row
+from chatloom.context.memory.past import Recall, Turn
+from chatloom.context.pack.pieces import Owner, Piece
+from chatloom.context.rank.scoring import Document, Row
 from chatloom.context.selection import Exchange
-from chatloom.context.terms import Term, attribute_keys, clip, fold, holders, terms
+from chatloom.context.text.analysis import analyse
+from chatloom.context.text.clean import take_echoes
+from chatloom.context.text.language import ABOUT_THE_USER
+from chatloom.context.text.terms import Term, attribute_keys, clip, fold, holders, terms
 from chatloom.context.tokens import GAP, Counter, rough_tokens, shorten
 
 _FOUND_PER_QUESTION = 5

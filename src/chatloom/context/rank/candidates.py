@@ -3,23 +3,23 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from chatloom.context import evidence, history
-from chatloom.context.analysis import analyse
-from chatloom.context.clean import take_echoes
 from chatloom.context.duplicates import merge_duplicates
-from chatloom.context.evidence import Evidence
-from chatloom.context.fields import Fields
-from chatloom.context.intent import Reading, readings
-from chatloom.context.language import COMPARES
-from chatloom.context.ledger import Result, content, results_of
+from chatloom.context.memory.ledger import Result, content, results_of
+from chatloom.context.memory.past import Recall, Turn
 from chatloom.context.options import Options
-from chatloom.context.pieces import Owner, Piece
-from chatloom.context.recall import Recall, Turn
-from chatloom.context.records import deny_fields, matcher, read
-from chatloom.context.scoring import score
+from chatloom.context.pack.pieces import Owner, Piece
+from chatloom.context.query.intent import Reading, readings
+from chatloom.context.rank import evidence, history
+from chatloom.context.rank.evidence import Evidence
+from chatloom.context.rank.fields import Fields
+from chatloom.context.rank.scoring import score
 from chatloom.context.selection import Reason
 from chatloom.context.sources import Passage, Source
-from chatloom.context.terms import Term, clip, fold, holders, key_terms, terms
+from chatloom.context.text.analysis import analyse
+from chatloom.context.text.clean import take_echoes
+from chatloom.context.text.language import COMPARES
+from chatloom.context.text.records import deny_fields, matcher, read
+from chatloom.context.text.terms import Term, clip, fold, holders, key_terms, terms
 from chatloom.context.tokens import Counter, shorten
 
 _CARRIED_RESULTS = 3

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from chatloom.context.language import ABBREVIATIONS, LEANS_BACK
+from chatloom.context.text.language import ABBREVIATIONS, LEANS_BACK
 
 Kind = Literal["sentence", "heading", "row", "item", "step", "code", "media"]
 

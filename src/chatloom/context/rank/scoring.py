@@ -10,11 +10,11 @@ from functools import lru_cache
 from itertools import compress
 from typing import NamedTuple
 
-from chatloom.context.intent import Reading
-from chatloom.context.ledger import Content
-from chatloom.context.pieces import Piece
-from chatloom.context.recall import Turn, is_file_name, names_title
-from chatloom.context.terms import Term, fold, holders, terms
+from chatloom.context.memory.ledger import Content
+from chatloom.context.memory.past import Turn, is_file_name, names_title
+from chatloom.context.pack.pieces import Piece
+from chatloom.context.query.intent import Reading
+from chatloom.context.text.terms import Term, fold, holders, terms
 
 # What a term counts for in a row's surroundings, against 1 in the row itself.
 _IN_TITLE = 0.95

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from chatloom.context.analysis import analyse
-from chatloom.context.pieces import Owner, Piece
-from chatloom.context.records import Path, dump, is_id
-from chatloom.context.terms import Term, fold, holders
+from chatloom.context.pack.pieces import Owner, Piece
+from chatloom.context.text.analysis import analyse
+from chatloom.context.text.records import Path, dump, is_id
+from chatloom.context.text.terms import Term, fold, holders
 
 _LONG_TEXT = 240
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")

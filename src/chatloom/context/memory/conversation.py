@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Self
 
-from chatloom.context.clean import strip_reasoning
-from chatloom.context.ledger import Ledger
-from chatloom.context.recall import Recall, Turn
-from chatloom.context.records import as_text
+from chatloom.context.memory.ledger import Ledger
+from chatloom.context.memory.past import Recall, Turn
 from chatloom.context.sources import Passage, Source, default_source
+from chatloom.context.text.clean import strip_reasoning
+from chatloom.context.text.records import as_text
 from chatloom.context.tokens import Counter, count_tokens, shorten
 
 _VERSION = 1

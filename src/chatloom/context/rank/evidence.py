@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from chatloom.context.analysis import LONG, Analysis, analyse
-from chatloom.context.ledger import Arrival, Content, Entry, Result, content
+from chatloom.context.memory.ledger import Arrival, Content, Entry, Result, content
+from chatloom.context.memory.past import Recall, Turn, is_file_name, names_title
 from chatloom.context.options import Options
-from chatloom.context.pieces import Owner, Piece
-from chatloom.context.recall import Recall, Turn, is_file_name, names_title
-from chatloom.context.scoring import Document, Row
+from chatloom.context.pack.pieces import Owner, Piece
+from chatloom.context.rank.scoring import Document, Row
 from chatloom.context.sources import Passage, Source
-from chatloom.context.terms import Term
+from chatloom.context.text.analysis import LONG, Analysis, analyse
+from chatloom.context.text.terms import Term
 
 _CARRIED_PER_QUESTION = 6
 _CARRIED_PRIOR = 0.6

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from chatloom.context.candidates import Candidates, Request
-from chatloom.context.evidence import Evidence
-from chatloom.context.pieces import Piece
-from chatloom.context.records import dump
+from chatloom.context.pack.pieces import Piece
+from chatloom.context.rank.candidates import Candidates, Request
+from chatloom.context.rank.evidence import Evidence
 from chatloom.context.selection import BREAK, Data, Excerpt, Kept, Part
+from chatloom.context.text.records import dump
 
 
 def render_sources(found: Candidates, kept: set[Piece], request: Request) -> dict[str, Kept]:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from chatloom.context.analysis import analyse
-from chatloom.context.index import Index
-from chatloom.context.language import COMPARES, CONTINUES, PRONOUN, THE_OTHER, ordinals
-from chatloom.context.ledger import Content, Entry, Ledger, content
+from chatloom.context.memory.ledger import Content, Entry, Ledger, content
 from chatloom.context.sources import Source
-from chatloom.context.terms import clip, fold, is_unspaced, size, subject_words, word_terms
+from chatloom.context.text.analysis import analyse
+from chatloom.context.text.index import Index
+from chatloom.context.text.language import COMPARES, CONTINUES, PRONOUN, THE_OTHER, ordinals
+from chatloom.context.text.terms import clip, fold, is_unspaced, size, subject_words, word_terms
 
 _HITS_PER_TERM = 16
 _UNSURE = 0.4

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import islice
 
-from chatloom.context.terms import Term, keys
+from chatloom.context.text.terms import Term, keys
 
 _FEW = 64
 """So many texts are quicker to read through than to index."""

@@ -1,0 +1,1 @@
+"""Choose the pieces that fit an allowance."""

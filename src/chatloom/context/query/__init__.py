@@ -1,0 +1,1 @@
+"""Work out what a query asks, and of which subjects."""

@@ -1,0 +1,1 @@
+"""Turn the chosen pieces into text."""

@@ -1,0 +1,1 @@
+"""Clean a text, split it into units, and fold it for matching."""
