@@ -19,6 +19,7 @@ from pydantic import AliasChoices, BaseModel
 
 import chatloom
 from chatloom import context, testing
+from chatloom.cases.assertions import _CHECKS
 from chatloom.cases.suite import Suite
 from chatloom.cli import main
 from chatloom.config import AppSettings, Config
@@ -165,6 +166,7 @@ def files():
     yield from _keys("config ", AppSettings, "config")
     yield from _keys("config server.", ServerSettings, "config server")
     yield from _keys("test-file ", Suite, "test-file")
+    yield from (f"test-file assertion {name}" for name in _CHECKS)
 
 
 def _keys(prefix, model, owner, seen=()):

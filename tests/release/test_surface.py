@@ -17,7 +17,8 @@ def test_nothing_that_was_promised_is_broken(present):
 
 
 def test_nothing_is_made_public_by_accident(present):
-    assert not present - promised(), "If it is meant to be kept for ever: python -m tests.release.surface"
+    new = sorted(present - promised())
+    assert not new, "\n".join(["If these are to be kept for ever: python -m tests.release.surface", *new])
 
 
 def test_every_route_and_every_json_output_is_observed(present):
