@@ -37,6 +37,12 @@ def real_models():
         pytest.skip("needs a downloaded model: install the `local` extra and set CHATLOOM_TEST_MODELS=1")
 
 
+@pytest.fixture(autouse=True)
+def _day_of_retirements(monkeypatch):
+    """So that the models of the tests' apps are not retired as time passes."""
+    monkeypatch.setattr("chatloom.models.retirement.today", lambda: "2026-08-01")
+
+
 @pytest.fixture
 def postgres_url():
     """A new, empty database on the server that CHATLOOM_TEST_POSTGRES names."""

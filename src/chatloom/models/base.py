@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from decimal import Decimal
 from typing import Any, Literal, Protocol, Self
 
+from chatloom.errors import ModelError
 from chatloom.values import FileKind
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -64,6 +65,8 @@ class Request:
     """Only for a model whose info has `json_schema`."""
     completion: bool = False
     """The node is in completion mode: the one user message is the whole prompt."""
+    brief: bool = False
+    """`max_tokens` is meant for the answer alone: thinking is turned off, or else given room of its own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,8 +150,8 @@ class Finish:
     usage: Usage
 
 
-Chunk = str | Reasoning | ToolCall | Finish
-"""A piece of a reply. Text is a bare string, a tool call arrives whole, and `Finish` comes last."""
+Chunk = str | Reasoning | ToolCall | Attachment | Finish
+"""A piece of a reply. Text is a bare string, a tool call or a file arrives whole, and `Finish` is last."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,6 +172,8 @@ class ModelInfo:
     currency: str = "USD"
     files_by_url: bool = False
     """Send a file as a link for the provider to fetch, where it has one, in place of its bytes."""
+    tools_assumed: bool = False
+    """`tools` is a guess: it depends on which model the server runs, and on how the server was started."""
     cache_discount: float = 0.0
     """The share of the price taken off a token that is read from the prompt cache. 0 if there is no cache."""
     cache_surcharge: float = 0.0
@@ -205,6 +210,10 @@ class ModelInfo:
             cached_tokens,
             cache_write_tokens,
         )
+
+
+class ToolsRefused(ModelError):
+    """The server takes no tools after all. The model's `info` now says so."""
 
 
 class Model(Protocol):

@@ -10,6 +10,7 @@ from importlib.resources import files
 from typing import Any, get_args
 
 from chatloom.models.base import ModelInfo
+from chatloom.models.families import family_defaults, family_features
 from chatloom.models.providers import Provider
 from chatloom.models.settings import ModelSettings
 from chatloom.values import FileKind
@@ -17,7 +18,6 @@ from chatloom.values import FileKind
 _VERSION_SUFFIX = re.compile(r"[-@](latest|preview|exp|\d{4}-\d\d-\d\d|\d\d-\d\d|\d{3,8})$")
 _REGION_PREFIX = re.compile(r"^(us|us-gov|eu|apac|au|jp|ca|global)\.")
 _SEES_IMAGES = re.compile(r"vision|omni|qvq|vl\b|\dv\b")
-_THINKING_KIMI = re.compile(r"kimi-k(2-thinking|2\.[5-9]|[3-9])")
 # Every Claude caches, so one that is newer than the catalogue gets the least favourable terms of the others.
 _CLAUDE_CACHE = {"discount": 0.9, "surcharge": 0.25, "minimum": 4096, "lifetime": 300, "marks": True}
 # Margins over o200k_base, by family. Older and English-only vocabularies spend far more on Chinese.
@@ -36,8 +36,7 @@ class Profile:
     info: ModelInfo
     provider: Provider
     features: frozenset[str] = frozenset()
-    """Those of `info`, and `fixed_sampling`, `no_forced_tool`, `adaptive_thinking`, `reasoned_calls` and
-    `completion`."""
+    """Those of `info`, and the others that the catalogue and `families` name."""
     max_output: int | None = None
     extra_body: Mapping[str, Any] = field(default_factory=dict)
     defaults: Mapping[str, Any] = field(default_factory=dict)
@@ -49,13 +48,13 @@ class Profile:
 
 
 def profile_of(provider_name: str, provider: Provider, name: str, settings: ModelSettings) -> Profile:
-    name = provider.labels.get(name, name)
-    entry = _entry(provider_name, name)
+    entry = catalog_entry(provider_name, name)
     features = set(entry.get("features", provider.features).split()) - set(provider.lacks.split())
     if not entry and _SEES_IMAGES.search(name.lower()):
         features.add("image")
-    if provider_name == "moonshot" and _THINKING_KIMI.match(name):
-        features |= {"fixed_sampling", "reasoned_calls"}
+    if not entry:
+        features.add("unlisted")
+    features |= family_features(provider_name, name)
     if "forced_tool" in provider.lacks:
         features.add("no_forced_tool")
     prompt_price, completion_price = map(Decimal, entry.get("prices", (0, 0)))
@@ -67,6 +66,7 @@ def profile_of(provider_name: str, provider: Provider, name: str, settings: Mode
         token_ratio=token_ratio(name),
         accepts=frozenset(kind for kind in get_args(FileKind) if kind in features),
         tools="tools" in features,
+        tools_assumed="tools_assumed" in features and settings.tools is None,
         json_schema="json_schema" in features,
         prompt_price=prompt_price,
         completion_price=completion_price,
@@ -81,6 +81,7 @@ def profile_of(provider_name: str, provider: Provider, name: str, settings: Mode
         frozenset(features),
         entry.get("output"),
         settings.extra_body,
+        family_defaults(provider_name, name),
         cache_marks=cache_terms.get("marks", False),
         unmarked_discount=cache_terms.get("unmarked_discount") if settings.cache_discount is None else None,
     )
@@ -115,7 +116,7 @@ def _window_in(name: str) -> int | None:
     return int(match[1]) * 1000 if match else None
 
 
-def _entry(provider: str, name: str) -> Mapping[str, Any]:
+def catalog_entry(provider: str, name: str) -> Mapping[str, Any]:
     """The model's own row, or else that of its name without region or date."""
     models = _catalog().get(provider, {})
     name = name.lower()

@@ -5,6 +5,7 @@ import threading
 from typing import Any
 
 from chatloom.errors import SetupError
+from chatloom.models.catalog import Profile
 from chatloom.models.endpoint import Endpoint, from_environment
 from chatloom.models.extras import require
 from chatloom.models.settings import WireName
@@ -70,8 +71,8 @@ class Bedrock(_CloudEndpoint):
 
 
 class Vertex(_CloudEndpoint):
-    def wire_for(self, model: str) -> WireName:
-        return "anthropic" if model.startswith("claude") else self.wire
+    def wire_for(self, profile: Profile) -> WireName:
+        return "anthropic" if profile.info.name.startswith("claude") else self.wire
 
     def default_url(self) -> str:
         region = expand(self.settings.region) or from_environment(["GOOGLE_CLOUD_LOCATION"]) or "global"

@@ -1,14 +1,21 @@
 """Embedding and reranking: what knowledge bases ask of them, and their HTTP clients."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
+
+from chatloom.errors import ModelError
+from chatloom.models.embedding_routes import embedding_route, in_order
 
 if TYPE_CHECKING:
     from chatloom.models.endpoint import Endpoint
 
-_BATCH = 32
-_BATCHES = {"tongyi": 10}
+_TOO_LONG = re.compile(
+    r"answered (413|(400|422|500): .*(token|length|too (long|large)|长度|过长|超长))", re.IGNORECASE
+)
+_SHORTEST_PIECE = 128
+_TONGYI_RERANK = "/api/v1/services/rerank/text-rerank/text-rerank"
 _RERANK_BATCH = 100
 
 
@@ -30,30 +37,56 @@ class Reranker(Protocol):
 
 
 class RemoteEmbedder:
-    """OpenAI's `/embeddings`."""
+    """A text that is too long for the model is embedded in pieces, and its vector is their mean."""
 
     def __init__(self, endpoint: "Endpoint", model: str) -> None:
         self.name = f"{endpoint.name}:{model}"
         self._endpoint = endpoint
         self._model = model
+        self._route = embedding_route(endpoint, model)
+        self._longest: int | None = None
+        """In UTF-8 bytes, which follow tokens across languages. Learnt from the provider's refusals."""
 
     async def embed(self, texts: Sequence[str], *, query: bool = False) -> list[list[float]]:
-        endpoint, size = self._endpoint, _BATCHES.get(self._endpoint.name, _BATCH)
-        path = "/v1/embeddings" if endpoint.wire == "ollama" or endpoint.name == "local" else "/embeddings"
         vectors: list[list[float]] = []
-        for start in range(0, len(texts), size):
+        for start in range(0, len(texts), self._route.batch):
             # Providers refuse an empty text, and with it the whole batch.
-            batch = [text or " " for text in texts[start : start + size]]
-            reply = await endpoint.ask(self._model, path, {"model": self._model, "input": batch})
+            vectors += await self._fitted(
+                [text or " " for text in texts[start : start + self._route.batch]], query
+            )
+        return vectors
+
+    async def _fitted(self, texts: Sequence[str], query: bool) -> list[list[float]]:
+        longest = self._longest
+        while True:
+            split = [_pieces(text, longest) for text in texts]
+            pieces = [piece for each in split for piece in each]
             try:
-                vectors += [_unit(row["embedding"]) for row in _in_order(reply["data"], len(batch))]
+                vectors = iter(await self._vectors(pieces, query))
+                break
+            except ModelError as error:
+                longest = max(map(_size, pieces)) * 2 // 3
+                if longest < _SHORTEST_PIECE or not _TOO_LONG.search(str(error)):
+                    raise
+        self._longest = longest
+        return [_mean([next(vectors) for _ in each]) for each in split]
+
+    async def _vectors(self, texts: Sequence[str], query: bool) -> list[list[float]]:
+        route, vectors = self._route, list[list[float]]()
+        for start in range(0, len(texts), route.batch):
+            batch = texts[start : start + route.batch]
+            reply = await self._endpoint.ask(self._model, route.path, route.body(batch, query))
+            try:
+                vectors += [_unit(vector) for _, vector in zip(batch, route.vectors(reply), strict=True)]
             except (AttributeError, LookupError, TypeError, ValueError):
-                raise endpoint.error(self._model, "did not answer with one vector for each text") from None
+                raise self._endpoint.error(
+                    self._model, "did not answer with one vector for each text"
+                ) from None
         return vectors
 
 
 class RemoteReranker:
-    """The `/rerank` that Cohere, Jina, SiliconFlow, vLLM and llama.cpp share."""
+    """The `/rerank` that Cohere, Jina, SiliconFlow, vLLM and llama.cpp share, or Tongyi's own route."""
 
     def __init__(self, endpoint: "Endpoint", model: str) -> None:
         self._endpoint = endpoint
@@ -68,24 +101,46 @@ class RemoteReranker:
         scores: list[float] = []
         for start in range(0, len(texts), _RERANK_BATCH):
             batch = [text or " " for text in texts[start : start + _RERANK_BATCH]]
-            body = {"model": self._model, "query": query, "documents": batch, "top_n": len(batch)}
-            reply = await self._endpoint.ask(self._model, "/rerank", body)
+            reply = await self._ask(query, batch)
             try:
-                scores += [float(row["relevance_score"]) for row in _in_order(reply["results"], len(batch))]
+                rows = in_order(reply.get("output", reply)["results"])
+                scores += [float(row["relevance_score"]) for _, row in zip(batch, rows, strict=True)]
             except (AttributeError, LookupError, TypeError, ValueError):
                 raise self._endpoint.error(
                     self._model, "did not answer with one score for each text"
                 ) from None
         return scores
 
+    async def _ask(self, query: str, texts: list[str]) -> Any:
+        endpoint, given = self._endpoint, {"query": query, "documents": texts}
+        if endpoint.name != "tongyi":
+            return await endpoint.ask(
+                self._model, "/rerank", {"model": self._model, **given, "top_n": len(texts)}
+            )
+        url = re.sub(r"(/compatible-mode)?/v1$", "", endpoint.base_url) + _TONGYI_RERANK
+        body = {"model": self._model, "input": given, "parameters": {"top_n": len(texts)}}
+        return await endpoint.ask(self._model, url, body)
+
 
 def sigmoid(logit: float) -> float:
     return (1 + math.tanh(logit / 2)) / 2
 
 
-def _in_order(rows: list[dict[str, Any]], count: int) -> list[dict[str, Any]]:
-    by_index = {row.get("index", position): row for position, row in enumerate(rows)}
-    return [by_index[index] for index in range(count)]
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace"))
+
+
+def _pieces(text: str, longest: int | None) -> list[str]:
+    if longest is None or _size(text) <= longest:
+        return [text]
+    step = math.ceil(len(text) / math.ceil(_size(text) / longest))
+    return [
+        piece for start in range(0, len(text), step) for piece in _pieces(text[start : start + step], longest)
+    ]
+
+
+def _mean(vectors: Sequence[list[float]]) -> list[float]:
+    return vectors[0] if len(vectors) == 1 else _unit([sum(values) for values in zip(*vectors, strict=True)])
 
 
 def _unit(vector: list[float]) -> list[float]:

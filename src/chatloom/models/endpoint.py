@@ -14,8 +14,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from chatloom.errors import ModelError, SetupError
+from chatloom.models.catalog import Profile
 from chatloom.models.client import HttpClient
 from chatloom.models.providers import Provider
+from chatloom.models.retirement import notice_for, use_line
 from chatloom.models.settings import ProviderSettings, WireName
 from chatloom.settings import expand
 from chatloom.values import clean_text, redact
@@ -28,20 +30,30 @@ _WRITTEN_AT_ONCE = 2**19
 _KEY_HEADERS = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
 # These providers' own libraries take the bare host, so that is what their variables hold.
 _OPENAI_FOLDER = ("azure_openai", "groq")
-_PASTED_ROUTE = re.compile(r"/(chat/completions|completions|embeddings|rerank|messages|api/chat)$")
+_PASTED_ROUTE = re.compile(r"/(chat/completions|completions|responses|embeddings|rerank|messages|api/chat)$")
 _MASKED_KEY = re.compile(r"[\w-]*\*{3,}[\w-]*", re.ASCII)
 # OpenAI, Moonshot and Zhipu answer 429 for an empty account too, which no wait will mend.
 _NO_CREDIT = re.compile(r'insufficient_quota|exceeded_current_quota|"code": ?"1113"')
 # Google and Moonshot ask for a wait in the body.
 _WAIT_IN_BODY = re.compile(r'(?:"retryDelay": ?"|try again after )(\d+(?:\.\d+)?)(?:s"| seconds?)')
+_MAY_MEAN_NO_MODEL = (400, 403, 404, 410, 422)
+_NO_MODEL = re.compile(
+    r"model.{0,80}(exist|not found|is invalid|deprecated|decommissioned|retired|end of (its )?life)"
+    r"|模型.{0,20}(不存在|下线)"
+    r"|(invalid|unknown|unsupported|valid|supported( api)?) model",
+    re.IGNORECASE,
+)
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
 
 class Fault(Exception):
     """One attempt failed. The text continues a sentence that begins with the model's name."""
 
-    def __init__(self, text: str, *, passing: bool = False, wait: float | None = None) -> None:
+    def __init__(
+        self, text: str, *, passing: bool = False, wait: float | None = None, status: int = 0
+    ) -> None:
         super().__init__(text)
+        self.status = status
         self.passing = passing
         self.wait = wait
 
@@ -66,7 +78,8 @@ class Endpoint:
         self.name = name
         self.provider = provider
         self.settings = settings
-        self.wire = settings.wire or provider.wire
+        # Responses is one more route on a server that otherwise speaks OpenAI's protocol.
+        self.wire: WireName = "openai" if settings.wire == "responses" else settings.wire or provider.wire
         self._client = client
 
     @cached_property
@@ -75,13 +88,14 @@ class Endpoint:
 
     @cached_property
     def base_url(self) -> str:
-        url = expand(self.settings.base_url).strip() or from_environment(self.provider.urls)
-        url = _PASTED_ROUTE.sub("", (url or self.default_url()).rstrip("/"))
+        url = _PASTED_ROUTE.sub("", (self._given_url() or self.default_url()).rstrip("/"))
         if self.wire == "ollama" and "://" not in url:
             # OLLAMA_HOST is written as Ollama itself reads it: a host, and perhaps a port.
             url = f"http://{url}" if re.search(r":\d+", url) else f"http://{url}:11434"
         if self.name in _OPENAI_FOLDER:
             url = re.sub(r"/openai(/.*)?$", "", url) + "/openai/v1"
+        elif self.name == "xinference":
+            url = url.removesuffix("/v1") + "/v1"
         elif self.wire != "openai":
             url = re.sub(r"/v1(beta)?$", "", url)
         if not _is_web_address(url):
@@ -91,8 +105,24 @@ class Endpoint:
             )
         return url
 
-    def wire_for(self, model: str) -> WireName:
-        return self.wire
+    @property
+    def is_elsewhere(self) -> bool:
+        """Whether its host is not the provider's own, and so may serve other models and routes."""
+        try:
+            given = self._given_url()
+            return bool(given) and urlsplit(given).netloc != urlsplit(self.provider.base_url).netloc
+        except (SetupError, ValueError):
+            return True
+
+    def _given_url(self) -> str:
+        return expand(self.settings.base_url).strip() or from_environment(self.provider.urls)
+
+    def wire_for(self, profile: Profile) -> WireName:
+        if self.settings.wire:
+            return self.settings.wire
+        # Every account on Azure has an address of its own.
+        has_responses = self.name == "azure_openai" or not self.is_elsewhere
+        return "responses" if "responses" in profile.features and has_responses else self.wire
 
     def default_url(self) -> str:
         if not self.provider.base_url:
@@ -126,11 +156,11 @@ class Endpoint:
     async def send(
         self, path: str, body: bytes, deadline: Deadline, headers: Mapping[str, str]
     ) -> AsyncGenerator[bytes, None]:
-        """Make one attempt, and yield the reply as it arrives. Raises `Fault`."""
+        """Make one attempt, and yield the reply as it arrives. `path` may be a whole URL. Raises `Fault`."""
         import aiohttp
         from yarl import URL
 
-        url = self.base_url + path
+        url = self.base_url + path if path.startswith("/") else path
         headers = {
             "Content-Type": "application/json",
             **headers,
@@ -218,14 +248,23 @@ class Endpoint:
     async def wait_to_retry(self, model: str, fault: Fault, attempts: int) -> None:
         """Return when it is time for another attempt, or raise the error for the user."""
         if not fault.passing or attempts > self.settings.retries:
-            raise self.error(
-                model, f"{fault} ({attempts} attempts)" if attempts > 1 else str(fault)
-            ) from None
+            error = self.error(model, f"{fault} ({attempts} attempts)" if attempts > 1 else str(fault))
+            remedy = self._remedy(model, fault)
+            raise (ModelError(f"{error} {remedy}") if remedy else error) from None
         if fault.wait is not None and fault.wait > LONGEST_RETRY_WAIT:
             raise self.error(model, f"{fault} (it asks for a wait of {fault.wait:.0f} s)") from None
         backoff = min(_FIRST_RETRY_WAIT * 2 ** (attempts - 1), LONGEST_RETRY_WAIT / 2)
         # The jitter keeps streams that were refused together from returning together.
         await asyncio.sleep((backoff if fault.wait is None else fault.wait) * random.uniform(1, 1.3))
+
+    def _remedy(self, model: str, fault: Fault) -> str:
+        if fault.status not in _MAY_MEAN_NO_MODEL:
+            return ""
+        if "/responses" in str(fault) and self.wire == "openai":
+            return f'If the server has that route, set wire = "responses" under [providers.{self.name}].'
+        if (notice := notice_for(self.name, model)) and notice.is_due:
+            return notice.text
+        return use_line(self.name, model) if fault.status == 404 or _NO_MODEL.search(str(fault)) else ""
 
     def error(self, model: str, text: str) -> ModelError:
         text = redact(text, self.secrets(shortest=4))
@@ -241,14 +280,11 @@ class Endpoint:
         if status in (401, 403):
             text += f". Check {self.where(self.provider.keys, 'api_key')}"
         elif status == 404 or status < 400:
-            text += (
-                f". Check base_url under [providers.{self.name}] and the model's name; "
-                'a retired model is mapped to another by `use` under [models."NAME"]'
-            )
+            text += f". Check base_url under [providers.{self.name}] and the model's name"
         passing = (status in (408, 424, 429) or status >= 500) and not _NO_CREDIT.search(body)
         # OpenAI and Anthropic may say so outright.
         passing = {"true": True, "false": False}.get(headers.get("X-Should-Retry", ""), passing)
-        return Fault(text, passing=passing, wait=_asked_wait(headers, body))
+        return Fault(text, passing=passing, wait=_asked_wait(headers, body), status=status)
 
     def where(self, variables: tuple[str, ...], setting: str) -> str:
         place = f"{setting} under [providers.{self.name}] in chatloom.toml"

@@ -26,12 +26,14 @@ _SYNONYMS = {
     "think": "thinking",
     "reasoning_budget": "thinking_budget",
     "effort": "reasoning_effort",
+    "think_level": "reasoning_effort",
     "format": "response_format",
 }
-_WHOLE = ("max_tokens", "top_k", "seed", "thinking_budget", "num_ctx")
+_WHOLE = ("max_tokens", "top_k", "seed", "thinking_budget", "num_ctx", "prompt_caching_message_flow")
 _FRACTIONAL = ("temperature", "top_p", "min_p", "frequency_penalty", "presence_penalty", "repetition_penalty")
 _SAMPLING = (*_FRACTIONAL, "top_k")
-_SWITCH = {"true": True, "enabled": True, "false": False, "disabled": False}
+_SWITCH = {"true": True, "enabled": True, "false": False, "disabled": False, "dynamic": True}
+_ROOM_TO_THINK = 4096
 
 
 def parameters_of(request: Request, profile: Profile) -> dict[str, Any]:
@@ -51,6 +53,8 @@ def parameters_of(request: Request, profile: Profile) -> dict[str, Any]:
             values[name] = round(min(max(values[name], least), most), 2)  # Zhipu takes no more places
     if "fixed_sampling" in profile.features:
         values = {name: value for name, value in values.items() if name not in _SAMPLING}
+    if request.brief:
+        _keep_thinking_apart(values, profile)
     if (limit := values.get("max_tokens")) is not None:
         values["max_tokens"] = min(limit, profile.max_output or limit) if limit > 0 else None
     values["thinking"] = _SWITCH.get(str(values.get("thinking")).lower())
@@ -61,6 +65,21 @@ def parameters_of(request: Request, profile: Profile) -> dict[str, Any]:
     values["json_schema"] = request.json_schema or (written if profile.info.json_schema else None)
     values["json"] = mode.startswith("json") or written is not None
     return {name: value for name, value in values.items() if value is not None}
+
+
+def asks_for_thinking(request: Request) -> bool:
+    named = {_SYNONYMS.get(name, name): value for name, value in request.parameters.items()}
+    return _SWITCH.get(str(named.get("thinking")).lower(), bool(named.get("reasoning_effort")))
+
+
+def _keep_thinking_apart(values: dict[str, Any], profile: Profile) -> None:
+    """Thinking can use all of a small `max_tokens`. A model that has no switch may refuse to be sent one."""
+    features = profile.features
+    is_claude = "adaptive_thinking" in features and "always_thinks" not in features
+    if is_claude or "thinking_switch" in features:
+        values["thinking"] = False
+    elif features & {"reasoning", "unlisted"} and "max_tokens" in values:
+        values["max_tokens"] += min(_ROOM_TO_THINK, (profile.info.window or 8 * _ROOM_TO_THINK) // 8)
 
 
 def _number(name: str, value: Any) -> float:

@@ -42,7 +42,7 @@ _COMPLETION_TOKENS = {"max_tokens": "max_completion_tokens"}
 CUSTOM = Provider(
     needs_key=False,
     takes=f"{_PENALTIES} seed reasoning_effort chat_template_kwargs",
-    features="tools image completion",
+    features="tools tools_assumed image completion",
 )
 
 PROVIDERS: Mapping[str, Provider] = {
@@ -70,7 +70,7 @@ PROVIDERS: Mapping[str, Provider] = {
         ("OPENAI_COMPATIBLE_BASE_URL",),
         needs_key=False,
         takes=CUSTOM.takes,
-        features=CUSTOM.features,
+        features=f"{CUSTOM.features} hides_thinking",
     ),
     "anthropic": Provider(
         "https://api.anthropic.com",
@@ -130,7 +130,7 @@ PROVIDERS: Mapping[str, Provider] = {
         "https://open.bigmodel.cn/api/paas/v4",
         ("ZHIPUAI_API_KEY", "ZAI_API_KEY"),
         ("ZHIPUAI_BASE_URL",),
-        takes="do_sample seed thinking reasoning_effort",
+        takes="do_sample seed thinking reasoning_effort web_search",
         lacks="json_schema forced_tool document",
         needs="alternating user_first bare_base64",
         ranges={"temperature": (0.01, 0.99), "top_p": (0.01, 0.99)},
@@ -147,7 +147,7 @@ PROVIDERS: Mapping[str, Provider] = {
         "https://openrouter.ai/api/v1",
         ("OPENROUTER_API_KEY",),
         ("OPENROUTER_BASE_URL",),
-        takes=f"{_PENALTIES} seed top_k min_p repetition_penalty reasoning_effort verbosity",
+        takes=f"{_PENALTIES} seed top_k min_p repetition_penalty reasoning verbosity",
         features="tools image",
     ),
     "modelscope": Provider(
@@ -164,13 +164,42 @@ PROVIDERS: Mapping[str, Provider] = {
         features="",
         lacks="json_schema document",
     ),
+    "minimax": Provider(
+        "https://api.minimaxi.com/v1",
+        ("MINIMAX_API_KEY",),
+        ("MINIMAX_BASE_URL",),
+        lacks="json_schema forced_tool document",
+        ranges={"temperature": (0.01, 1), "top_p": (0.01, 1)},
+    ),
+    "hunyuan": Provider(
+        "https://tokenhub.tencentmaas.com/v1",
+        ("HUNYUAN_API_KEY", "TOKENHUB_API_KEY"),
+        ("HUNYUAN_BASE_URL",),
+        takes="seed thinking reasoning_effort",
+        lacks="json_schema forced_tool document",
+    ),
+    "xai": Provider(
+        "https://api.x.ai/v1",
+        ("XAI_API_KEY",),
+        ("XAI_BASE_URL",),
+        takes="seed reasoning_effort",
+        lacks="document",
+    ),
+    "xinference": Provider(
+        "http://127.0.0.1:9997",
+        ("XINFERENCE_API_KEY",),
+        ("XINFERENCE_ENDPOINT", "XINFERENCE_BASE_URL"),
+        needs_key=False,
+        takes=CUSTOM.takes,
+        features=CUSTOM.features,
+    ),
     "ollama": Provider(
         "http://127.0.0.1:11434",
         ("OLLAMA_API_KEY",),
         ("OLLAMA_BASE_URL", "OLLAMA_HOST"),
         wire="ollama",
         needs_key=False,
-        features="tools json_schema image",
+        features="tools tools_assumed json_schema image",
         lacks="document audio video",
     ),
     # The next two take their address from a region, and may sign in with the cloud's own library.
@@ -193,6 +222,7 @@ _ALIASES = {
     "gemini": "google",
     "vertex": "vertex_ai",
     "volcengine": "volcengine_maas",
+    "x": "xai",
     "zhipu": "zhipuai",
 }
 

@@ -14,6 +14,7 @@ from chatloom.models.local.chat import LocalModel
 from chatloom.models.local.encoders import LocalEmbedder, LocalReranker
 from chatloom.models.providers import CUSTOM, LOCAL, PROVIDERS, bare_name
 from chatloom.models.remote import RemoteModel
+from chatloom.models.retirement import Notice, notice_for
 from chatloom.models.settings import ModelSettings, ProviderSettings
 from chatloom.models.speech import Speech
 
@@ -47,7 +48,7 @@ class Models:
         provider, name = _parse(spec)
         if provider == LOCAL:
             return LocalEmbedder(name, self._client)
-        return RemoteEmbedder(self._compatible(provider, "embeddings"), name)
+        return RemoteEmbedder(self._endpoint(provider), name)
 
     def reranker(self, spec: str) -> Reranker:
         provider, name = _parse(spec)
@@ -58,6 +59,15 @@ class Models:
     def speech(self, spec: str) -> Speech:
         provider, name = _parse(spec)
         return Speech(self._compatible(provider, "speech"), name)
+
+    def notice(self, model: Model) -> Notice | None:
+        """Why its provider will not answer to this model's name, now or soon."""
+        if not isinstance(model, RemoteModel):
+            return None
+        notice = notice_for(model.info.provider, model.info.name)
+        if notice and self._endpoint(model.info.provider).is_elsewhere:
+            return replace(notice, is_due=False)  # A gateway may serve it still.
+        return notice
 
     def secrets(self) -> set[str]:
         """For masking in traces: the keys of the config's providers, and of those asked for so far."""
@@ -84,6 +94,8 @@ class Models:
                 settings = settings.model_copy(update=entry.model_dump(exclude_unset=True))
             if any(entry.use for entry in entries):
                 provider, name = _parse(settings.use)
+            else:
+                name = PROVIDERS.get(provider, CUSTOM).labels.get(name, name)
         if (provider, name) != passed[-1]:
             circle = " → ".join(":".join(model) for model in [*passed, (provider, name)])
             raise SetupError(f"The `use` settings under [models] go in a circle: {circle}.")

@@ -10,17 +10,26 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from chatloom.models.base import Chunk, Finish, ModelInfo, Reasoning, Request, ToolCall
+from chatloom.models.base import Chunk, Finish, ModelInfo, Reasoning, Request, ToolCall, ToolsRefused
 from chatloom.models.catalog import Profile
 from chatloom.models.endpoint import Endpoint, Fault, Interruption, encode
-from chatloom.models.parameters import parameters_of
-from chatloom.models.wires import Call, Reader
+from chatloom.models.parameters import asks_for_thinking, parameters_of
+from chatloom.models.thinking import without_thinking
+from chatloom.models.unsent import unsent
+from chatloom.models.wires import Call, Reader, claude_cache
 from chatloom.values import dumps
 
 _TOKENS_AROUND_MESSAGE = 4
 # A finished reply is read to its end so that the connection can be used again, but not waited for.
 _CLOSING_SECONDS = 0.5
 _REFUSED_USAGE = re.compile(r"answered 4\d\d: .*(stream_options|include_usage)")
+_REFUSED_SWITCH = re.compile(r"answered 4\d\d: .*enable_thinking")
+# In the words of Ollama, vLLM, llama.cpp and Xinference.
+_REFUSED_TOOLS = re.compile(
+    r"answered (400|422|500): .*(support.{0,20}(tool|function)"
+    r"|(tool|function).{0,40}(requires|not support|unsupported))",
+    re.IGNORECASE,
+)
 
 
 class RemoteModel:
@@ -28,9 +37,24 @@ class RemoteModel:
         self.info = profile.info
         self._endpoint = endpoint
         self._profile = profile
-        self._wire = import_module(f"chatloom.models.wires.{endpoint.wire_for(profile.info.name)}")
+        self._wire_name = endpoint.wire_for(profile)
+        self._wire = import_module(f"chatloom.models.wires.{self._wire_name}")
 
-    async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
+    def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
+        reply = self._stream(request)
+        # As in Dify's plugin for compatible servers, reasoning is shown only to a node that turned it on.
+        is_hidden = "hides_thinking" in self._profile.features and not asks_for_thinking(request)
+        return without_thinking(reply) if is_hidden else reply
+
+    def unsent(self, parameters: Mapping[str, Any]) -> list[str]:
+        """The names of a node's settings that this model is not sent. Raises `ModelError` for a bad value."""
+        names = unsent(parameters, self._encode)
+        # These act only on a prompt that holds what they name.
+        return [
+            n for n in names if not (self._wire_name == "anthropic" and n.startswith(claude_cache.SETTINGS))
+        ]
+
+    async def _stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
         endpoint, started = self._endpoint, time.perf_counter()
         if any(message.attachments for message in request.messages):
             call, body = await asyncio.to_thread(self._encode, request)
@@ -67,10 +91,13 @@ class RemoteModel:
             except Fault as fault:
                 if reader.framing.closed and isinstance(fault, Interruption):
                     break
-                if "stream_options" in call.body and _REFUSED_USAGE.match(str(fault)):
-                    del call.body["stream_options"]
+                if refused := _refused_extra(fault, call.body, request):
+                    del call.body[refused]
                     body = encode(_merged(call.body, self._profile.extra_body))
                     continue
+                if request.tools and self.info.tools_assumed and _REFUSED_TOOLS.match(str(fault)):
+                    self.info = replace(self.info, tools=False)
+                    raise ToolsRefused(str(endpoint.error(self.info.name, str(fault)))) from None
                 # What was delivered cannot be taken back, so a second attempt would repeat it.
                 fault.passing = fault.passing and not delivered
                 await endpoint.wait_to_retry(self.info.name, fault, attempts := attempts + 1)
@@ -94,6 +121,8 @@ class RemoteModel:
         yield Finish("tool_calls" if calls and reason == "stop" else reason, usage)
 
     def _prices(self, request: Request) -> ModelInfo:
+        if self._wire_name == "anthropic" and claude_cache.is_long_lived(request.parameters):
+            return replace(self.info, cache_surcharge=claude_cache.LONG_LIVED_SURCHARGE)
         discount = self._profile.unmarked_discount
         if discount is None or any(message.cache_mark for message in request.messages):
             return self.info
@@ -105,6 +134,14 @@ class RemoteModel:
         except Fault as fault:
             raise self._endpoint.error(self.info.name, str(fault)) from None
         return call, encode(_merged(call.body, self._profile.extra_body))
+
+
+def _refused_extra(fault: Fault, body: Mapping[str, Any], request: Request) -> str:
+    """The field that a server refused, if the node did not ask for it and the request can do without."""
+    if "stream_options" in body and _REFUSED_USAGE.match(str(fault)):
+        return "stream_options"
+    is_our_default = body.get("enable_thinking") is False and "enable_thinking" not in request.parameters
+    return "enable_thinking" if is_our_default and _REFUSED_SWITCH.match(str(fault)) else ""
 
 
 def _read(reader: Reader, event: Any) -> Sequence[Chunk]:
@@ -131,7 +168,7 @@ def _estimate(request: Request, reply: Sequence[Chunk]) -> tuple[int, int]:
     def text(chunk: Chunk) -> str:
         if isinstance(chunk, ToolCall):
             return chunk.name + chunk.arguments
-        return chunk.text if isinstance(chunk, Reasoning) else str(chunk)
+        return chunk.text if isinstance(chunk, Reasoning) else chunk if isinstance(chunk, str) else ""
 
     prompt = [message.text + "".join(map(text, message.tool_calls)) for message in request.messages]
     prompt += [tool.name + tool.description + json.dumps(dict(tool.parameters)) for tool in request.tools]

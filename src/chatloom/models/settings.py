@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from chatloom.settings import Settings
 from chatloom.values import FileKind
 
-WireName = Literal["openai", "anthropic", "gemini", "ollama", "bedrock"]
+WireName = Literal["openai", "responses", "anthropic", "gemini", "ollama", "bedrock"]
 
 
 class ProviderSettings(Settings):

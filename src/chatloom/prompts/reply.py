@@ -4,7 +4,7 @@ import re
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
-from chatloom.models.base import Model, Reasoning, Request, ToolCall, Usage
+from chatloom.models.base import Attachment, Model, Reasoning, Request, ToolCall, Usage
 from chatloom.prompts.reasoning import Separated, Tagged, Write
 
 _BLANK_LINES = re.compile(r"\n\s*\n")
@@ -17,6 +17,7 @@ class ModelReply:
     tool_calls: list[ToolCall] = field(default_factory=list)
     finish_reason: str = ""
     usage: Usage = field(default_factory=Usage)
+    files: list[Attachment] = field(default_factory=list)
 
 
 async def read_reply(
@@ -36,6 +37,8 @@ async def read_reply(
                 splitter.reasoning(chunk.text)
             elif isinstance(chunk, ToolCall):
                 reply.tool_calls.append(chunk)
+            elif isinstance(chunk, Attachment):
+                reply.files.append(chunk)
             else:
                 reply.finish_reason, reply.usage = chunk.reason, chunk.usage
     splitter.close()

@@ -5,13 +5,14 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from mimetypes import guess_extension
 from typing import Any, TypeVar
 
 from chatloom.models.base import Attachment, Chunk, Message, Reasoning, Request, ToolCall
 from chatloom.models.catalog import Profile
 from chatloom.models.endpoint import Fault, reason_in
 from chatloom.models.framing import Framing, TextFraming
-from chatloom.values import Json
+from chatloom.values import FileKind, Json
 
 T = TypeVar("T")
 
@@ -67,6 +68,12 @@ def reported(error: Any) -> Fault:
     return Fault(f"reported an error: {reason_in(error)}", passing=passing)
 
 
+def picture(mime_type: str, data: str) -> Attachment:
+    """A file that a model made, from its base64."""
+    kind: FileKind = "audio" if mime_type.startswith("audio/") else "image"
+    return Attachment(kind, mime_type, f"generated{guess_extension(mime_type) or ''}", base64.b64decode(data))
+
+
 def pieces(reasoning: str | None, text: str | None) -> list[Chunk]:
     chunks: list[Chunk] = [Reasoning(reasoning)] if reasoning else []
     return [*chunks, text] if text else chunks
@@ -114,10 +121,10 @@ def kept_marks(places: Sequence[T], limit: int = MOST_CACHE_MARKS) -> list[T]:
     return list(places) if len(places) <= limit else [places[0], *places[1 - limit :]]
 
 
-def add_cache_control(blocks: Sequence[Json]) -> None:
+def add_cache_control(blocks: Sequence[Json], ttl: str = "") -> None:
     """Mark the ends of reusable starts in Anthropic's way, which OpenRouter and Tongyi share."""
     for block in kept_marks(blocks):
-        block["cache_control"] = {"type": "ephemeral"}
+        block["cache_control"] = present(type="ephemeral", ttl=ttl)
 
 
 def joined_text(messages: Sequence[Message]) -> str:

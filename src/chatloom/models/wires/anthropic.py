@@ -1,6 +1,7 @@
 """Anthropic's Messages API, from Anthropic or through Vertex AI."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
@@ -9,10 +10,11 @@ from chatloom.models import wires
 from chatloom.models.base import Attachment, Chunk, Message, Request, ToolCall
 from chatloom.models.catalog import Profile
 from chatloom.models.endpoint import Fault
-from chatloom.models.wires import Call, PartialCall, present
+from chatloom.models.wires import Call, PartialCall, claude_cache, present
 from chatloom.values import Json
 
-_DEFAULT_OUTPUT = 8192
+# For a model that the catalogue lacks: what every Claude allows from version 4 on, and what any model does.
+_CLAUDE_OUTPUT = 32_000
 _OUTPUT_IF_UNKNOWN = 4096
 _LEAST_THINKING = 1024
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
@@ -33,30 +35,25 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
     if not request.tools:
         messages = wires.calls_in_words(messages)
     blocks = [("assistant" if each.role == "assistant" else "user", _blocks(each)) for each in messages]
-    system_blocks = [{"type": "text", "text": message.text} for message in system]
-    parts = [*([block] for block in system_blocks), *(content for _, content in blocks)]
-    marked = [
-        each[-1]
-        for message, each in zip([*system, *messages], parts, strict=True)
-        if message.cache_mark and each
+    tools = [
+        {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+        for tool in request.tools
     ]
-    wires.add_cache_control(marked)
-    schema, effort = parameters.get("json_schema"), parameters.get("reasoning_effort")
-    body = claude_options(parameters, profile) | present(
+    contents = [(message, content) for message, (_, content) in zip(messages, blocks, strict=True)]
+    marked_system = claude_cache.mark_cache(tools, system, contents, parameters)
+    schema = parameters.get("json_schema")
+    body = claude_options(parameters, profile, _longest_reply(profile)) | present(
         stream=True,
-        system=system_blocks if marked else wires.joined_text(system),
+        system=marked_system or wires.joined_text(system),
         messages=[{"role": role, "content": content} for role, content in wires.turns(blocks)],
         stop_sequences=[word for word in request.stop if word.strip()],
-        tools=[
-            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-            for tool in request.tools
-        ],
+        tools=tools,
         output_config=present(
             format=schema and {"type": "json_schema", "schema": _closed(schema)},
-            effort=effort if effort in _EFFORTS and "adaptive_thinking" in profile.features else None,
+            effort=effort_of(parameters, profile),
         ),
     )
-    if wires.forces_tool(request, profile) and "thinking" not in body:
+    if wires.forces_tool(request, profile) and not thinks(body):
         body["tool_choice"] = {"type": "any"}
     # Not the latest version, 2026-10-21, which refuses the temperature that most exports set.
     if profile.info.provider == "vertex_ai":
@@ -65,18 +62,41 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
     return Call("/v1/messages", body | {"model": profile.info.name}, {"anthropic-version": "2023-06-01"})
 
 
-def claude_options(parameters: Mapping[str, Any], profile: Profile) -> Json:
+def _longest_reply(profile: Profile) -> int:
+    is_recent = re.match(r"claude-[a-z]+-\d", profile.info.name)
+    return profile.max_output or (_CLAUDE_OUTPUT if is_recent else _OUTPUT_IF_UNKNOWN)
+
+
+def thinks(options: Json) -> bool:
+    return bool(options.get("thinking", {}).get("type", "disabled") != "disabled")
+
+
+def effort_of(parameters: Mapping[str, Any], profile: Profile) -> str | None:
+    effort: str | None = parameters.get("reasoning_effort")
+    if effort not in _EFFORTS or "adaptive_thinking" not in profile.features:
+        return None
+    # The two highest are refused with thinking off.
+    return "high" if parameters.get("thinking") is False and effort in _EFFORTS[-2:] else effort
+
+
+def claude_options(parameters: Mapping[str, Any], profile: Profile, default_limit: int) -> Json:
     """Length, thinking and sampling, in a combination that Claude takes."""
-    limit = parameters.get("max_tokens") or min(profile.max_output or _OUTPUT_IF_UNKNOWN, _DEFAULT_OUTPUT)
+    limit = parameters.get("max_tokens") or default_limit
     if parameters.get("thinking"):
         if "adaptive_thinking" in profile.features:
-            return {"max_tokens": limit, "thinking": {"type": "adaptive", "display": "summarized"}}
+            display = "omitted" if parameters.get("thinking_display") == "omitted" else "summarized"
+            return {"max_tokens": limit, "thinking": {"type": "adaptive", "display": display}}
         budget = max(parameters.get("thinking_budget", 0), _LEAST_THINKING)
         return {
             "max_tokens": limit if limit > budget else limit + budget,
             "thinking": {"type": "enabled", "budget_tokens": budget},
         }
     options = present(max_tokens=limit, top_k=parameters.get("top_k"))
+    if parameters.get("thinking") is False:
+        if "thinks_between_tools" in profile.features:  # The nearest that it has to off.
+            options["thinking"] = {"type": "between_tools"}
+        elif "adaptive_thinking" in profile.features and "always_thinks" not in profile.features:
+            options["thinking"] = {"type": "disabled"}
     if "temperature" in parameters:
         return options | {"temperature": min(parameters["temperature"], 1)}
     return options | present(top_p=parameters.get("top_p"))

@@ -18,6 +18,9 @@ _REASONS = anthropic.REASONS | {
     "guardrail_intervened": "content_filter",
     "content_filtered": "content_filter",
 }
+# Bedrock takes a request's whole limit from the account's quota before it answers.
+_DEFAULT_OUTPUT = 8192
+_OUTPUT_IF_UNKNOWN = 4096
 _PROMPT_COUNTS = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
 _VIDEO_FORMATS = {
     "quicktime": "mov",
@@ -50,8 +53,15 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
             [*system, *messages], [*instructions, *(content for _, content in blocks)], is_claude
         )
         system_blocks = [block for each in instructions for block in each]
-    options = anthropic.claude_options(parameters, profile) if is_claude else parameters
-    own_fields = present(thinking=options.get("thinking"), top_k=options.get("top_k")) if is_claude else {}
+    options, own_fields = parameters, {}
+    if is_claude:
+        limit = min(profile.max_output or _OUTPUT_IF_UNKNOWN, _DEFAULT_OUTPUT)
+        options = anthropic.claude_options(parameters, profile, limit)
+        own_fields = present(
+            thinking=options.get("thinking"),
+            top_k=options.get("top_k"),
+            output_config=present(effort=anthropic.effort_of(parameters, profile)),
+        )
     tools = [
         {
             "toolSpec": present(
@@ -61,7 +71,9 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
         for tool in request.tools
     ]
     forced = (
-        wires.forces_tool(request, profile) and (is_claude or "nova" in name) and "thinking" not in own_fields
+        wires.forces_tool(request, profile)
+        and (is_claude or "nova" in name)
+        and not anthropic.thinks(own_fields)
     )
     body = present(
         system=system_blocks,

@@ -1,6 +1,7 @@
 """Google's generateContent, from the Gemini API or Vertex AI."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
@@ -19,6 +20,7 @@ _FILTERS = (
 _REASONS = {"STOP": "stop", "MAX_TOKENS": "length", "CONTINUATION": "length"} | dict.fromkeys(
     _FILTERS, "content_filter"
 )
+_OUR_IDS = "unnamed_"
 _BUILT_IN_TOOLS = {
     "grounding": "googleSearch",
     "url_context": "urlContext",
@@ -37,7 +39,7 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
     built_in: list[Json] = [
         {tool: {}} for name, tool in _BUILT_IN_TOOLS.items() if parameters.get(name) is True
     ]
-    schema = parameters.get("json_schema")
+    schema, draws = parameters.get("json_schema"), "draws" in profile.features
     body = present(
         systemInstruction=system and {"parts": [{"text": wires.joined_text(system)}]},
         contents=[{"role": role, "parts": content} for role, content in wires.turns(parts)],
@@ -54,12 +56,19 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
             stopSequences=list(request.stop),
             responseMimeType="application/json" if schema or parameters["json"] else None,
             responseJsonSchema=schema,
-            thinkingConfig=_thinking(parameters, profile.info.name),
+            thinkingConfig=None if draws else _thinking(parameters, profile.info.name),
+            responseModalities=["TEXT", "IMAGE"] if draws else None,
+            imageConfig=_image(parameters) if draws else None,
         ),
     )
     root = "/publishers/google" if profile.info.provider == "vertex_ai" else "/v1beta"
     name = quote(profile.info.name.removeprefix("models/"), safe="@")
     return Call(f"{root}/models/{name}:streamGenerateContent?alt=sse", body)
+
+
+def _image(parameters: Mapping[str, Any]) -> Json:
+    config = present(aspectRatio=parameters.get("aspect_ratio"), imageSize=parameters.get("resolution"))
+    return {name: value for name, value in config.items() if str(value).lower() != "auto"}
 
 
 def _thinking(parameters: Mapping[str, Any], model: str) -> Json:
@@ -77,18 +86,28 @@ def _thinking(parameters: Mapping[str, Any], model: str) -> Json:
 def _parts(message: Message, tool_names: Mapping[str, str]) -> list[Json]:
     if message.role == "tool":
         name = tool_names.get(message.tool_call_id, "")
-        return [{"functionResponse": {"name": name, "response": {"output": message.text}}}]
+        return [
+            {
+                "functionResponse": _id(message.tool_call_id)
+                | {"name": name, "response": {"output": message.text}}
+            }
+        ]
     return [
         *map(_file, message.attachments),
         *([{"text": message.text}] if message.text else []),
         *(
             present(
-                functionCall={"name": call.name, "args": wires.arguments_of(call)},
+                functionCall=_id(call.id) | {"name": call.name, "args": wires.arguments_of(call)},
                 thoughtSignature=call.signature,
             )
             for call in message.tool_calls
         ),
     ]
+
+
+def _id(call_id: str) -> Json:
+    """An id goes back only if Gemini gave it: the models that give none refuse one."""
+    return {} if call_id.startswith(_OUR_IDS) else {"id": call_id}
 
 
 def _file(file: Attachment) -> Json:
@@ -121,7 +140,10 @@ class Reader(wires.Reader):
             if function := part.get("functionCall"):
                 arguments = [json.dumps(function.get("args") or {}, ensure_ascii=False)]
                 signature = part.get("thoughtSignature", "")
-                self.calls.append(PartialCall(function.get("id", ""), function["name"], arguments, signature))
+                call_id = function.get("id") or f"{_OUR_IDS}{os.urandom(12).hex()}"
+                self.calls.append(PartialCall(call_id, function["name"], arguments, signature))
+            elif (inline := part.get("inlineData")) and not part.get("thought"):
+                chunks.append(wires.picture(inline["mimeType"], inline["data"]))
             elif text := part.get("text"):
                 chunks.append(Reasoning(text) if part.get("thought") else text)
         return chunks

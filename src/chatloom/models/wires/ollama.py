@@ -13,6 +13,7 @@ from chatloom.models.wires.openai import function_tool
 from chatloom.values import Json
 
 _RENAMED = {"max_tokens": "num_predict", "repetition_penalty": "repeat_penalty"}
+_LEVELS = ("low", "medium", "high", "max")
 _OPTIONS = (
     *_RENAMED,
     *("temperature", "top_p", "top_k", "min_p", "seed", "frequency_penalty", "presence_penalty"),
@@ -29,7 +30,7 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
         stream=True,
         options=options,
         format=parameters.get("json_schema") or ("json" if parameters["json"] else None),
-        think=parameters.get("thinking"),
+        think=_think(parameters, profile),
         keep_alive=parameters.get("keep_alive"),
     )
     if request.completion:
@@ -39,6 +40,13 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
     names = wires.tool_names(request.messages)
     messages = [_message(message, names) for message in request.messages]
     return Call("/api/chat", body | present(messages=messages, tools=list(map(function_tool, request.tools))))
+
+
+def _think(parameters: Mapping[str, Any], profile: Profile) -> bool | str | None:
+    switch: bool | None = parameters.get("thinking")
+    level = parameters.get("reasoning_effort")
+    # gpt-oss takes only a level, and cannot be turned off.
+    return level if level in _LEVELS and (switch is not False or "gpt-oss" in profile.info.name) else switch
 
 
 def _message(message: Message, tool_names: Mapping[str, str]) -> Json:

@@ -19,6 +19,11 @@ _FAILED = ("error", "network_error", "insufficient_system_resource")
 _REASONS = {"sensitive": "content_filter", "eos": "stop", "function_call": "tool_calls"}
 # GLM's vision models put these round an answer, each in a chunk of its own.
 _BOX_MARKS = ("<|begin_of_box|>", "<|end_of_box|>")
+# Zhipu's own search, with the engine that Dify's plugin chooses.
+_WEB_SEARCH = {
+    "type": "web_search",
+    "web_search": {"enable": True, "search_engine": "search_pro", "count": 5, "content_size": "high"},
+}
 _CACHE_READS = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
 _CACHE_WRITES = ("cache_write_tokens", "cache_creation_input_tokens")
 _AUDIO_FORMATS = {"mpeg": "mp3", "x-wav": "wav", "wave": "wav", "x-m4a": "m4a"}
@@ -31,6 +36,8 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
         "stream_options": {"include_usage": True},
         **_options(parameters, request.stop, profile),
     }
+    if "translator" in profile.features:
+        return _translation(request, parameters, body)
     if request.completion and "completion" in profile.features:
         return Call(
             "/completions", body | {"prompt": "\n".join(message.text for message in request.messages)}
@@ -39,31 +46,80 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
     body["messages"] = written = [_message(message, profile) for message in messages]
     if profile.cache_marks:
         _mark_cache(messages, written)
+    if "reasoned_calls" in profile.features:
+        _fill_reasoning(written, request, profile)
+    if "draws" in profile.features:
+        body["modalities"] = ["image", "text"]
+    if body.pop("web_search", False):
+        body["tools"] = [_WEB_SEARCH]
     if request.tools:
-        body["tools"] = [function_tool(tool) for tool in request.tools]
+        body["tools"] = [*map(function_tool, request.tools), *body.get("tools", ())]
         if wires.forces_tool(request, profile):
             body["tool_choice"] = "required"
     if schema := parameters.get("json_schema"):
         # Not strict: that mode refuses any schema with an optional field. The caller validates the reply.
         body["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
-    elif parameters["json"] and any("json" in message.text.lower() for message in request.messages):
-        # Providers refuse this mode for a prompt that never mentions JSON.
+    elif wants_json(request, parameters):
         body["response_format"] = {"type": "json_object"}
     return Call("/chat/completions", body)
+
+
+def is_reasoner(name: str) -> bool:
+    return bool(_REASONER.match(name.lower()))
+
+
+def wants_json(request: Request, parameters: Mapping[str, Any]) -> bool:
+    """Providers refuse JSON mode for a prompt that never mentions JSON."""
+    return parameters["json"] and any("json" in message.text.lower() for message in request.messages)
+
+
+def _translation(request: Request, parameters: Mapping[str, Any], body: Json) -> Call:
+    """Qwen-MT takes one message. Its stream repeats all the text so far, so it is not streamed."""
+    options = {
+        name: parameters[name] for name in ("source_lang", "target_lang", "domains") if name in parameters
+    }
+    message = {"role": "user", "content": request.messages[-1].text}
+    del body["stream_options"]
+    return Call(
+        "/chat/completions", body | {"stream": False, "messages": [message], "translation_options": options}
+    )
+
+
+def _fill_reasoning(messages: Sequence[Json], request: Request, profile: Profile) -> None:
+    """These providers want the field back even where the model gave none. Moonshot refuses it empty."""
+    is_deepseek = profile.info.provider == "deepseek"
+    for message in messages:
+        if "tool_calls" in message or (is_deepseek and request.tools and message["role"] == "assistant"):
+            message["reasoning_content"] = message.get("reasoning_content") or ("" if is_deepseek else " ")
+
+
+def _reasoning(parameters: Mapping[str, Any]) -> Json:
+    """OpenRouter's settings. It takes a budget or an effort, not both."""
+    budget = parameters.get("thinking_budget") or None
+    reasoning = present(
+        enabled=parameters.get("thinking"), exclude=parameters.get("exclude_reasoning_tokens")
+    )
+    if parameters.get("thinking") is False:
+        return reasoning
+    return reasoning | present(
+        max_tokens=budget, effort=None if budget else parameters.get("reasoning_effort")
+    )
 
 
 def _options(parameters: Mapping[str, Any], stop: Sequence[str], profile: Profile) -> Json:
     provider, name = profile.provider, profile.info.name.lower()
     offered = dict(parameters)
+    offered |= present(reasoning=_reasoning(parameters))
     if (thinking := parameters.get("thinking")) is not None:
+        thinking = thinking or "always_thinks" in profile.features
         offered["enable_thinking"] = thinking
         offered["thinking"] = {"type": "enabled" if thinking else "disabled"}
         offered["chat_template_kwargs"] = {"enable_thinking": thinking}
     taken = ("temperature", "top_p", "max_tokens", *provider.takes.split())
     options = {provider.renames.get(key, key): offered[key] for key in taken if key in offered}
-    if stop:
+    if stop and "no_stop" not in profile.features:
         options["stop"] = list(stop)
-    if _REASONER.match(name):
+    if is_reasoner(name):
         options = {key: value for key, value in options.items() if key not in _NOT_FOR_REASONERS}
         if "max_tokens" in options:
             options["max_completion_tokens"] = options.pop("max_tokens")
@@ -110,8 +166,6 @@ def _message(message: Message, profile: Profile) -> Json:
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
             for call in message.tool_calls
         ]
-        if "reasoned_calls" in profile.features:
-            wire["reasoning_content"] = " "  # required, even where the model gave none
         kept = json.loads(message.tool_calls[0].signature or "{}")
         wire["tool_calls"][0] |= present(extra_content=kept.pop("extra_content", None))
         wire |= kept
@@ -187,7 +241,7 @@ class Reader(wires.Reader):
             if "message" in choice:
                 self.reason = self.reason or "stop"
         chunks: list[Chunk] = []
-        if thought := delta.get("reasoning_content"):
+        if isinstance(thought := delta.get("reasoning_content"), str):
             self._reasoning_content.append(thought)
         if thought := thought or delta.get("reasoning"):
             chunks.append(Reasoning(thought))
@@ -195,6 +249,9 @@ class Reader(wires.Reader):
         text = text if isinstance(text, str) else "".join(part.get("text", "") for part in text)
         if text and text not in _BOX_MARKS:
             chunks.append(text)
+        for image in delta.get("images") or ():
+            mime_type, _, data = image["image_url"]["url"].removeprefix("data:").partition(";base64,")
+            chunks.append(wires.picture(mime_type, data))
         for piece in delta.get("reasoning_details") or ():
             self._extend_details(piece)
         for piece in delta.get("tool_calls") or ():
@@ -203,11 +260,9 @@ class Reader(wires.Reader):
 
     def tool_calls(self) -> list[ToolCall]:
         # DeepSeek, Moonshot, OpenRouter and Gemini refuse a result without the reasoning behind its call.
-        kept = present(
-            reasoning_content="".join(self._reasoning_content),
-            reasoning_details=self._reasoning_details,
-            extra_content=self._extra_content,
-        )
+        kept = present(reasoning_details=self._reasoning_details, extra_content=self._extra_content)
+        if self._reasoning_content:
+            kept["reasoning_content"] = "".join(self._reasoning_content)
         if kept and self.calls:
             self.calls[0].signature = json.dumps(kept, ensure_ascii=False)
         return super().tool_calls()
@@ -215,6 +270,11 @@ class Reader(wires.Reader):
     def _count(self, usage: Json) -> None:
         self.prompt_tokens = int(usage.get("prompt_tokens") or self.prompt_tokens)
         self.completion_tokens = int(usage.get("completion_tokens") or self.completion_tokens)
+        # xAI counts reasoning, which is paid as output, only in the total.
+        if self.prompt_tokens:
+            self.completion_tokens = max(
+                self.completion_tokens, int(usage.get("total_tokens") or 0) - self.prompt_tokens
+            )
         # Providers name these counts differently, and some keep them beside the totals.
         counts = usage | present(**usage.get("prompt_tokens_details") or {})
         self.cached_tokens = _first_count(counts, _CACHE_READS) or self.cached_tokens

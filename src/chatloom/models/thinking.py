@@ -1,0 +1,35 @@
+"""Drops a model's reasoning from its reply."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from chatloom.models.base import Chunk, Reasoning
+
+_OPEN, _CLOSE = "<think>", "</think>"
+
+
+async def without_thinking(reply: AsyncGenerator[Chunk, None]) -> AsyncGenerator[Chunk, None]:
+    """Only a `<think>` block that opens the reply is reasoning: an answer may speak of the tag."""
+    held = ""  # Text that may be part of a tag.
+    is_thinking = has_thought = is_answering = False
+    async with aclosing(reply):
+        async for chunk in reply:
+            if isinstance(chunk, Reasoning):
+                has_thought = True
+            elif is_answering:
+                yield chunk
+            elif not isinstance(chunk, str):
+                if held.strip() and not is_thinking:
+                    yield held
+                held = ""
+                yield chunk
+            else:
+                held += chunk
+                if not is_thinking and held.lstrip().startswith(_OPEN):
+                    is_thinking = has_thought = True
+                if is_thinking:
+                    _, closed, rest = held.partition(_CLOSE)
+                    is_thinking, held = not closed, rest if closed else held[-len(_CLOSE) :]
+                if not is_thinking and not _OPEN.startswith(held.lstrip()):
+                    is_answering = True
+                    yield held.lstrip() if has_thought else held
