@@ -20,6 +20,14 @@ class Ranking:
         self._request, self._found = request, found
         self._excluded = {piece: piece.reason for piece in found.pieces()}
 
+    def passage_chances(self) -> dict[int, float]:
+        """By ledger number, the chance that this turn needs each passage. One not listed has next to none."""
+        return {
+            passage.number: min(sum(piece.value for piece in passage.pieces.values()), 1)
+            for passage in self._found.passages
+            if passage.number
+        }
+
     def pack(self, allowance: int) -> Selection:
         request, found, allowance = self._request, self._found, max(allowance, 0)
         options, counter, pieces = request.options, request.counter, list(self._excluded)
