@@ -15,7 +15,7 @@ from chatloom.knowledge.settings import KnowledgeSettings, LocalBase
 from chatloom.models.settings import ModelSettings, ProviderSettings
 from chatloom.outbound.settings import NetworkSettings
 from chatloom.sandbox.settings import CodeSettings
-from chatloom.settings import Settings, Tokens, describe
+from chatloom.settings import Budget, Settings, Tokens, describe
 from chatloom.tools.settings import ToolSettings
 
 FILE_NAME = "chatloom.toml"
@@ -77,6 +77,7 @@ class _Compiling(Settings):
     own_history: bool = False
     """History holds only the turns in which the node itself spoke."""
     rewrite_query: bool = False
+    """Whether a follow-up's search names what it is about. If it is not set, `auto` turns it on."""
     scorer: str | None = None
     """An embedding model that helps to choose sentences."""
     evidence_summary: Summarising = Field(default_factory=lambda: Summarising(enabled=False))
@@ -91,13 +92,13 @@ class _Compiling(Settings):
 
 
 class NodeSettings(_Compiling):
-    budget: Tokens | None = None
+    budget: Budget | None = None
     model: ModelSpec | None = None
     knowledge: LocalBase | None = None
 
 
 class AppSettings(_Compiling, KnowledgeSettings):
-    budget: Tokens | None = None
+    budget: Budget | None = None
     model: ModelSpec | None = None
     summary: ConversationSummary = Field(default_factory=lambda: ConversationSummary(enabled=False))
     citations_in_answer: bool = False
@@ -113,7 +114,9 @@ class AppSettings(_Compiling, KnowledgeSettings):
     """By a node's id or title."""
 
     def for_node(self, node_id: str, title: str) -> NodeSettings:
-        inherited = {name: getattr(self, name) for name in _Compiling.model_fields}
+        inherited = {
+            name: getattr(self, name) for name in _Compiling.model_fields.keys() & self.model_fields_set
+        }
         return self.nodes.get(node_id) or self.nodes.get(title) or NodeSettings.model_construct(**inherited)
 
 

@@ -5,7 +5,7 @@ Each is made on first use, so that an app pays only for what it needs.
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,12 +15,12 @@ from chatloom.config import AppSettings, NodeSettings
 from chatloom.dsl.export import Export
 from chatloom.errors import NodeError, SetupError
 from chatloom.knowledge.settings import name_or_folder
-from chatloom.models.base import Model
+from chatloom.models.base import CACHE_TERMS, Model, ModelInfo
 from chatloom.models.client import HttpClient
 from chatloom.models.registry import Models
 from chatloom.outbound import Outbound
 from chatloom.sandbox import Sandbox, Template
-from chatloom.settings import expand
+from chatloom.settings import Budget, expand
 from chatloom.values import File, clean_text, to_json
 
 if TYPE_CHECKING:
@@ -38,13 +38,15 @@ class Overrides:
     """What the command line or the caller sets for every app. `model` beats even a node's own setting."""
 
     model: Model | str | None = None
-    budget: int | None = None
+    budget: Budget | None = None
     knowledge: str | Path | None = None
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.budget is not None and self.budget < 1:
-            raise SetupError(f"The budget must be a positive number of tokens, not {self.budget}.")
+        if self.budget not in (None, "auto") and (isinstance(self.budget, str) or (self.budget or 0) < 1):
+            raise SetupError(
+                f'The budget must be a positive number of tokens or "auto", not {self.budget!r}.'
+            )
 
 
 class Shared:
@@ -139,7 +141,18 @@ class Services:
             return self.models.get(provider, name)
         return self.models.from_spec(chosen) if isinstance(chosen, str) else chosen
 
-    def budget(self, node: NodeSettings) -> int | None:
+    def cached_as(self, model: ModelInfo, node: NodeSettings, provider: str, name: str) -> ModelInfo:
+        """A scripted model has the cache of the model it stands in for, so that tests see the real layout."""
+        if model.provider != "scripted" or model.cache_discount:
+            return model
+        try:
+            spec = node.model or self.settings.model
+            real = (self.models.from_spec(spec) if spec else self.models.get(provider, name)).info
+        except SetupError:
+            return model
+        return replace(model, **{term: getattr(real, term) for term in CACHE_TERMS})
+
+    def budget(self, node: NodeSettings) -> Budget | None:
         return node.budget or self.shared.overrides.budget or self.settings.budget
 
     async def render(self, template: Template, values: Mapping[str, Any]) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from platformdirs import user_data_path
 from pydantic import (
@@ -54,6 +54,20 @@ def _not_a_switch(value: Any) -> Any:
 
 Tokens = Annotated[PositiveInt, BeforeValidator(_not_a_switch)]
 """Refuses `true`, which would be read as 1."""
+
+
+def read_budget(given: Any) -> Any:
+    """`auto` in any letter case, or a number of tokens, also as text. Raises `ValueError`."""
+    text = given.strip().lower() if isinstance(given, str) else ""
+    if text == "auto":
+        return text
+    tokens = int(text) if text.isdecimal() else given
+    if isinstance(tokens, bool) or not isinstance(tokens, int | float) or not tokens >= 1 or tokens % 1:
+        raise ValueError(f'the budget must be "auto" or a positive number of tokens, not {given!r}')
+    return int(tokens)
+
+
+Budget = Annotated[int | Literal["auto"], BeforeValidator(read_budget)]
 
 
 def expand(text: str) -> str:

@@ -37,6 +37,7 @@ class Agent:
         self._room = room_in(model, prompt.model.completion_params) or _UNKNOWN_ROOM
         budget = None if prompt.stays_faithful else turn.services.budget(prompt.settings)
         self._is_recorded = bool(budget or prompt.memory)
+        budget = prompt.settings.context.ceiling if budget == "auto" else budget
         share = min(budget or self._room, self._room) // 4
         parameters = {name for offer in offers for name in offer.spec.parameters["properties"]}
         self.transcript = Transcript(
@@ -128,9 +129,11 @@ class Agent:
     def _cite(self, request: Call) -> None:
         """A request that was cut has already cited what it kept."""
         known = self._ctx.turn.citations
-        if request.record["mode"] == "faithful":
+        if request.record["mode"] in ("faithful", "appended"):
             for passage in (p for step in self.transcript.steps for p in step.observation.passages):
-                add_citations(known, [citation(passage, passage.text, len(known) + 1)])
+                last = max((entry["position"] for entry in known), default=0)
+                add_citations(known, [citation(passage, passage.text, max(last, len(known)) + 1)])
+            known.sort(key=lambda entry: entry["carried"])
 
     def _say(self, text: str) -> None:
         if self._needs_break and not self._said[-1].endswith("\n"):

@@ -8,8 +8,7 @@ from chatloom.agents.steps import Round, Step
 from chatloom.context.selection import Kept, Part
 from chatloom.context.sources import Source
 from chatloom.context.tokens import count_tokens
-from chatloom.prompts.fit import MESSAGE_TOKENS
-from chatloom.prompts.layout import Said
+from chatloom.prompts.layout import MESSAGE_TOKENS, Said
 from chatloom.prompts.slots import KeptByName
 
 _LEFT_OUT = Part("(omitted)", "template")

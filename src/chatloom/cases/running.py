@@ -19,7 +19,7 @@ from chatloom.runtime.host import Host
 from chatloom.runtime.run import Run
 from chatloom.runtime.typed import result_text, start_typed, submit_typed, unknown_inputs
 from chatloom.services import Overrides
-from chatloom.settings import at_home, default_database
+from chatloom.settings import Budget, at_home, default_database
 from chatloom.store.database import Database
 from chatloom.testing import ScriptedModel
 
@@ -68,7 +68,7 @@ class Tester:
             if not only or any(_is_named(wanted, number, _name(case)) for wanted in only)
         ]
 
-    async def run(self, numbers: Sequence[int], budget: int | None = None) -> AsyncIterator[Verdict]:
+    async def run(self, numbers: Sequence[int], budget: Budget | None = None) -> AsyncIterator[Verdict]:
         overrides = replace(self._overrides, budget=budget or self._overrides.budget)
         async with _isolated_host() as host:
             for number in numbers:

@@ -9,7 +9,7 @@ from pydantic import AliasChoices, BeforeValidator, Field, ValidationError, mode
 from chatloom.app import find_exports
 from chatloom.cases.assertions import Assertion, spelled
 from chatloom.errors import InputError
-from chatloom.settings import Settings, Tokens
+from chatloom.settings import Budget, Settings
 from chatloom.testing import Reply, Script, ToolCall
 from chatloom.values import clean, dumps
 from chatloom.yaml_files import read_yaml
@@ -118,7 +118,7 @@ class Suite(_Part):
     version: Literal[1] = 1
     description: Text = ""
     app: Path
-    budget: Tokens | None = None
+    budget: Budget | None = None
     knowledge: Text | None = None
     defaults: Defaults = Field(default_factory=Defaults, alias="defaultTest")
     tests: list[Case] = Field(min_length=1)

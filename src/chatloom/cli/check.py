@@ -16,6 +16,7 @@ from chatloom.runtime.check import Problem, Report, check
 from chatloom.server.features import Features
 from chatloom.server.settings import ServerSettings
 from chatloom.services import Overrides, Shared
+from chatloom.settings import Budget
 
 _COLOURS = {"ready": "green", "needs-setup": "yellow", "unsupported": "red", "invalid": "red"}
 _KINDS = {"blocker": "Cannot run", "setup": "Set up", "flaw": "Flaw", "advice": "Advice"}
@@ -28,7 +29,7 @@ _KINDS = {"blocker": "Cannot run", "setup": "Set up", "flaw": "Flaw", "advice": 
 @options.config
 @options.as_json
 def command(
-    paths: Sequence[Path], budget: int | None, knowledge: str | None, config: Path | None, as_json: bool
+    paths: Sequence[Path], budget: Budget | None, knowledge: str | None, config: Path | None, as_json: bool
 ) -> None:
     """List every problem of exports, given as files or folders. Nothing runs.
 

@@ -21,6 +21,7 @@ from chatloom.runtime.run import Run
 from chatloom.runtime.trace import node_to_json
 from chatloom.runtime.what_if import recompile
 from chatloom.services import Overrides
+from chatloom.settings import Budget
 from chatloom.values import Json
 
 _FOLDER = Path(__file__).parents[1] / "demo"
@@ -33,7 +34,7 @@ _BAR_CELLS = 40
     "--model", default="local", metavar="SPEC", help="`local` by default, or such as openai:gpt-4o-mini."
 )
 @options.budget
-def command(lang: str, model: str, budget: int | None) -> None:
+def command(lang: str, model: str, budget: Budget | None) -> None:
     """Ask a shop's support chatflow about one product, then another, then to compare them.
 
     It needs no key, and leaves nothing in your store. The local model is downloaded on first use.

@@ -15,7 +15,7 @@ from chatloom.context.tokens import count_tokens
 from chatloom.errors import InputError, NotFoundError
 from chatloom.runtime.what_if import recompile
 from chatloom.services import Overrides, Services, Shared
-from chatloom.settings import default_database
+from chatloom.settings import Budget, default_database, read_budget
 from chatloom.store.records import RunRecord
 from chatloom.store.runs import find_run
 from chatloom.store.traces import read_trace
@@ -39,13 +39,13 @@ _SHOWN_CHARACTERS = 150
 @click.argument("run_id", required=False, default="")
 @click.option("--full", is_flag=True, help="Do not shorten long text.")
 @click.option(
-    "--budget", type=click.IntRange(min=1), metavar="N", help="Compile again for N tokens; needs --app."
+    "--budget", type=read_budget, metavar="auto|N", help="Compile again for this budget; needs --app."
 )
 @click.option("--app", "path", type=options.PATH, metavar="APP", help="Compile again with this export.")
 @options.config
 @options.as_json
 def command(
-    run_id: str, full: bool, budget: int | None, path: Path | None, config: Path | None, as_json: bool
+    run_id: str, full: bool, budget: Budget | None, path: Path | None, config: Path | None, as_json: bool
 ) -> None:
     """Show what went into each prompt of a run, what did not, and why.
 
@@ -77,7 +77,7 @@ def command(
         terminal.note("\n--full shows long text whole.")
 
 
-async def _read(run_id: str, app: App | None, budget: int | None) -> tuple[RunRecord, Json, list[Json]]:
+async def _read(run_id: str, app: App | None, budget: Budget | None) -> tuple[RunRecord, Json, list[Json]]:
     shared = Shared(default_database(), Overrides())
     try:
         run = await shared.database.read(lambda connection: find_run(connection, run_id))
@@ -95,13 +95,13 @@ async def _read(run_id: str, app: App | None, budget: int | None) -> tuple[RunRe
         await shared.close()
 
 
-async def _again(app: App, shared: Shared, run: RunRecord, node: Json, budget: int | None) -> list[Json]:
+async def _again(app: App, shared: Shared, run: RunRecord, node: Json, budget: Budget | None) -> list[Json]:
     site, first = app.plan.sites.get(node["node_id"]), node["calls"][0]
     if site and (site.prompt is None or site.prompt.stays_faithful):
         return list(node["calls"])
     # The run's model may have come from --model, so the export cannot say what its window was.
     stand_in = ScriptedModel("")
-    stand_in.info = replace(stand_in.info, **first["model"])
+    stand_in.info = replace(stand_in.info, **first["model"], **first.get("cache", {}))
     shared.overrides = Overrides(stand_in)
     services = Services(app.name, app.export, app.settings, shared)
     return await recompile(app, services, run, node, [budget or first["budget"]])
@@ -171,6 +171,10 @@ def _size(call: Json) -> str:
     tokens, faithful = f"{call['tokens']:,} tokens", f"{call['faithful_tokens']:,}"
     if call["mode"] == "overflow":
         return f"{tokens}, cut to the model's window from {faithful}."
+    if call["mode"] == "appended":
+        return f"{tokens}, laid out for the provider's cache; {faithful} without the budget."
+    if call["mode"] == "compiled" and call["budget"] == "auto":
+        return f"{tokens}, compact; {faithful} without the budget."
     if call["mode"] == "compiled":
         return f"{tokens}, compiled for a budget of {call['budget']:,}; {faithful} without the budget."
     return f"{tokens}, as Dify would send them."

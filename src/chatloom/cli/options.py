@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -8,13 +9,18 @@ from typing import Any
 import click
 
 from chatloom.services import Overrides
+from chatloom.settings import Budget, read_budget
 
 PATH = click.Path(path_type=Path, readable=False)
 """Not checked here: whoever reads the path says what is wrong with it."""
 
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 budget = click.option(
-    "--budget", type=click.IntRange(min=1), metavar="N", help="Fit each model request to N tokens."
+    "--budget",
+    type=read_budget,
+    metavar="auto|N",
+    help="`auto` keeps evidence and uses the provider's cache; N fits each request to N tokens.",
 )
 model = click.option(
     "--model", metavar="SPEC", help="One model for every node: `local`, or such as `openai:gpt-4o-mini`."
@@ -34,6 +40,15 @@ latest = click.option(
 )
 
 
+def budgets(_context: click.Context, _option: click.Parameter, text: str | None) -> list[Budget]:
+    """Reads a list of budgets: the numbers in order, then `auto`."""
+    words = re.split(r"[,，;\s]+", text.strip(", ").lower()) if text is not None else []
+    if not all(re.fullmatch(r"[1-9]\d{0,8}|auto", word) for word in words):
+        raise click.BadParameter("write numbers of tokens with commas between, such as 600,1500,auto.")
+    numbers = sorted({int(word) for word in words if word != "auto"})
+    return [*numbers, "auto"] if "auto" in words else [*numbers]
+
+
 def for_running(command: Callable[..., None]) -> Callable[..., None]:
     """Adds --budget, --model, --knowledge and --config. The command gets `overrides` and `config`."""
 
@@ -42,7 +57,7 @@ def for_running(command: Callable[..., None]) -> Callable[..., None]:
     @knowledge
     @config
     @wraps(command)
-    def with_overrides(budget: int | None, model: str | None, knowledge: str | None, **rest: Any) -> None:
+    def with_overrides(budget: Budget | None, model: str | None, knowledge: str | None, **rest: Any) -> None:
         command(overrides=Overrides(model, budget, knowledge), **rest)
 
     return with_overrides

@@ -1,7 +1,6 @@
 """`chatloom test`."""
 
 import asyncio
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
@@ -16,16 +15,10 @@ from chatloom.cli.layout import counted, shortened, table
 from chatloom.errors import InputError
 from chatloom.runtime.typos import typos
 from chatloom.services import Overrides
+from chatloom.settings import Budget
 
 Results = dict[str, list[Verdict]]
 """By file."""
-
-
-def _budgets(_context: click.Context, _option: click.Parameter, text: str | None) -> list[int]:
-    numbers = re.split(r"[,，;\s]+", text.strip(", ")) if text is not None else []
-    if not all(re.fullmatch(r"[1-9]\d{0,8}", number) for number in numbers):
-        raise click.BadParameter("write numbers of tokens with commas between, such as 300,600,1200.")
-    return sorted(set(map(int, numbers)))
 
 
 @click.command("test")
@@ -34,14 +27,17 @@ def _budgets(_context: click.Context, _option: click.Parameter, text: str | None
     "-k", "--only", multiple=True, metavar="TEST", help="Only this test: its number, or part of its name."
 )
 @click.option(
-    "--budgets", callback=_budgets, metavar="N,N,...", help="Print pass rate against tokens for each."
+    "--budgets",
+    callback=options.budgets,
+    metavar="N,auto,...",
+    help="Print pass rate against tokens for each.",
 )
 @click.option("--junit", type=options.PATH, metavar="FILE", help="Write a JUnit XML report.")
 @options.for_running
 def command(
     paths: Sequence[Path],
     only: Sequence[str],
-    budgets: Sequence[int],
+    budgets: Sequence[Budget],
     junit: Path | None,
     overrides: Overrides,
     config: Path | None,
@@ -72,12 +68,16 @@ def command(
         raise SystemExit(1)
 
 
-async def _run(chosen: dict[Tester, list[int]], budget: int) -> Results:
+async def _run(chosen: dict[Tester, list[int]], budget: Budget) -> Results:
     """In a comparison of budgets, only the tests that fail are listed."""
     results: Results = {}
     warned: set[str] = set()
     for tester, numbers in chosen.items():
-        name = f"{tester.path} at {budget} tokens" if budget else str(tester.path)
+        name = (
+            f"{tester.path} at {budget}{'' if budget == 'auto' else ' tokens'}"
+            if budget
+            else str(tester.path)
+        )
         terminal.say(name, bold=True)
         results[name] = []
         async for verdict in tester.run(numbers, budget):
@@ -112,7 +112,7 @@ def _show_total(results: Results) -> None:
         terminal.note(f"To run one alone, add --only {failed[0].number}.")
 
 
-def _show_rates(rounds: dict[int, Results]) -> None:
+def _show_rates(rounds: dict[Budget, Results]) -> None:
     rows = []
     for budget, results in rounds.items():
         verdicts = _all(results)
@@ -125,7 +125,7 @@ def _show_rates(rounds: dict[int, Results]) -> None:
     table(("Budget", "Passed", "Pass rate", "Prompt tokens a turn", "Without a budget"), rows)
 
 
-def _write_junit(path: Path, rounds: dict[int, Results]) -> None:
+def _write_junit(path: Path, rounds: dict[Budget, Results]) -> None:
     report = junit_xml({name: verdicts for results in rounds.values() for name, verdicts in results.items()})
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -4,9 +4,10 @@ The stages are `text`, `memory`, `query`, `rank`, `pack` and `render`, and `sele
 which has templates of its own, enters there: it gives `sources.Source`s and gets a `selection.Selection`.
 """
 
+from chatloom.context.auto.cache import PromptCache
 from chatloom.context.memory import Memory
 from chatloom.context.options import Options
 from chatloom.context.prompt import BudgetError, Prompt, compile_prompt
 from chatloom.context.sources import Passage
 
-__all__ = ["BudgetError", "Memory", "Options", "Passage", "Prompt", "compile_prompt"]
+__all__ = ["BudgetError", "Memory", "Options", "Passage", "Prompt", "PromptCache", "compile_prompt"]

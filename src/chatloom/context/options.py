@@ -32,6 +32,8 @@ class Options:
     """Show each passage's number before its title."""
     evidence_last: bool = False
     """Put evidence just before the query, so that the start of the prompt can be cached."""
+    ceiling: int = 8000
+    """Under `auto`: the tokens past which a prompt is compacted."""
 
     def __post_init__(self) -> None:
         numbers: dict[str, float] = {
@@ -42,6 +44,8 @@ class Options:
         for name, number in numbers.items():
             if not number >= 0:
                 raise ValueError(f"{name} must be 0 or more, not {number}")
+        if not self.ceiling >= 1:
+            raise ValueError(f"ceiling must be 1 or more, not {self.ceiling}")
         for source, least in self.min_tokens.items():
             if least > self.max_tokens.get(source, least):
                 raise ValueError(f"min_tokens.{source} is above max_tokens.{source}")

@@ -1,15 +1,21 @@
 """Compile a whole prompt, for programs that have no template of their own."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
+from chatloom.context.auto.arrangement import Arrangement, arrange
+from chatloom.context.auto.cache import PromptCache
+from chatloom.context.auto.compact import compact_terms
+from chatloom.context.auto.fence import defused, wording_for
+from chatloom.context.auto.planner import plan_turn
+from chatloom.context.auto.setup import Setup
 from chatloom.context.fitting import Span, finish, fit, spans_of
 from chatloom.context.memory import Memory
 from chatloom.context.options import Options
 from chatloom.context.select import candidate_texts, rank
-from chatloom.context.selection import BREAK, Dropped, Excerpt, Part, Selection
-from chatloom.context.sources import DEFAULT_SOURCE, Passage, default_source
+from chatloom.context.selection import BREAK, Dropped, Excerpt, Exchange, Part, Selection
+from chatloom.context.sources import DEFAULT_SOURCE, Passage, Source, default_source
 from chatloom.context.tokens import Counter, count_tokens
 
 Message = tuple[str, Sequence[Part]]
@@ -37,7 +43,7 @@ class Prompt:
     context: str
     """The evidence and data as one text."""
     sources: list[Excerpt]
-    """The passages that the model will see, in its order."""
+    """The passages that the model will see, in its order. Under `auto`, the likeliest to matter first."""
     evidence_found: bool
     """Whether there is any evidence or data: this turn's, or earlier ones that bear on the query."""
     spans: list[Span]
@@ -48,7 +54,7 @@ class Prompt:
 def compile_prompt(
     *,
     query: str,
-    budget: int,
+    budget: int | Literal["auto"],
     system: str = "",
     passages: Sequence[Passage | str] | None = (),
     data: Any = None,
@@ -57,8 +63,11 @@ def compile_prompt(
     counter: Counter | None = None,
     now: float | None = None,
     scorer: Callable[[list[str]], Iterable[float]] | None = None,
+    cache: PromptCache | None = None,
 ) -> Prompt:
     """Build the messages for one turn within `budget` tokens, or raise `BudgetError`.
+
+    With `"auto"` for a budget, each prompt adds to the last, so that a provider's cache pays for most of it.
 
     Args:
         passages: This turn's retrieval, best first.
@@ -66,24 +75,48 @@ def compile_prompt(
         counter: Counts a text's tokens. The default is o200k_base.
         now: The time in seconds, on the clock of `Memory.add_turn`'s `at`.
         scorer: Says how near in meaning each of a few dozen texts is to the query, as a cosine does.
+        cache: For `auto`, the provider's terms. The default is 90% off, and always warm.
     """
-    if not isinstance(query, str) or not isinstance(budget, int):
-        raise TypeError("The query must be a string, and the budget a whole number of tokens.")
+    if not isinstance(query, str) or not (isinstance(budget, int) or budget == "auto"):
+        raise TypeError('The query must be a string, and the budget a whole number of tokens or "auto".')
     options, counter = options or Options(), counter or count_tokens
     sources = [default_source(passages, data)]
     selection = Selection({}, (), "", 0, False, ())
     fixed = _count(_messages(system, query, selection, options), counter)
+    history: Sequence[Exchange] = ()
+    if isinstance(budget, str):
+        memory = memory or Memory()
+        setup = Setup(
+            wires=(DEFAULT_SOURCE,),
+            fixed=counter(system),
+            limit=options.ceiling,
+            cache=cache or PromptCache(),
+            options=options,
+            counter=counter,
+        )
+        if appended := _appended(setup, system, query, sources, memory, now):
+            return appended
+        compact = compact_terms(replace(setup, fixed=fixed), memory, query, sources, now)
+        budget, options, history = fixed + compact.allowance, compact.options, compact.history
+        fixed = _count(_messages(system, query, replace(selection, history=history), options), counter)
+        budget = max(budget, fixed)
     if fixed > budget:
         raise BudgetError(fixed, budget)
     # Each message that is added may cost a token for the line break before it.
     reserve = 1 + min(2 * memory.turn_count if memory else 0, 2 + budget // 100)
     allowance = budget - fixed
-    texts = candidate_texts(query, sources, memory, allowance - reserve, options) if scorer else []
+    window = 0 if history else None
+    texts = (
+        candidate_texts(query, sources, memory, allowance - reserve, options, window=window) if scorer else []
+    )
     similarity = dict(zip(texts, scorer(texts), strict=True)) if scorer and texts else None
-    ranking = rank(query, sources, memory, allowance - reserve, options, counter, now, similarity)
+    ranking = rank(
+        query, sources, memory, allowance - reserve, options, counter, now, similarity, window=window
+    )
 
     async def pack(tokens: int) -> Selection:
-        return ranking.pack(tokens)
+        selection = ranking.pack(tokens)
+        return replace(selection, history=history) if history else selection
 
     async def layout(selection: Selection) -> list[Message]:
         return _messages(system, query, selection, options)
@@ -92,7 +125,34 @@ def compile_prompt(
         return _count(messages, counter)
 
     fitted = finish(fit(pack, layout, count, fixed=fixed, allowance=allowance, reserve=reserve))
-    selection, messages, tokens = fitted.selection, fitted.messages, fitted.tokens
+    return _prompt(fitted.selection, fitted.messages, fitted.tokens)
+
+
+def _appended(
+    setup: Setup, system: str, query: str, sources: Sequence[Source], memory: Memory, now: float | None
+) -> Prompt | None:
+    """None if there is no cache to use, or the turn has to be cut to fit."""
+    wording = wording_for(system)
+    planned = replace(setup, fixed=setup.fixed + setup.counter(wording.note))
+    plan = plan_turn(planned, memory, query, sources, now) if setup.cache.discount else None
+    if plan is None:
+        return None
+    arranged = arrange(plan, planned, memory, sources, now, wording)
+    opening = _joined(defused([Part(system, "template")]), [Part(wording.note, "template")])
+    messages = [("system", opening), *_conversation(arranged, query)]
+    tokens = _count(messages, setup.counter)
+    return _prompt(arranged.selection, messages, tokens) if tokens <= setup.limit else None
+
+
+def _conversation(arranged: Arrangement, query: str) -> Iterator[Message]:
+    for exchange in arranged.selection.history:
+        asked = defused([Part(exchange.query, "history", turn=exchange.turn)])
+        yield "user", [*arranged.blocks.get(exchange.turn, ()), *asked]
+        yield "assistant", defused([Part(exchange.answer, "history", turn=exchange.turn)])
+    yield "user", [*arranged.blocks[arranged.turn], *arranged.passing, *defused([Part(query, "query")])]
+
+
+def _prompt(selection: Selection, messages: Sequence[Message], tokens: int) -> Prompt:
     kept = selection.sources[DEFAULT_SOURCE]
     return Prompt(
         [{"role": role, "content": "".join(part.text for part in parts)} for role, parts in messages],

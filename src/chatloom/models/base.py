@@ -9,6 +9,7 @@ from chatloom.errors import ModelError
 from chatloom.values import FileKind
 
 Role = Literal["system", "user", "assistant", "tool"]
+CACHE_TERMS = ("cache_discount", "cache_surcharge", "cache_minimum", "cache_lifetime")
 
 
 @dataclass(frozen=True, slots=True)

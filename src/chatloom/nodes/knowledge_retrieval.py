@@ -9,7 +9,7 @@ from pydantic import ValidationError, field_validator
 
 from chatloom.config import NodeSettings
 from chatloom.context.query.intent import rewrite_query
-from chatloom.dsl.references import NOTHING, Selector, Text
+from chatloom.dsl.references import NOTHING, QUERY, Selector, Text
 from chatloom.dsl.section import Section
 from chatloom.engine.graph import Result, Step
 from chatloom.knowledge.filters import Condition, MetadataFilter, Operator, OperatorName
@@ -136,10 +136,17 @@ def knowledge_retrieval(config: RetrievalConfig, site: Site) -> Step:
             return None
         return MetadataFilter(logical_operator=written.logical_operator, conditions=conditions)
 
+    def rewrites(services: Services) -> bool:
+        """A query that the flow made itself is left alone, unless the config asks."""
+        if "rewrite_query" in settings.model_fields_set:
+            return settings.rewrite_query
+        budgets = [services.budget(settings), *(node.budget for node in services.settings.nodes.values())]
+        return "auto" in budgets and config.query_variable_selector == QUERY and not settings.faithful
+
     async def run(ctx: Context) -> Result:
         query = as_text(ctx.need(config.query_variable_selector))
         ctx.annotate(query)
-        if settings.rewrite_query and ctx.turn.conversation:
+        if rewrites(ctx.turn.services) and ctx.turn.conversation:
             query = rewrite_query(query, ctx.turn.conversation.memory)
         ctx.record.inputs["query"] = query
         options = config.multiple_retrieval_config.options(await metadata_filter(ctx))

@@ -3,17 +3,24 @@
 from collections.abc import Iterator
 
 from chatloom.context.tokens import count_tokens
-from chatloom.prompts.fit import MESSAGE_TOKENS, allowance_for
+from chatloom.models.base import ModelInfo
+from chatloom.prompts.fit import allowance_for
+from chatloom.prompts.instructions import LONGEST_MOVED_VALUE, changing_values, obstacle
+from chatloom.prompts.layout import MESSAGE_TOKENS
 from chatloom.prompts.prompt import MAX_WINDOW, Prompt
+from chatloom.settings import Budget
 
-_USE_BUDGET = "Run with --budget 600, or set `budget` in chatloom.toml."
+_USE_BUDGET = 'Run with --budget auto, or set `budget = "auto"` in chatloom.toml.'
 
 
-def advise(prompt: Prompt, budget: int | None, *, is_chat: bool) -> Iterator[str]:
+def advise(prompt: Prompt, budget: Budget | None, model: ModelInfo | None, *, is_chat: bool) -> Iterator[str]:
+    """`model` is None if the node's model is not known."""
     if prompt.stays_faithful:
         if budget:
             why = "the config says so" if prompt.settings.faithful else "its reply only goes into a variable"
             yield f"The budget leaves it as it is, since {why}."
+    elif budget == "auto":
+        yield from _with_auto(prompt, model, is_chat)
     elif budget:
         yield from _with_budget(prompt, budget, is_chat)
     else:
@@ -26,6 +33,32 @@ def _without_budget(prompt: Prompt, is_chat: bool) -> Iterator[str]:
         yield f"Each turn's {elastic} replaces the last, so earlier evidence is lost. {_USE_BUDGET}"
     if is_chat and prompt.memory and prompt.memory.earlier_turns == MAX_WINDOW - 1:
         yield f"Its memory has no window, so the prompt grows with every turn. {_USE_BUDGET}"
+
+
+def _with_auto(prompt: Prompt, model: ModelInfo | None, is_chat: bool) -> Iterator[str]:
+    if not (_elastic(prompt) or prompt.has_tools or (is_chat and prompt.memory)):
+        return
+    if reason := obstacle(prompt):
+        yield f"It gets a compact prompt, and not one that the provider's cache can reuse, since {reason}."
+    elif model and not model.cache_discount:
+        yield (
+            f"It gets a compact prompt, since {model.name} has no prompt cache that is known of. If it has "
+            f'one, add to chatloom.toml: [models."{model.name}"] cache_discount = 0.9'
+        )
+    else:
+        yield "Each request adds to the last, so that the provider's cache pays for most of it."
+        if changing := ", ".join(changing_values(prompt)):
+            yield (
+                f"Its instructions hold {changing}, which may change on any turn. A value of up to "
+                f"{LONGEST_MOVED_VALUE} tokens is sent beside the question; "
+                "a longer one means a compact prompt."
+            )
+        if prompt.memory and prompt.memory.earlier_turns < MAX_WINDOW - 1:
+            yield (
+                f"After turn {prompt.memory.earlier_turns + 1} its memory window drops a turn each time, "
+                "and only the instructions stay cached. Turn the window off in Dify to save more."
+            )
+    yield from _doubts(prompt, is_chat)
 
 
 def _with_budget(prompt: Prompt, budget: int, is_chat: bool) -> Iterator[str]:
@@ -41,6 +74,10 @@ def _with_budget(prompt: Prompt, budget: int, is_chat: bool) -> Iterator[str]:
     allowance = allowance_for(budget, fixed, prompt.settings.budget_floor)
     floor = " That is the floor, so requests will be over the budget." if fixed + allowance > budget else ""
     yield f"Its own text is {fixed} tokens; the allowance for {shared_by} is up to {allowance}.{floor}"
+    yield from _doubts(prompt, is_chat)
+
+
+def _doubts(prompt: Prompt, is_chat: bool) -> Iterator[str]:
     if is_chat and not prompt.memory:
         yield "It has no memory, so no evidence is carried into it. Turn on the node's memory in Dify."
     for leaf in prompt.leaves:

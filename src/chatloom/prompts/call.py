@@ -15,7 +15,8 @@ from chatloom.models.base import Attachment, Message, Model, ModelInfo, Request,
 from chatloom.prompts.citations import Citation, add_citations, citation
 from chatloom.prompts.evidence import passage_of
 from chatloom.prompts.explanation import explain
-from chatloom.prompts.fit import Fitted, Fitter
+from chatloom.prompts.fit import Fitter
+from chatloom.prompts.fitted import Fitted
 from chatloom.prompts.layout import Sequel
 from chatloom.prompts.origins import every_wire
 from chatloom.prompts.prompt import Prompt
@@ -137,7 +138,14 @@ async def _messages(fitted: Fitted, turn: Turn, model: ModelInfo, detail: str) -
                 fitted.notes.append(f"{file.name} was left out: it can no longer be read.")
         if said.text or attachments or not said.is_history:
             messages.append(
-                Message(said.role, said.text, tuple(attachments), said.tool_calls, said.tool_call_id)
+                Message(
+                    said.role,
+                    said.text,
+                    tuple(attachments),
+                    said.tool_calls,
+                    said.tool_call_id,
+                    said.cache_mark,
+                )
             )
     return messages
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from chatloom.context import Memory, Options
 from chatloom.context.select import candidate_texts, rank
-from chatloom.context.selection import Selection
+from chatloom.context.selection import Exchange, Selection
 from chatloom.context.sources import Source
 from chatloom.errors import ChatloomError, ModelError
 from chatloom.models.base import Model
@@ -24,8 +24,15 @@ _SUMMARY_INPUT_TOKENS = 3000
 
 class Chooser:
     def __init__(
-        self, prompt: Prompt, turn: Turn, query: str, sources: Sequence[Source], options: Options
+        self,
+        prompt: Prompt,
+        turn: Turn,
+        query: str,
+        sources: Sequence[Source],
+        options: Options,
+        history: Sequence[Exchange] = (),
     ) -> None:
+        """If `history` is given, it is sent whole, and only evidence is chosen."""
         self._prompt, self._turn, self._query, self._options = prompt, turn, query, options
         self._sources = list(sources)
         self._similarity: Mapping[str, float] | None = None
@@ -34,7 +41,8 @@ class Chooser:
         self._is_long = size + (conversation.unread if conversation else 0) > _LONG_WORK_CHARACTERS
         # Even a node with no memory numbers its citations by the conversation's ledger.
         self._memory: Memory | None = conversation.memory if conversation else None
-        self._window = prompt.memory.earlier_turns if prompt.memory else 0
+        self._window = prompt.memory.earlier_turns if prompt.memory and not history else 0
+        self._history = history
         self._node = prompt.node.id if prompt.settings.own_history else None
 
     async def packer(self, allowance: int) -> Callable[[int], Awaitable[Selection]]:
@@ -49,12 +57,12 @@ class Chooser:
         async def pack(tokens: int) -> Selection:
             nonlocal ranking
             selection = await self._compute(partial(ranking.pack, tokens))
-            while self._memory and (gone := await self._deleted(selection)):
+            while self._memory and (gone := await deleted_from(selection, turn)):
                 async with turn.compiling:
                     self._memory.forget(gone)
                 ranking = await self._compute(ranked)
                 selection = await self._compute(partial(ranking.pack, tokens))
-            return selection
+            return replace(selection, history=self._history) if self._history else selection
 
         return pack
 
@@ -90,14 +98,13 @@ class Chooser:
         index = next((i for i, source in enumerate(self._sources) if wide.sources[source.name].text), 0)
         self._sources[index] = replace(self._sources[index], summary=summary)
 
-    async def _deleted(self, selection: Selection) -> set[str]:
-        """The carried passages whose document has since been changed or removed."""
-        excerpts = [excerpt for kept in selection.sources.values() for excerpt in kept.excerpts]
-        ids = [
-            e.passage.id for e in excerpts if e.carried and e.passage.metadata.get("_source") == "knowledge"
-        ]
-        return await self._turn.services.shared.library.missing(ids) if ids else set()
-
     async def _compute(self, work: Callable[[], T]) -> T:
         async with self._turn.compiling:
             return await asyncio.to_thread(work) if self._is_long else work()
+
+
+async def deleted_from(selection: Selection, turn: Turn) -> set[str]:
+    """The carried passages whose document has since been changed or removed."""
+    excerpts = [excerpt for kept in selection.sources.values() for excerpt in kept.excerpts]
+    ids = [e.passage.id for e in excerpts if e.carried and e.passage.metadata.get("_source") == "knowledge"]
+    return await turn.services.shared.library.missing(ids) if ids else set()

@@ -7,16 +7,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 
 from chatloom.context.fitting import spans_of
-from chatloom.models.base import ModelInfo
-from chatloom.prompts.fit import Fitted
+from chatloom.models.base import CACHE_TERMS, ModelInfo
+from chatloom.prompts.fitted import Fitted
 from chatloom.prompts.layout import Said
+from chatloom.settings import Budget
 from chatloom.values import Json, redact
 
 
-def explain(fitted: Fitted, model: ModelInfo, budget: int | None, secrets: Collection[str]) -> Json:
+def explain(fitted: Fitted, model: ModelInfo, budget: Budget | None, secrets: Collection[str]) -> Json:
     dropped = fitted.selection.dropped if fitted.selection else ()
     return {
         "model": {"provider": model.provider, "name": model.name, "window": model.window},
+        "cache": {name: getattr(model, name) for name in CACHE_TERMS},
         "mode": fitted.mode,
         "budget": budget,
         "allowance": fitted.allowance,

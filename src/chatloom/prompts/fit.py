@@ -2,47 +2,37 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from dataclasses import replace
 
+from chatloom.context import Memory
+from chatloom.context.auto.compact import Compact, compact_terms
 from chatloom.context.fitting import fit
+from chatloom.context.selection import Exchange as KeptExchange
 from chatloom.context.selection import Kept, Selection
 from chatloom.context.sources import Source
-from chatloom.context.tokens import count_tokens
 from chatloom.conversation import Exchange
 from chatloom.engine.frame import Frame
 from chatloom.errors import NodeError
 from chatloom.models.base import Model
+from chatloom.prompts.appending import Appender, CannotAppend, setup_for
 from chatloom.prompts.chooser import Chooser
 from chatloom.prompts.evidence import least_of
+from chatloom.prompts.fitted import Fitted
 from chatloom.prompts.history import History, files_of
-from chatloom.prompts.layout import Layout, Said, Sequel
+from chatloom.prompts.layout import MESSAGE_TOKENS, Layout, Said, Sequel, count_messages
 from chatloom.prompts.origins import Leaf
 from chatloom.prompts.prompt import Prompt
 from chatloom.prompts.slots import Slots
+from chatloom.settings import Budget
 from chatloom.turn import Turn
 from chatloom.values import File
 
-MESSAGE_TOKENS = 3
-"""What providers spend on a message's role and marks."""
 UNKNOWN_WINDOW_HISTORY = 2000
 _FILE_TOKENS = {"low": 85, "high": 765}
 _FILES_NAMED = 10
 _BYTES_IN_A_TOKEN = 3
-_LONG_COUNT_CHARACTERS = 200_000
 
 Found = dict[str, tuple[Leaf, Source]]
-
-
-@dataclass(slots=True)
-class Fitted:
-    messages: list[Said]
-    tokens: int
-    faithful_tokens: int
-    mode: Literal["faithful", "compiled", "overflow"] = "faithful"
-    allowance: int | None = None
-    selection: Selection | None = None
-    notes: list[str] = field(default_factory=list)
 
 
 def allowance_for(budget: int, fixed: int, floor: int | None) -> int:
@@ -64,14 +54,17 @@ class Fitter:
         self._slots, self._history = Slots(prompt, frame, turn), History(prompt, turn.conversation)
         self._layout = Layout(prompt, frame, self._slots, model.info, instruction, sequel)
         self._sequel, self._observed = sequel, sequel.sources if sequel else ()
+        self._instruction, self._options = instruction, prompt.settings.context
 
-    async def fit(self, budget: int | None, room: int | None, *, may_call_models: bool = True) -> Fitted:
+    async def fit(self, budget: Budget | None, room: int | None, *, may_call_models: bool = True) -> Fitted:
         """`room` is what the model's window leaves for the request, if that is known."""
         fitted = await self._faithful(room, lay_out=not budget)
         found = self._slots.sources() if budget or self._prompt.memory else {}
         self._record(found)
-        if budget:
-            fitted = await self._compile(fitted, found, budget, may_call_models)
+        if budget == "auto":
+            fitted = await self._auto(fitted, found, room, may_call_models)
+        elif budget:
+            fitted = await self._compile(fitted, found, budget, room, may_call_models)
         if not fitted.messages:
             raise NodeError("the prompt is empty. Write a message in the node, or turn on its memory.")
         if room is not None and fitted.tokens + self._file_tokens(fitted.messages) > room:
@@ -86,7 +79,7 @@ class Fitter:
         Under a budget only the count is wanted, and history is left out of the messages.
         """
         bare = await self._layout.messages({})
-        tokens, offered = await _count(bare), self._history.offered
+        tokens, offered = await count_messages(bare), self._history.offered
         left = UNKNOWN_WINDOW_HISTORY if room is None else room - tokens - self._file_tokens(bare)
         history: list[Exchange] = []
         for exchange in reversed(offered):
@@ -103,10 +96,27 @@ class Fitter:
         notes = [f"The oldest {dropped} turns did not fit the model's window."] if dropped else []
         return Fitted(await self._layout.messages({}, said), tokens, tokens, notes=notes)
 
-    async def _compile(self, faithful: Fitted, found: Found, budget: int, may_call_models: bool) -> Fitted:
+    async def _auto(self, faithful: Fitted, found: Found, room: int | None, may_call_models: bool) -> Fitted:
+        prompt, turn = self._prompt, self._turn
+        model = turn.services.cached_as(
+            self._model.info, prompt.settings, prompt.model.provider, prompt.model.name
+        )
+        appender = Appender(prompt, self._frame, turn, model, self._instruction, self._sequel)
+        try:
+            return await appender.fit(faithful, [source for _, source in found.values()], room)
+        except CannotAppend as reason:
+            is_cuttable = found or self._observed or self._history.offered
+            faithful.notes += [f"It is a compact prompt, since {reason}."] if is_cuttable else []
+        if not (found or self._sequel) and faithful.tokens <= self._options.ceiling:
+            return await self._faithful(room, lay_out=True)
+        return await self._compile(faithful, found, "auto", room, may_call_models)
+
+    async def _compile(
+        self, faithful: Fitted, found: Found, budget: Budget, room: int | None, may_call_models: bool
+    ) -> Fitted:
         prompt, turn, settings = self._prompt, self._turn, self._prompt.settings
         if not (found or self._observed or self._history.offered):
-            if faithful.tokens > budget:
+            if budget != "auto" and faithful.tokens > budget:
                 turn.warn(f"The budget has no effect on node {prompt.node}: all of its prompt is fixed.")
             return faithful
         self._slots.whole = {
@@ -116,19 +126,40 @@ class Fitter:
             Source(name) if name in self._slots.whole else source for name, (_, source) in found.items()
         ]
         bare, fixed = await self._fixed(found)
-        allowance = allowance_for(budget, fixed, settings.budget_floor)
+        if budget == "auto":
+            compact = await self._compact(sources, fixed, room)
+            self._options, history = compact.options, compact.history
+            fixed, allowance = fixed + compact.history_tokens, compact.allowance - compact.history_tokens
+        else:
+            allowance, history = self._allowance(budget, fixed), ()
+        chooser = self._chooser(bare, sources, history, carry=True)
+        if settings.scorer and may_call_models:
+            await chooser.score_by_meaning(allowance, settings.scorer)
+        if settings.evidence_summary.enabled and may_call_models and sources:
+            await chooser.summarise_evidence(allowance, self._model)
+        return await self._shrink(chooser, replace(faithful, mode="compiled"), fixed, allowance)
+
+    def _allowance(self, budget: int, fixed: int) -> int:
+        prompt, turn = self._prompt, self._turn
+        allowance = allowance_for(budget, fixed, prompt.settings.budget_floor)
         subject = f"The fixed parts of node {prompt.node} take"
         if fixed + allowance > budget and not any(said.startswith(subject) for said in turn.warnings):
             turn.warn(
                 f"{subject} {fixed} of its {budget} tokens, "
                 f"so evidence and history get the floor of {allowance}."
             )
-        chooser = self._chooser(bare, sources, carry=True)
-        if settings.scorer and may_call_models:
-            await chooser.score_by_meaning(allowance, settings.scorer)
-        if settings.evidence_summary.enabled and may_call_models and sources:
-            await chooser.summarise_evidence(allowance, self._model)
-        return await self._shrink(chooser, replace(faithful, mode="compiled"), fixed, allowance)
+        return allowance
+
+    async def _compact(self, sources: Sequence[Source], fixed: int, room: int | None) -> Compact:
+        turn, sources = self._turn, [*self._observed, *sources]
+        setup = setup_for(self._prompt, self._model.info, room, self._sequel, fixed)
+        setup = replace(setup, wires=tuple(dict.fromkeys([*setup.wires, *(s.name for s in sources)])))
+        memory = turn.conversation.memory if turn.conversation else Memory()
+        most_history = UNKNOWN_WINDOW_HISTORY if room is None else None
+        async with turn.compiling:
+            return await asyncio.to_thread(
+                compact_terms, setup, memory, turn.query, sources, turn.now, most_history
+            )
 
     async def _squeeze(self, fitted: Fitted, room: int, *, carry: bool) -> Fitted:
         # A budget still holds, unless it is a document or a result outside it that must now be cut.
@@ -170,7 +201,7 @@ class Fitter:
         reserve = 2 * MESSAGE_TOKENS * min(len(self._history.offered), 3)
         pack = await chooser.packer(allowance - reserve)
         done = await fit(
-            pack, layout, _count, fixed=fixed, allowance=allowance, reserve=reserve, is_stuck=is_stuck
+            pack, layout, count_messages, fixed=fixed, allowance=allowance, reserve=reserve, is_stuck=is_stuck
         )
         if is_stuck():
             self._turn.warn(
@@ -188,15 +219,22 @@ class Fitter:
         """
         nothing = dict.fromkeys([*found, *(source.name for source in self._observed)], Kept())
         bare = await self._layout.messages(nothing)
-        tokens = await _count(bare)
+        tokens = await count_messages(bare)
         if least := {name: least_of(source) for name, (_, source) in found.items()}:
             self._slots.fell_back = False
-            with_some = await _count(await self._layout.messages(nothing | least)) - len(least)
+            with_some = await count_messages(await self._layout.messages(nothing | least)) - len(least)
             tokens = tokens if self._slots.fell_back else max(tokens, with_some)
         return bare, tokens
 
-    def _chooser(self, bare: Sequence[Said], sources: Sequence[Source], *, carry: bool) -> Chooser:
-        prompt, options = self._prompt, self._prompt.settings.context
+    def _chooser(
+        self,
+        bare: Sequence[Said],
+        sources: Sequence[Source],
+        history: Sequence[KeptExchange] = (),
+        *,
+        carry: bool,
+    ) -> Chooser:
+        prompt, options = self._prompt, self._options
         query, searched = self._turn.query, self._slots.searched()
         if searched and (not query or query not in searched):  # the app translated the query, or split it
             query = f"{query}\n{searched}".lstrip()
@@ -207,7 +245,7 @@ class Fitter:
         if self._sequel:
             query = self._sequel.query
             options = replace(options, min_tokens={**options.min_tokens, **self._sequel.min_tokens})
-        return Chooser(prompt, self._turn, query, [*self._observed, *sources], options)
+        return Chooser(prompt, self._turn, query, [*self._observed, *sources], options, history)
 
     def _record(self, found: Found) -> None:
         for leaf, source in found.values():
@@ -238,13 +276,3 @@ class Fitter:
         if is_old and file.mime_type.startswith("text/") and file.size >= 0:
             return file.size // _BYTES_IN_A_TOKEN
         return _FILE_TOKENS.get(self._prompt.vision.configs.detail, _FILE_TOKENS["high"])
-
-
-async def _count(messages: Sequence[Said]) -> int:
-    texts = [said.text for said in messages]
-    texts += [call.name + call.arguments for said in messages for call in said.tool_calls]
-
-    def count() -> int:
-        return sum(map(count_tokens, texts)) + MESSAGE_TOKENS * len(messages)
-
-    return await asyncio.to_thread(count) if sum(map(len, texts)) > _LONG_COUNT_CHARACTERS else count()

@@ -46,8 +46,8 @@ class History:
         query = query if past.query.strip() else past.query
         asked, answered = Part(query, "history", turn=number), Part(answer, "history", turn=number)
         return [
-            Said("user", [asked], files, number if query == past.query else None),
-            Said("assistant", [answered], [], number if answer == past.answer else None),
+            Said("user", [asked], files, number if query == past.query else None, is_history=True),
+            Said("assistant", [answered], [], number if answer == past.answer else None, is_history=True),
         ]
 
 

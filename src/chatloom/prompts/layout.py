@@ -1,11 +1,13 @@
 """Arranges a prompt's filled messages, history, summary and files in the order that is sent."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from chatloom.context.selection import Part
 from chatloom.context.sources import Source
+from chatloom.context.tokens import count_tokens
 from chatloom.engine.frame import Frame
 from chatloom.errors import NodeError
 from chatloom.models.base import ModelInfo, Role, ToolCall
@@ -13,6 +15,9 @@ from chatloom.prompts.prompt import HISTORY_SLOT, Draft, MemoryConfig, Prompt
 from chatloom.prompts.slots import KeptByName, Slots
 from chatloom.values import UNKNOWN_TYPE, File, files_in
 
+MESSAGE_TOKENS = 3
+"""What providers spend on a message's role and marks."""
+_LONG_COUNT_CHARACTERS = 200_000
 _GAP = Part("\n\n", "template")
 _SUMMARY_LABEL = Part("Summary of the conversation so far: ", "template")
 
@@ -25,21 +30,34 @@ class Said:
     parts: list[Part]
     files: list[File] = field(default_factory=list)
     repeats_turn: int | None = None
-    """Set if the text is that turn's stored query or answer, word for word."""
+    """Set if the last part is that turn's stored query or answer, word for word."""
     tool_calls: Sequence[ToolCall] = ()
     tool_call_id: str = ""
+    is_history: bool = False
+    cache_mark: bool = False
 
     @property
     def text(self) -> str:
         return "".join([part.text for part in self.parts])
 
-    @property
-    def is_history(self) -> bool:
-        return len(self.parts) == 1 and self.parts[0].origin == "history"
+
+async def count_messages(messages: Sequence[Said]) -> int:
+    texts = [said.text for said in messages]
+    texts += [call.name + call.arguments for said in messages for call in said.tool_calls]
+
+    def count() -> int:
+        return sum(map(count_tokens, texts)) + MESSAGE_TOKENS * len(messages)
+
+    return await asyncio.to_thread(count) if sum(map(len, texts)) > _LONG_COUNT_CHARACTERS else count()
 
 
 class Sequel(Protocol):
     """What an agent's rounds add to its prompt. Their sources share the prompt's allowance."""
+
+    @property
+    def name(self) -> str:
+        """The source under which the conversation keeps the rounds' results."""
+        ...
 
     @property
     def sources(self) -> Sequence[Source]: ...

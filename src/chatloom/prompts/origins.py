@@ -17,7 +17,8 @@ Kind = Literal["fixed", "retrieval", "result", "document", "computed", "evidence
 
 _MAX_DEPTH = 12
 _PASS_ON = ("code", "template-transform", "variable-aggregator")
-_KEEP_WHOLE = ("tojson", "default", "d", "trim", "string", "safe")
+_STEADY_SYSTEM = ("user_id", "app_id", "workflow_id", "conversation_id", "files")
+KEEP_WHOLE = ("tojson", "default", "d", "trim", "string", "safe")
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,8 +76,11 @@ class Origins:
         self._readers: dict[str, list[NodeSpec]] = defaultdict(list)
         self._retrievals: dict[str, str] = {}
         self._in_containers: set[str] = set()
+        self._steady = {"env"}
 
     def note(self, node: NodeSpec, reads: Sequence[Selector]) -> None:
+        if node.type == "start":
+            self._steady.add(node.id)
         if node.parent:
             self._in_containers.add(node.id)
         for owner in dict.fromkeys(selector[0] for selector in reads if selector):
@@ -99,6 +103,7 @@ class Origins:
     def renders(self, output: tuple[str, str], template: Template, bindings: Sequence[Binding]) -> None:
         if template.is_text_only:
             self.yields("computed", *output)
+            self._steady.add(output[0])
         else:
             self._templates[output] = (template, bindings)
 
@@ -107,6 +112,10 @@ class Origins:
         kind = self._kinds.get(each)
         if kind == "document" or (kind == "retrieval" and flattens):
             self.yields(kind, *output)
+
+    def is_steady(self, value: Selector) -> bool:
+        """True of a value that is expected to be the same on each turn of a conversation."""
+        return not value or value[0] in self._steady or (value[0] == "sys" and value[-1] in _STEADY_SYSTEM)
 
     def is_of_one_round(self, value: Selector) -> bool:
         """True of a value that an iteration or a loop makes anew in each round."""
@@ -192,7 +201,7 @@ def _taken_apart(tree: nodes.Template, *, or_listed: bool = False) -> set[str]:
     for parent in pending:
         is_whole = isinstance(parent, nodes.Output | nodes.If | nodes.CondExpr | nodes.Test | nodes.Concat)
         is_whole |= isinstance(parent, nodes.Not | nodes.And | nodes.Or)
-        is_whole |= isinstance(parent, nodes.Filter) and parent.name in _KEEP_WHOLE
+        is_whole |= isinstance(parent, nodes.Filter) and parent.name in KEEP_WHOLE
         if or_listed:
             is_whole |= isinstance(parent, nodes.For)
             is_whole |= isinstance(parent, nodes.Filter) and parent.name == "join"

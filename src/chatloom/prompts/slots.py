@@ -65,6 +65,16 @@ class Slots:
             return [Part(before, "template"), *parts, Part(after, "template")]
         return parts
 
+    async def text(self, wire: Wire, kept: KeptByName) -> str:
+        """Without the text around a context."""
+        parts = await self._parts(wire, kept, wire is self._prompt.context_wire, chosen=True)
+        return "".join(part.text for part in parts)
+
+    async def value(self, wire: Wire) -> Any:
+        """Whole, for a template to read."""
+        value = await self._value(wire, {})
+        return None if value is MISSING else value
+
     def is_fitted(self, wire: Wire, kept: KeptByName) -> bool:
         return any(self._kept(leaf, kept) is not None for leaf in leaves(wire))
 

@@ -8,7 +8,9 @@ from typing import Literal
 from chatloom.app import App
 from chatloom.dsl.read import UnsupportedExport
 from chatloom.errors import ChatloomError, ExportError
+from chatloom.models.base import ModelInfo
 from chatloom.prompts.advice import advise
+from chatloom.prompts.prompt import Prompt
 from chatloom.runtime.typos import typos
 from chatloom.services import Services, Shared
 from chatloom.values import dumps
@@ -75,12 +77,20 @@ def problems_of(app: App, services: Services) -> Iterator[Problem]:
         found += [(advice, "advice") for advice in site.advice]
         if site.prompt:
             budget = services.budget(site.prompt.settings)
+            model = _model(site.prompt, services) if budget == "auto" else None
             found += [
-                (advice, "advice") for advice in advise(site.prompt, budget, is_chat=app.export.is_chat)
+                (said, "advice") for said in advise(site.prompt, budget, model, is_chat=app.export.is_chat)
             ]
         yield from (Problem(node_id, message, kind, site.spec.title) for message, kind in found if message)
     if not any(site.spec.type in ("answer", "end") for site in app.plan.sites.values()):
         yield Problem(None, "The start leads to no answer or end node, so a run gives nothing.", "flaw")
+
+
+def _model(prompt: Prompt, services: Services) -> ModelInfo | None:
+    try:
+        return services.model(prompt.settings, prompt.model.provider, prompt.model.name).info
+    except ChatloomError:
+        return None
 
 
 def _empty_secrets(app: App, services: Services) -> Iterator[Problem]:

@@ -5,7 +5,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from enum import Enum
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from chatloom.app import App
 from chatloom.engine.events import Event, RunResult
@@ -29,7 +29,7 @@ class Runtime:
         database: An SQLite file or a `postgresql://` URL. `None` keeps conversations in memory and writes
             nothing. By default, `CHATLOOM_DATABASE_URL`, or else a file in `CHATLOOM_HOME`.
         model: One model for every node: `"local"`, `"PROVIDER:NAME"` or a `ScriptedModel`.
-        budget: The tokens that each model request is fitted to.
+        budget: The tokens that each model request is fitted to, or `"auto"`.
         knowledge: The base, or the folder, for retrieval nodes that have no other binding.
         tools: Python functions, by the name of the tool that each stands for.
     """
@@ -39,7 +39,7 @@ class Runtime:
         *,
         database: str | Path | _Default | None = _Default.DATABASE,
         model: Model | str | None = None,
-        budget: int | None = None,
+        budget: int | Literal["auto"] | None = None,
         knowledge: str | Path | None = None,
         tools: Mapping[str, Callable[..., Any]] | None = None,
     ) -> None:

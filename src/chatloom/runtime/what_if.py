@@ -15,6 +15,7 @@ from chatloom.prompts.explanation import explain
 from chatloom.prompts.fit import Fitter
 from chatloom.prompts.prompt import Prompt
 from chatloom.services import Services
+from chatloom.settings import Budget
 from chatloom.store.ledger import read_turns
 from chatloom.store.records import PastTurn, RunRecord
 from chatloom.turn import Turn
@@ -22,7 +23,7 @@ from chatloom.values import Json, describes_file
 
 
 async def recompile(
-    app: App, services: Services, run: RunRecord, node: Json, budgets: Sequence[int | None]
+    app: App, services: Services, run: RunRecord, node: Json, budgets: Sequence[Budget | None]
 ) -> list[Json]:
     """An explanation for each budget; `None` gives the faithful prompt. `node` is from the run's trace.
 

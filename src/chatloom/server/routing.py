@@ -5,9 +5,9 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, Generic, TypeVar, get_origin, get_type_hints
+from typing import Annotated, Any, Generic, Literal, TypeVar, get_origin, get_type_hints
 
-from pydantic import AfterValidator, Field, InstanceOf, ValidationError, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf, ValidationError, WithJsonSchema
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
@@ -17,7 +17,7 @@ from chatloom.server.access import Call
 from chatloom.server.bodies import Upload, read_form, read_json
 from chatloom.server.faults import Fault
 from chatloom.server.settings import MEGABYTE
-from chatloom.settings import describe
+from chatloom.settings import describe, read_budget
 from chatloom.values import File, Json, clean_text
 
 log = logging.getLogger(__name__)
@@ -32,6 +32,9 @@ SUCCESS = {"result": "success"}
 User = Annotated[str, Field(min_length=1, max_length=255)]
 Id = Annotated[str, Field(max_length=255)]
 Limit = Annotated[int, Field(ge=1), AfterValidator(lambda limit: min(limit, MAX_PAGE))]
+RequestedBudget = Annotated[
+    Annotated[int, Field(ge=1, le=10_000_000)] | Literal["auto"], BeforeValidator(read_budget)
+]
 FormFile = Annotated[InstanceOf[Upload], WithJsonSchema({"type": "string", "format": "binary"})]
 
 

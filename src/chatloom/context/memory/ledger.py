@@ -127,6 +127,10 @@ class Ledger:
         self._latest.update(((result.source, result.key), result) for result in results)
         return ranked
 
+    def current(self, passage: Content) -> Entry | None:
+        """None if it was never seen, or was replaced or forgotten."""
+        return self._current.get(passage)
+
     def is_latest(self, result: Result) -> bool:
         return self._latest[result.source, result.key] is result
 

@@ -7,14 +7,14 @@ from uuid import uuid4
 
 from pydantic import AliasChoices, BeforeValidator, Field, field_validator
 
-from chatloom.context import BudgetError, Passage, compile_prompt
+from chatloom.context import BudgetError, Passage, PromptCache, compile_prompt
 from chatloom.context.selection import Excerpt
 from chatloom.context.sources import default_source
 from chatloom.conversation import source_to_json
 from chatloom.errors import InputError
 from chatloom.server.access import AppCall, app_key
 from chatloom.server.bodies import parse_object
-from chatloom.server.routing import Params, Router, User
+from chatloom.server.routing import Params, RequestedBudget, Router, User
 from chatloom.server.shapes import derived_id
 from chatloom.store.records import RunRecord
 from chatloom.store.transcripts import ToldTurn, append_turns
@@ -50,11 +50,16 @@ class CompileRequest(Params):
     conversation_id: str = Field(min_length=1, max_length=255)
     user: User
     query: str
-    budget: int = Field(ge=1, le=10_000_000)
+    budget: RequestedBudget
     system: str = ""
     passages: list[Item] = Field([], max_length=MAX_PASSAGES)
     data: Any = None
     previous_answer: str = ""
+    cache_discount: float = Field(0.9, ge=0, le=1)
+    """With the next three, the provider's terms, for `auto`."""
+    cache_surcharge: float = Field(0, ge=0)
+    cache_minimum: int = Field(0, ge=0)
+    cache_lifetime: float | None = Field(None, gt=0)
 
     @field_validator("passages", mode="before")
     @classmethod
@@ -76,6 +81,12 @@ async def compile_context(call: AppCall, params: CompileRequest) -> Json:
     conversation_id = derived_id("compiled", *owner, params.conversation_id)
     passages = [item.passage() for item in params.passages]
     data = None if params.data == "" else params.data
+    cache = PromptCache(
+        discount=params.cache_discount,
+        surcharge=params.cache_surcharge,
+        minimum=params.cache_minimum,
+        lifetime=params.cache_lifetime,
+    )
     async with call.server.ledgers.turn(conversation_id, params.previous_answer) as memory:
         try:
             prompt = await asyncio.to_thread(
@@ -87,6 +98,7 @@ async def compile_context(call: AppCall, params: CompileRequest) -> Json:
                     data=data,
                     memory=memory,
                     now=now,
+                    cache=cache,
                 )
             )
         except BudgetError as error:

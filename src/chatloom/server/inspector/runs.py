@@ -12,7 +12,7 @@ from chatloom.server.access import Call
 from chatloom.server.inspector.paging import Filters, page_of
 from chatloom.server.inspector.records import as_case, as_messages, with_origins
 from chatloom.server.inspector.session import admin
-from chatloom.server.routing import Id, Params, Router
+from chatloom.server.routing import Id, Params, RequestedBudget, Router
 from chatloom.store.inspection import find_lone_runs, read_conversation, written_through
 from chatloom.store.records import RunRecord
 from chatloom.store.runs import find_run
@@ -28,7 +28,7 @@ class OfRun(Params):
 
 class Trial(OfRun):
     index: int
-    budget: int | None = Field(None, ge=1, le=10_000_000)
+    budget: RequestedBudget | None = None
     """For a prompt that is compiled again, none means the faithful one."""
 
 

@@ -1,0 +1,152 @@
+"""Turns a plan into text: the blocks before each question, and the record of what they hold."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from chatloom.context.auto.fence import Wording, age_in_words, defused, fenced
+from chatloom.context.auto.planner import Plan
+from chatloom.context.auto.setup import Setup
+from chatloom.context.auto.standing import Item, Standing
+from chatloom.context.memory import Memory, recall
+from chatloom.context.selection import (
+    BREAK,
+    MAX_DROPPED,
+    Data,
+    Dropped,
+    Excerpt,
+    Exchange,
+    Kept,
+    Origin,
+    Part,
+    Selection,
+)
+from chatloom.context.sources import Source
+from chatloom.context.text.clean import take_echoes
+from chatloom.context.text.records import deny_fields, read
+
+
+@dataclass(frozen=True, slots=True)
+class Arrangement:
+    selection: Selection
+    """All that the request holds. Each source's excerpts are in order of their bearing on this turn."""
+    blocks: Mapping[int, list[Part]]
+    """By turn, what goes before its question in every request."""
+    passing: list[Part]
+    """What goes between this turn's block and its question, in this request only."""
+    turn: int
+
+
+def arrange(
+    plan: Plan,
+    setup: Setup,
+    memory: Memory,
+    sources: Sequence[Source],
+    now: float | None,
+    wording: Wording,
+    turn_sources: Sequence[Source] = (),
+) -> Arrangement:
+    """The plan knows nothing of deletions. Whatever `memory` no longer holds is left out here."""
+    past = recall(memory)
+    standing = Standing(setup, past, sources, now, turn_sources)
+    blocks = {turn: list(filter(standing.holds, items)) for turn, items in plan.blocks.items()}
+    writer = _Writer(setup, standing)
+    written = {turn: writer.block(items, turn) for turn, items in blocks.items()}
+    items = [item for block in blocks.values() for item in block]
+
+    history = [
+        Exchange(turn.number, turn.query, take_echoes(turn.answer, setup.options.echoed_tags)[0] or "…")
+        for turn in standing.history
+        if turn.number >= plan.first_whole
+    ]
+    folded = [turn for turn in standing.history if turn.number < plan.first_whole]
+    if folded:
+        lines = [Part(f"\n- {turn.query}", "history", turn=turn.number) for turn in folded]
+        first = history[0].turn if history else standing.turn
+        opening = [Part(wording.folded, "template"), *defused(lines), BREAK]
+        written[first] = [*opening, *written.get(first, ())]
+
+    summary = past.summary[0] if folded and not setup.own_history else ""
+    passing = fenced([Part(summary, "summary")], source="summary") if summary else []
+    ages = [
+        wording.earlier_data.format(
+            item.serial, age_in_words(wording, standing.age(turn), standing.turn - turn)
+        )
+        for item in items
+        if item.is_data and (turn := standing.results[item].turn) < standing.turn
+    ]
+    passing += fenced([Part("\n".join(ages), "template")]) if ages else []
+
+    by_bearing = sorted(items, key=lambda item: -plan.needs.chances.get(item, 0))
+    kept = {
+        wire: Kept(
+            [writer.excerpt(item) for item in by_bearing if item.source == wire and not item.is_data],
+            [writer.data(item) for item in items if item.source == wire and item.is_data],
+            _spaced([writer.as_context(item, wording) for item in items if item.source == wire]),
+        )
+        for wire in setup.wires
+    }
+    is_found = any(map(standing.holds, plan.needs.items))
+    dropped = list(_dropped(standing, items, [turn.number for turn in folded]))
+    selection = Selection(kept, history, summary, plan.tokens - setup.fixed, is_found, dropped[:MAX_DROPPED])
+    return Arrangement(selection, written, passing, standing.turn)
+
+
+class _Writer:
+    def __init__(self, setup: Setup, standing: Standing) -> None:
+        self._options, self._standing = setup.options, standing
+
+    def block(self, items: Sequence[Item], turn: int) -> list[Part]:
+        parts: list[Part] = []
+        for (source, serial), group in groupby(items, lambda item: (item.source, item.serial)):
+            members = list(group)
+            if serial:
+                data = self.data(members[0])
+                parts += fenced(
+                    [Part(data.text, "data", None, turn)], source=source, id=serial, request=data.arguments
+                )
+            else:
+                parts += fenced(_spaced([self._passage(item) for item in members]), source=source)
+        return parts
+
+    def excerpt(self, item: Item) -> Excerpt:
+        held = self._standing.passage(item)
+        assert held is not None
+        return Excerpt(held.passage, item.text, held.number, held.turn < self._standing.turn, held.turn)
+
+    def data(self, item: Item) -> Data:
+        standing, denied = self._standing, self._options.deny_fields
+        result, text = standing.results[item], deny_fields(item.text, denied)
+        arguments, is_carried = deny_fields(result.arguments, denied), result.turn < standing.turn
+        return Data(read(text).value, text, arguments, is_carried, result.turn, standing.age(result.turn))
+
+    def as_context(self, item: Item, wording: Wording) -> list[Part]:
+        """For a caller that places the evidence itself, with no block to tell a result's age."""
+        if not item.is_data:
+            return self._passage(item)
+        data = self.data(item)
+        age = wording.ago.format(age_in_words(wording, data.age, self._standing.turn - data.turn))
+        return [Part(f"({age}) {data.text}" if data.carried else data.text, "data", None, data.turn)]
+
+    def _passage(self, item: Item) -> list[Part]:
+        """The title is a part of its own, so that the text can be found word for word in the ledger."""
+        excerpt, title = self.excerpt(item), " ".join(item.name.split())[:200]
+        heading = f"[{excerpt.number}] {title}".rstrip() if self._options.citations else title
+        texts = [f"{heading}\n", item.text] if heading else [item.text]
+        origin: Origin = "carried" if excerpt.carried else "evidence"
+        return [Part(text, origin, excerpt.number, excerpt.turn) for text in texts]
+
+
+def _spaced(groups: Sequence[Sequence[Part]]) -> list[Part]:
+    return [part for group in groups for part in (BREAK, *group)][1:]
+
+
+def _dropped(standing: Standing, sent: Sequence[Item], folded: Sequence[int]) -> Iterator[Dropped]:
+    shown = {(item.name, item.text) for item in sent}
+    for item in standing.retrieved:
+        if (item.name, item.text) not in shown:
+            preview = item.text[:80].strip()
+            yield Dropped("evidence", item.source, item.name[:80], standing.turn, "irrelevant", 1, preview)
+    answers = {turn.number: turn.answer for turn in standing.history}
+    for number in reversed(folded):
+        yield Dropped("history", "", "", number, "budget", 1, answers[number][:80].strip())

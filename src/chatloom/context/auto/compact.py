@@ -1,0 +1,77 @@
+"""Sizes the prompt that `auto` sends where it cannot add to the last one: no number has to be chosen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from chatloom.context.auto.needs import needs_of
+from chatloom.context.auto.setup import Setup
+from chatloom.context.auto.standing import Standing
+from chatloom.context.memory import Memory, recall
+from chatloom.context.options import Options
+from chatloom.context.selection import Exchange
+from chatloom.context.sources import Source
+from chatloom.context.text.records import as_text
+
+_EVIDENCE_SHARE = 0.8
+"""Of what an uncut prompt would spend on evidence. Most of a retrieval does not bear on the question."""
+_LEAST_EVIDENCE = 500
+_TURNS_SEARCHED, _TURNS_AVERAGED = 50, 5
+
+
+@dataclass(frozen=True, slots=True)
+class Compact:
+    allowance: int
+    """For evidence and history together."""
+    options: Options
+    """These keep expired evidence out."""
+    history: Sequence[Exchange] = ()
+    """If set, history goes in whole, and only evidence is ranked. Otherwise they share the allowance."""
+    history_tokens: int = 0
+
+
+def compact_terms(
+    setup: Setup,
+    memory: Memory,
+    query: str,
+    sources: Sequence[Source],
+    now: float | None,
+    most_history: int | None = None,
+) -> Compact:
+    past = recall(memory)
+    standing = Standing(setup, past, sources, now)
+    history = sum(setup.size(turn.query) + setup.size(turn.answer) + 8 for turn in standing.history)
+
+    def size(found: Sequence[Source], wire: str) -> int:
+        own = [source for source in found if source.name == wire]
+        texts = [text for source in own for p in source.passages for text in (p.title, p.text)]
+        return sum(map(setup.size, texts + [as_text(s.data) for s in own if s.data is not None]))
+
+    # A follow-up may retrieve nothing, and still need as much evidence as the turns before it.
+    earlier = past.turns[standing.since - 1 :][-_TURNS_SEARCHED:][::-1]
+    usual = 0
+    for wire in setup.wires:
+        sizes = list(islice(filter(None, (size(t.sources, wire) for t in earlier)), _TURNS_AVERAGED))
+        usual += max(size(sources, wire), sum(sizes) // max(len(sizes), 1))
+    needs = needs_of(setup, memory, standing, query, sources, now)
+    needed = sum(setup.size(item.text) + 10 for item in needs.items)
+    evidence = max(int(usual * _EVIDENCE_SHARE), min(needed, usual + 50), _LEAST_EVIDENCE)
+
+    since = standing.since
+    expired = past.turns[since - 1 : standing.first_fresh_turn() - 1]
+    for turn in expired:
+        unchecked = (
+            passage
+            for source in turn.sources
+            if source.name in setup.wires and source.name not in setup.documents
+            for passage in source.passages
+        )
+        if not all(map(setup.is_rechecked, unchecked)):
+            since = turn.number + 1
+    options = replace(setup.options, carry=standing.turn - since)
+    room = max(setup.limit - setup.fixed, setup.limit // 4)
+    most_history = min(most_history or room, max(room - evidence, room // 2))
+    if history > most_history or options.echoed_tags:
+        return Compact(min(min(history, most_history) + evidence, room), options)
+    whole = [Exchange(turn.number, turn.query, turn.answer) for turn in standing.history]
+    return Compact(min(history + evidence, room), options, whole, history)

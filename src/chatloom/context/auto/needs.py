@@ -1,0 +1,70 @@
+"""Which whole passages and results a turn may need. Only what is surely useless is left out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from chatloom.context.auto.setup import Setup
+from chatloom.context.auto.standing import Item, Standing
+from chatloom.context.memory import Memory, recall
+from chatloom.context.memory.ledger import content
+from chatloom.context.select import rank
+from chatloom.context.sources import Source
+
+_USELESS = 0.02
+"""A passage that was just retrieved is left out below this chance of being needed."""
+_LIKELY = 0.15
+"""One of an earlier turn is sent again from this chance."""
+_SMALL_RETRIEVAL = 400
+"""Tokens. Leaving anything out of less would save too little to be worth the risk."""
+_RANKED_FOR = 1500
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    items: list[Item]
+    """Passages, then results: a result is likelier to change, and all that follows it is then sent again."""
+    chances: dict[Item, float]
+    """For the passages that were ranked."""
+
+
+def needs_of(
+    setup: Setup, memory: Memory, standing: Standing, query: str, sources: Sequence[Source], now: float | None
+) -> Needs:
+    options = replace(setup.options, carry=standing.turn - standing.since)
+    earlier_results = [item for item, result in standing.results.items() if result.turn < standing.turn]
+    # This turn's results are always sent, so they need no ranking.
+    wired = [*(replace(source, data=None) for source in sources), *map(Source, setup.wires)]
+    ranking = rank(
+        query, wired, memory, _RANKED_FOR, options, setup.counter, now,
+        window=setup.window, node=setup.history_node,
+    )  # fmt: skip
+    by_number = ranking.passage_chances()
+    chances = {item: by_number.get(held.number, 1) for item, held in standing.retrieved.items()}
+
+    leads = {item.source: item for item in reversed(standing.retrieved)}.values()
+    is_small = sum(setup.size(item.text) for item in standing.retrieved) <= _SMALL_RETRIEVAL
+    items = [
+        item
+        for item, chance in chances.items()
+        if is_small
+        or not query.strip()
+        or chance >= _USELESS
+        or item in leads
+        or item.source in setup.documents
+    ]
+    retrieved = {held.number for held in standing.retrieved.values()}
+    for entry in recall(memory).ledger.entries:
+        if entry.number in by_number and entry.number not in retrieved:
+            source = next((wire for wire in setup.wires if wire in entry.turns), None)
+            if source and standing.holds(item := Item(source, *content(entry.passage))):
+                chances[item] = by_number[entry.number]
+                items += [item] * (chances[item] >= _LIKELY)
+
+    kept = ranking.pack(_RANKED_FOR).sources if earlier_results else {}
+    asked_about = {(name, data.turn) for name, source in kept.items() for data in source.data}
+    items += (
+        item
+        for item, result in standing.results.items()
+        if result.turn == standing.turn or (result.source, result.turn) in asked_about
+    )
+    return Needs(items, chances)

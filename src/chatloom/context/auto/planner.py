@@ -1,0 +1,184 @@
+"""Decides, turn by turn, whether a request adds to the last one or starts again.
+
+Nothing is stored. A plan follows from the conversation's turns alone, so any process arrives at the same
+one by going through them.
+"""
+
+import threading
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from weakref import WeakKeyDictionary
+
+from chatloom.context.auto.cache import bill, is_warm
+from chatloom.context.auto.needs import Needs, needs_of
+from chatloom.context.auto.setup import Setup
+from chatloom.context.auto.standing import Item, Standing
+from chatloom.context.memory import Memory, recall
+from chatloom.context.memory.past import Turn
+from chatloom.context.sources import Source
+
+_HORIZON = 5
+"""Starting again must pay for itself within so many turns."""
+_NEEDED_AGAIN = 0.25
+"""The share of dropped evidence that is expected to be sent again, at the full price."""
+_LEAST_STEP = 600
+"""Tokens. Dropping less is not worth starting again for."""
+_EPOCH = 64
+"""Every so many turns a plan starts again anyway, which bounds the work of a process that is new to it."""
+_HISTORY_SHARE, _RECENT_SHARE = 0.5, 0.15
+"""History that takes more than the first share of the room keeps its answers only within the second."""
+_OVERHEAD = {"passage": 2, "data": 18, "turn": 18, "folded": 2}
+"""The tokens of fences and of messages' own marks."""
+
+Stretch = tuple[Hashable, int]
+"""A part of a request, and its tokens."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    blocks: Mapping[int, Sequence[Item]] = field(default_factory=dict)
+    """By turn, the evidence that stands before its question."""
+    first_whole: int = 1
+    """Of the turns before this one, history holds only what the customer said."""
+    stretches: Sequence[Stretch] = ()
+    at: float | None = None
+    restart: str = ""
+    """Why it does not add to the last request, if it does not: `cold`, `ceiling` or `cheaper`."""
+    expects_reuse: bool = True
+    """False once the cache has gone cold twice running, so that writing to it is likely to be wasted."""
+    needs: Needs = field(default_factory=lambda: Needs([], {}))
+
+    @property
+    def tokens(self) -> int:
+        return sum(tokens for _, tokens in self.stretches)
+
+
+class _Planner:
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self._memory = Memory()
+        """The conversation as it was at the turn being planned. It is never told what was deleted, since
+        processes learn of that at different times."""
+        self._last_turn: Turn | None = None
+        self._last: Plan | None = None
+        self._sizes: dict[Hashable, int] = {}
+
+    def can_follow(self, turns: Sequence[Turn]) -> bool:
+        count = self._memory.turn_count
+        return not count or turns[count - 1] is self._last_turn
+
+    def catch_up(self, turns: Sequence[Turn]) -> None:
+        setup = self.setup
+        for turn in turns[self._memory.turn_count :]:
+            if turn.number % _EPOCH == 0:
+                self._sizes.clear()
+            if turn.number < (len(turns) + 1) // _EPOCH * _EPOCH:
+                self._last = None
+            elif setup.node is None or setup.node in turn.nodes:
+                sources = [source for source in turn.sources if source.name in setup.wires]
+                self._last = self.plan(turn.query, sources, turn.at)
+            self._memory.add_turn(
+                query=turn.query, answer=turn.answer, sources=turn.sources, at=turn.at, nodes=turn.nodes
+            )
+            self._last_turn = turn
+
+    def plan(self, query: str, sources: Sequence[Source], now: float | None) -> Plan | None:
+        """None if not even a new start is within the limit."""
+        setup = self.setup
+        standing = Standing(setup, recall(self._memory), sources, now)
+        last = self._last if standing.turn % _EPOCH else None
+        needs = needs_of(setup, self._memory, standing, query, sources, now)
+        start = Plan({standing.turn: needs.items}, self._first_whole(standing.history), at=now, needs=needs)
+        fresh = self._measured(start, standing, query)
+        if fresh.tokens > setup.limit:
+            return None
+        if last is None:
+            return replace(fresh, restart="ceiling" if fresh.first_whole > 1 else "")
+        if not is_warm(setup.cache, last.at, now):
+            return replace(fresh, restart="cold", expects_reuse=last.restart != "cold")
+        blocks = {
+            turn.number: [item for item in last.blocks[turn.number] if standing.holds(item)]
+            for turn in standing.history
+            if turn.number in last.blocks
+        }
+        sent = {_identity(item) for block in blocks.values() for item in block}
+        blocks[standing.turn] = [item for item in needs.items if _identity(item) not in sent]
+        longer = self._measured(replace(start, blocks=blocks, first_whole=last.first_whole), standing, query)
+        if longer.tokens > setup.limit:
+            return replace(fresh, restart="ceiling")
+        return replace(fresh, restart="cheaper") if self._pays(last, longer, fresh, standing) else longer
+
+    def _pays(self, last: Plan, longer: Plan, fresh: Plan, standing: Standing) -> bool:
+        """Whether starting again costs less, over the next few turns, than adding to the last request."""
+        cache, dropped = self.setup.cache, longer.tokens - fresh.tokens
+        # Once evidence begins to expire, a little more of it would spoil the cache on every turn.
+        is_expiring = standing.since == 1 and any(
+            not standing.holds(item) and number < standing.first_fresh_turn()
+            for number, block in last.blocks.items()
+            for item in block
+        )
+        if dropped < _LEAST_STEP and not is_expiring:
+            return False
+        now, without = (bill(cache, plan.tokens, _shared(last, plan)) for plan in (fresh, longer))
+        return now - without < dropped * (_HORIZON * (1 - cache.discount) - _NEEDED_AGAIN)
+
+    def _first_whole(self, history: Sequence[Turn]) -> int:
+        room = self.setup.limit - self.setup.fixed
+        sizes = [self._size(t.query) + self._size(t.answer) + _OVERHEAD["turn"] for t in history]
+        if sum(sizes) <= room * _HISTORY_SHARE:
+            return 1
+        first, spent = len(history) - 1, sizes[-1]
+        while first and (spent := spent + sizes[first - 1]) <= room * _RECENT_SHARE:
+            first -= 1
+        return history[first].number if first else 1
+
+    def _measured(self, plan: Plan, standing: Standing, query: str) -> Plan:
+        stretches: list[Stretch] = [("instructions", self.setup.fixed)]
+
+        def ask(number: int, question: str) -> None:
+            for item in plan.blocks.get(number, ()):
+                besides = _OVERHEAD["data"] if item.is_data else self._size(item.name) + _OVERHEAD["passage"]
+                stretches.append((item, self._size(item.text) + besides))
+            stretches.append((("query", number), self._size(question) + _OVERHEAD["turn"]))
+
+        for turn in standing.history:
+            if turn.number < plan.first_whole:
+                stretches.append((("folded", turn.number), self._size(turn.query) + _OVERHEAD["folded"]))
+            else:
+                ask(turn.number, turn.query)
+                stretches.append((("answer", turn.number), self._size(turn.answer)))
+        ask(standing.turn, query)
+        return replace(plan, stretches=stretches)
+
+    def _size(self, text: str) -> int:
+        if text not in self._sizes:
+            self._sizes[text] = self.setup.size(text)
+        return self._sizes[text]
+
+
+def _identity(item: Item) -> Hashable:
+    """A passage that two sources found is one passage."""
+    return item if item.is_data else (item.name, item.text)
+
+
+def _shared(last: Plan, plan: Plan) -> int:
+    pairs = zip(last.stretches, plan.stretches, strict=False)
+    return sum(tokens for (_, tokens), _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+
+_planners: WeakKeyDictionary[Memory, tuple[threading.Lock, dict[str | None, _Planner]]] = WeakKeyDictionary()
+
+
+def plan_turn(
+    setup: Setup, memory: Memory, query: str, sources: Sequence[Source], now: float | None
+) -> Plan | None:
+    """None if the turn has to be cut to fit. The work for earlier turns is kept while `memory` lives."""
+    turns = recall(memory).turns
+    lock, by_node = _planners.setdefault(memory, (threading.Lock(), {}))
+    with lock:
+        planner = by_node.get(setup.node)
+        if planner is None or planner.setup != setup or not planner.can_follow(turns):
+            planner = by_node[setup.node] = _Planner(setup)
+        planner.catch_up(turns)
+        return planner.plan(query, sources, now)

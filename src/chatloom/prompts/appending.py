@@ -1,0 +1,205 @@
+"""Builds a node's request so that it starts as its last one did, and the provider's cache pays for that."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from chatloom.context import Memory, Passage
+from chatloom.context.auto.arrangement import Arrangement, arrange
+from chatloom.context.auto.cache import PromptCache
+from chatloom.context.auto.fence import defused, fenced, wording_for
+from chatloom.context.auto.planner import Plan, plan_turn
+from chatloom.context.auto.setup import Setup
+from chatloom.context.selection import BREAK, Part
+from chatloom.context.sources import Source
+from chatloom.context.tokens import count_tokens
+from chatloom.conversation import source_from_json, source_to_json
+from chatloom.engine.frame import Frame
+from chatloom.knowledge.records import is_local_segment
+from chatloom.models.base import ModelInfo
+from chatloom.prompts.chooser import deleted_from
+from chatloom.prompts.fitted import Fitted
+from chatloom.prompts.history import History
+from chatloom.prompts.instructions import LONGEST_MOVED_VALUE, Instructions, obstacle
+from chatloom.prompts.layout import Layout, Said, Sequel, count_messages
+from chatloom.prompts.prompt import Prompt
+from chatloom.prompts.slots import Slots
+from chatloom.turn import Turn
+
+T = TypeVar("T")
+
+_PLANNED_SHARE = 0.95
+"""Of the limit. A plan only estimates fences and the last message's template."""
+
+
+class CannotAppend(Exception):
+    """Says why this request is a compact one."""
+
+
+def cache_of(model: ModelInfo) -> PromptCache:
+    return PromptCache(
+        discount=model.cache_discount,
+        surcharge=model.cache_surcharge,
+        minimum=model.cache_minimum,
+        lifetime=model.cache_lifetime,
+    )
+
+
+def setup_for(prompt: Prompt, model: ModelInfo, room: int | None, sequel: Sequel | None, fixed: int) -> Setup:
+    elastic = [leaf for leaf in prompt.leaves if prompt.is_elastic(leaf)]
+    wires = [*(str(leaf.selector) for leaf in elastic), *([sequel.name] if sequel else [])]
+    options = prompt.settings.context
+    return Setup(
+        wires=tuple(dict.fromkeys(wires)),
+        fixed=fixed,
+        limit=options.ceiling if room is None else min(options.ceiling, room),
+        cache=cache_of(model),
+        options=options if prompt.carries else replace(options, carry=False),
+        window=prompt.memory.earlier_turns if prompt.memory else 0,
+        node=prompt.node.id,
+        own_history=prompt.settings.own_history,
+        documents=frozenset(str(leaf.selector) for leaf in elastic if leaf.kind == "document"),
+        is_rechecked=_is_rechecked,
+    )
+
+
+def _is_rechecked(passage: Passage) -> bool:
+    return passage.metadata.get("_source") == "knowledge" and is_local_segment(passage.id)
+
+
+class Appender:
+    def __init__(
+        self,
+        prompt: Prompt,
+        frame: Frame,
+        turn: Turn,
+        model: ModelInfo,
+        instruction: str,
+        sequel: Sequel | None,
+    ) -> None:
+        self._prompt, self._frame, self._turn, self._model = prompt, frame, turn, model
+        self._instruction, self._sequel = instruction, sequel
+        self._slots, self._history = Slots(prompt, frame, turn), History(prompt, turn.conversation)
+        self._memory = turn.conversation.memory if turn.conversation else Memory()
+        self._wording = wording_for("\n".join(prompt.own_text))
+
+    async def fit(self, faithful: Fitted, sources: Sequence[Source], room: int | None) -> Fitted:
+        """Raises `CannotAppend`."""
+        prompt, turn, model = self._prompt, self._turn, self._model
+        if reason := obstacle(prompt):
+            raise CannotAppend(reason)
+        if not model.cache_discount:
+            raise CannotAppend(f"{model.name} has no prompt cache that is known of")
+        instructions = Instructions(prompt, self._slots, turn, [s.name for s in sources], self._wording)
+        steady = await instructions.steady()
+        for name, text in instructions.moved.items():
+            if count_tokens(text[:4000]) > LONGEST_MOVED_VALUE:
+                raise CannotAppend(f"its instructions hold {name}, which is long and may change on any turn")
+
+        head = (await self._layout(steady).messages({}))[: len(prompt.head)]
+        setup = setup_for(prompt, model, room, self._sequel, await count_messages(head))
+        limit, too_long = setup.limit, f"it would be over {setup.limit:,} tokens"
+        own = count_tokens(self._wording.note + prompt.own_text[-1])
+        setup = replace(setup, fixed=setup.fixed + own, limit=int(limit * _PLANNED_SHARE))
+        # Later turns will find these as they are stored, with secrets masked, and must repeat the same text.
+        sources = await self._compute(partial(_as_stored, sources, turn))
+        plan = await self._compute(partial(plan_turn, setup, self._memory, turn.query, sources, turn.now))
+        if plan is None:
+            raise CannotAppend(too_long)
+        arranged = await self._arrange(plan, setup, sources)
+        if instructions.is_conditional:
+            steady = await instructions.steady(set(setup.wires) - {item.source for item in plan.needs.items})
+
+        layout = self._layout(steady)
+        history = self._history.selected(arranged.selection)
+        messages = await layout.messages({}, history)
+        rounds = self._sequel.messages({}) if self._sequel else []
+        if await count_messages([*messages, *rounds]) > limit:
+            raise CannotAppend(too_long)
+        moved = [fenced([Part(text, "data")], source=name) for name, text in instructions.moved.items()]
+        passing = [*arranged.passing, *(part for block in moved for part in block)]
+        messages = self._with_blocks(messages, rounds, arranged, passing, plan, has_blocks=bool(setup.wires))
+        if (tokens := await count_messages(messages)) > limit:
+            raise CannotAppend(too_long)
+        return replace(
+            faithful,
+            messages=messages,
+            tokens=tokens,
+            mode="appended",
+            selection=arranged.selection,
+            notes=[_RESTARTS[plan.restart]] if plan.restart else [],
+        )
+
+    def _layout(self, prompt: Prompt) -> Layout:
+        return Layout(
+            prompt, self._frame, Slots(prompt, self._frame, self._turn), self._model, self._instruction
+        )
+
+    async def _arrange(self, plan: Plan, setup: Setup, sources: Sequence[Source]) -> Arrangement:
+        turn = self._turn
+
+        def work() -> Arrangement:
+            so_far = _as_stored(turn.sources, turn)
+            return arrange(plan, setup, self._memory, sources, turn.now, self._wording, so_far)
+
+        arranged = await self._compute(work)
+        if gone := await deleted_from(arranged.selection, turn):
+            async with turn.compiling:
+                self._memory.forget(gone)
+            return await self._compute(work)
+        return arranged
+
+    def _with_blocks(
+        self,
+        messages: list[Said],
+        rounds: list[Said],
+        arranged: Arrangement,
+        passing: list[Part],
+        plan: Plan,
+        *,
+        has_blocks: bool,
+    ) -> list[Said]:
+        if not messages or messages[-1].role != "user" or messages[-1].is_history:
+            messages.append(Said("user", []))
+        question, is_fenced = messages[-1], has_blocks or bool(passing) or any(arranged.blocks.values())
+        # History will hold the question without the blank lines that a template leaves after it.
+        while question.parts and not question.parts[-1].text.strip():
+            question.parts.pop()
+        is_repeated = not passing and question.text == self._turn.query
+        for said in (*messages, *rounds) if is_fenced else ():
+            text, said.parts = said.text, defused(said.parts)
+            said.repeats_turn = said.repeats_turn if said.text == text else None
+        for said in messages:
+            if said.is_history and said.role == "user":
+                said.parts[:0] = arranged.blocks.get(said.parts[0].turn or 0, ())
+        question.parts[:0] = [*arranged.blocks.get(arranged.turn, ()), *passing]
+        if is_fenced:
+            if messages[0].role != "system":
+                messages.insert(0, Said("system", []))
+            messages[0].parts += [*[BREAK] * bool(messages[0].parts), Part(self._wording.note, "template")]
+        messages = [said for said in messages if said.text or said.files] + rounds
+
+        marked = [messages[0]] if messages and messages[0].role == "system" else []
+        if plan.expects_reuse:
+            marked += [said for said in messages if said.is_history][-1:]
+            marked += [question] if is_repeated or self._sequel else []
+        for said in (*marked, *rounds[-1:]):
+            said.cache_mark = True
+        return messages
+
+    async def _compute(self, work: Callable[[], T]) -> T:
+        async with self._turn.compiling:
+            return await asyncio.to_thread(work)
+
+
+_RESTARTS = {
+    "cold": "The provider's cache had gone cold, so it starts again with only what this turn needs.",
+    "ceiling": "It had reached the ceiling, so it starts again with only what this turn needs.",
+    "cheaper": "It starts again with only what this turn needs, which is cheaper than carrying the rest.",
+}
+
+
+def _as_stored(sources: Sequence[Source], turn: Turn) -> list[Source]:
+    return [source_from_json(source_to_json(source, turn.services.secrets)) for source in sources]

@@ -1,0 +1,18 @@
+"""What one request holds, once it is fitted."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from chatloom.context.selection import Selection
+from chatloom.prompts.layout import Said
+
+
+@dataclass(slots=True)
+class Fitted:
+    messages: list[Said]
+    tokens: int
+    faithful_tokens: int
+    mode: Literal["faithful", "compiled", "appended", "overflow"] = "faithful"
+    allowance: int | None = None
+    selection: Selection | None = None
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,190 @@
+"""Keeps a prompt's instructions the same on every turn, by leaving references where its values change."""
+
+from collections.abc import Collection, Iterator
+from copy import copy
+from functools import lru_cache
+from typing import Any, Literal
+
+from jinja2 import Environment, nodes
+
+from chatloom.context.auto.fence import Wording, reference
+from chatloom.context.selection import Kept
+from chatloom.dsl.references import QUERY
+from chatloom.prompts.origins import KEEP_WHOLE, Choice, Rendered, Wire, every_wire, leaves
+from chatloom.prompts.prompt import Draft, Prompt
+from chatloom.prompts.slots import Slots
+from chatloom.turn import Turn
+
+LONGEST_MOVED_VALUE = 60
+"""Tokens. A longer value that changes may be instructions, which belong where their author put them."""
+
+Use = Literal["printed", "tested", "listed", "listed-passages", "computed"]
+
+
+def obstacle(prompt: Prompt) -> str | None:
+    """Why no request of this node can start as its last one did."""
+    if prompt.memory is None and not prompt.has_tools:
+        return "it has no memory"
+    if prompt.model.mode == "completion" or prompt.has_history_slot or not prompt.tail:
+        return "its history is text inside one message"
+    if prompt.node.parent:
+        return "it runs once for each round of an iteration or a loop"
+    asks_last = any(leaf.selector == QUERY for wire in _wires(prompt.tail) for leaf in leaves(wire))
+    if not asks_last and any(leaf.selector == QUERY for w in _wires(prompt.head) for leaf in leaves(w)):
+        return "the question stands only in its instructions, and not in its memory's message"
+    reasons = (_obstacle(prompt, wire) for wire in _replaced(prompt))
+    return next(filter(None, reasons), None)
+
+
+def changing_values(prompt: Prompt) -> list[str]:
+    """The values in the instructions, other than evidence and the question, that a turn may change."""
+    found = (leaf for wire in _wires(prompt.head) for leaf in leaves(wire) if leaf.selector != QUERY)
+    changing = (leaf for leaf in found if not (prompt.is_elastic(leaf) or _is_steady(prompt, leaf)))
+    return list(dict.fromkeys(str(leaf.selector) for leaf in changing))
+
+
+class Instructions:
+    """Fills the prompt of one call, for which `obstacle` found nothing."""
+
+    def __init__(
+        self, prompt: Prompt, slots: Slots, turn: Turn, sources: Collection[str], wording: Wording
+    ) -> None:
+        self._prompt, self._slots, self._turn, self._wording = prompt, slots, turn, wording
+        self._without_evidence = dict.fromkeys(sources, Kept())
+        self.moved: dict[str, str] = {}
+        """By name, this turn's values that the references stand for, other than evidence."""
+        self.is_conditional = False
+        """Whether a template asks if there is evidence, so that `empty` matters."""
+
+    async def steady(self, empty: Collection[str] = ()) -> Prompt:
+        """The prompt with references in it. `empty` names the sources that have nothing for this turn."""
+        replaced, steady = list(_replaced(self._prompt)), copy(self._prompt)
+
+        async def part_for(part: str | Wire) -> str | Wire:
+            if isinstance(part, str) or not any(part is wire for wire in replaced):
+                return part
+            before, after = self._prompt.context.around if part is self._prompt.context_wire else ("", "")
+            return before + await self._text(part, empty) + after
+
+        async def drafts(given: list[Draft]) -> list[Draft]:
+            return [Draft(draft.role, [await part_for(part) for part in draft.parts]) for draft in given]
+
+        steady.head, steady.tail = await drafts(steady.head), await drafts(steady.tail)
+        return steady
+
+    async def _text(self, wire: Wire, empty: Collection[str]) -> str:
+        if wire.selector == QUERY:
+            return self._wording.question
+        if _is_rendered_again(self._prompt, wire):
+            assert isinstance(wire, Rendered)
+            uses = _uses(wire.template.source)
+            values = {name: await self._value(w, uses[name], empty) for name, w in wire.bindings.items()}
+            return await self._turn.services.render(wire.template, values)
+        if rest := await self._slots.text(wire, self._without_evidence):
+            self.moved[str(wire.selector)] = rest
+        names = _evidence_in(self._prompt, wire)
+        is_all_evidence = len(names) == len(leaves(wire)) and not rest
+        names += [] if is_all_evidence else [str(wire.selector)]
+        return reference(self._wording, list(dict.fromkeys(names)))
+
+    async def _value(self, wire: Wire, uses: Collection[Use], empty: Collection[str]) -> Any:
+        if _is_steady(self._prompt, wire):
+            return await self._slots.value(wire)
+        text, names = await self._text(wire, empty), _evidence_in(self._prompt, wire)
+        self.is_conditional |= "tested" in uses
+        if "tested" in uses and all(name in empty for name in names) and str(wire.selector) not in self.moved:
+            return await self._slots.value(wire)
+        if "listed-passages" in uses:
+            return [{"content": text, "title": ""}]
+        return [text] if "listed" in uses else text
+
+
+def _wires(drafts: list[Draft]) -> Iterator[Wire]:
+    return (part for draft in drafts for part in draft.parts if not isinstance(part, str))
+
+
+def _replaced(prompt: Prompt) -> Iterator[Wire]:
+    """After the history only evidence is replaced: the rest of that message is new on each turn anyway."""
+    yield from (wire for wire in _wires(prompt.head) if not _is_steady(prompt, wire))
+    yield from (wire for wire in _wires(prompt.tail) if _evidence_in(prompt, wire))
+
+
+def _is_steady(prompt: Prompt, wire: Wire) -> bool:
+    has_choice = any(isinstance(inner, Choice) for inner in every_wire(wire))
+    own = leaves(wire)
+    return not has_choice and all(
+        prompt.origins.is_steady(x.selector) and not prompt.is_elastic(x) for x in own
+    )
+
+
+def _evidence_in(prompt: Prompt, wire: Wire) -> list[str]:
+    return [str(leaf.selector) for leaf in leaves(wire) if prompt.is_elastic(leaf)]
+
+
+def _is_rendered_again(prompt: Prompt, wire: Wire) -> bool:
+    """A template node's output with no evidence in it is a value like any other."""
+    return isinstance(wire, Rendered) and (not wire.selector or bool(_evidence_in(prompt, wire)))
+
+
+def _obstacle(prompt: Prompt, wire: Wire) -> str | None:
+    if isinstance(wire, Choice) and any(_is_rendered_again(prompt, inner) for inner in every_wire(wire)):
+        return f"{wire.selector} chooses among templates that lay out the evidence"
+    if not (isinstance(wire, Rendered) and _is_rendered_again(prompt, wire)):
+        return None
+    uses = _uses(wire.template.source)
+    for name, inner in wire.bindings.items():
+        if _is_steady(prompt, inner):
+            continue
+        is_evidence = _evidence_in(prompt, inner) and not isinstance(inner, Rendered)
+        if "computed" in uses[name] or not (is_evidence or uses[name] <= {"printed"}):
+            return f"a template does more than print `{name}`, which changes from turn to turn"
+        if reason := _obstacle(prompt, inner):
+            return reason
+    return None
+
+
+@lru_cache(maxsize=256)
+def _uses(source: str) -> dict[str, set[Use]]:
+    """What a template does with each name."""
+    tree = Environment().parse(source)
+    parents = {
+        id(child): node for node in (tree, *tree.find_all(nodes.Node)) for child in node.iter_child_nodes()
+    }
+
+    def use(node: nodes.Node) -> Use:
+        parent = parents[id(node)]
+        if isinstance(parent, nodes.Output):
+            return "printed"
+        if isinstance(parent, nodes.If | nodes.Not | nodes.Test) or getattr(parent, "test", None) is node:
+            return "tested"
+        if isinstance(parent, nodes.For) and parent.iter is node:
+            return loop(parent)
+        if isinstance(parent, nodes.Filter) and parent.name == "join" and len(parent.args) < 2:
+            return "listed" if use(parent) == "printed" and not parent.kwargs else "computed"
+        passes_on = isinstance(parent, nodes.Filter) and parent.name in KEEP_WHOLE
+        passes_on |= isinstance(parent, nodes.Concat | nodes.And | nodes.Or | nodes.CondExpr)
+        return use(parent) if passes_on else "computed"
+
+    def loop(found: nodes.For) -> Use:
+        """One item can stand for all only if the loop prints nothing of each but its text and title."""
+        item = getattr(found.target, "name", None)
+        names = [name for part in found.body for name in part.find_all(nodes.Name)]
+        items = [name for name in names if name.name == item]
+        if item is None or found.test or any(name.name == "loop" for name in names):
+            return "computed"
+        if all(use(name) == "printed" for name in items):
+            return "listed"
+        fields = [parents[id(name)] for name in items]
+        is_plain = all(_field(field) in ("content", "title") and use(field) == "printed" for field in fields)
+        return "listed-passages" if is_plain else "computed"
+
+    uses: dict[str, set[Use]] = {}
+    for name in tree.find_all(nodes.Name):
+        uses.setdefault(name.name, set()).add(use(name))
+    return uses
+
+
+def _field(node: nodes.Node) -> Any:
+    if isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Const):
+        return node.arg.value
+    return node.attr if isinstance(node, nodes.Getattr) else None
