@@ -46,7 +46,7 @@ def _message(said: Said, secrets: Collection[str]) -> Json:
     ]
     files = [{"name": file.name, "type": file.kind, "id": file.id} for file in said.files]
     message: Json = {"role": said.role, "text": text, "spans": spans, "files": files}
-    if said.repeats_turn and text == said.text:
+    if said.repeats_turn and len(parts) == 1 and text == said.text:
         message["repeats_turn"] = said.repeats_turn
     if said.tool_calls:
         message["tool_calls"] = [
