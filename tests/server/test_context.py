@@ -80,3 +80,18 @@ async def test_the_example_export_keeps_its_evidence_through_the_server(server, 
     assert "1.2 kg" in model.requests[-1].messages[0].text and "2.4 kg" in model.requests[-1].messages[0].text
     kept = caller.get("/messages", conversation_id=caller.get("/conversations")["data"][0]["id"])["data"]
     assert [turn["answer"] for turn in kept] == ['It is "light".', 'It is "light".', ""]
+
+
+def test_under_auto_messages_only_add_and_the_context_holds_all_evidence(client):
+    def ask(query, *passages):
+        fields = {"conversation_id": "c", "query": query, "passages": passages, "previous_answer": "Noted."}
+        return client("plain").post("/context/compile", budget="auto", **fields)
+
+    first = ask("What does the kettle weigh?", passage("kettle", "1.2 kg"))
+    second = ask("And the toaster?", passage("toaster", "2.4 kg"), passage("kettle", "1.2 kg"))
+    assert second["messages"][:2] == first["messages"]
+    assert "1.2 kg" not in second["messages"][-1]["content"]
+    assert "1.2 kg" in second["context"] and "2.4 kg" in second["context"]
+    (conversation,) = client("plain").get("/conversations")["data"]
+    stored = client("plain").get("/messages", conversation_id=conversation["id"])["data"]
+    assert [message["query"] for message in stored] == ["What does the kettle weigh?", "And the toaster?"]

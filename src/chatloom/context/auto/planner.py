@@ -22,8 +22,8 @@ _HORIZON = 5
 """Starting again must pay for itself within so many turns."""
 _NEEDED_AGAIN = 0.25
 """The share of dropped evidence that is expected to be sent again, at the full price."""
-_LEAST_STEP = 600
-"""Tokens. Dropping less is not worth starting again for."""
+_LEAST_SAVING = 300
+"""Full-price tokens a turn. Less is not worth the loss of evidence that a later turn may need."""
 _EPOCH = 64
 """Every so many turns a plan starts again anyway, which bounds the work of a process that is new to it."""
 _HISTORY_SHARE, _RECENT_SHARE = 0.5, 0.15
@@ -118,9 +118,9 @@ class _Planner:
             for number, block in last.blocks.items()
             for item in block
         )
-        if dropped < _LEAST_STEP and not is_expiring:
-            return False
         now, without = (bill(cache, plan.tokens, _shared(last, plan)) for plan in (fresh, longer))
+        if max(dropped * (1 - cache.discount), without - now) < _LEAST_SAVING and not is_expiring:
+            return False
         return now - without < dropped * (_HORIZON * (1 - cache.discount) - _NEEDED_AGAIN)
 
     def _first_whole(self, history: Sequence[Turn]) -> int:
