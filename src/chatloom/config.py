@@ -78,6 +78,8 @@ class _Compiling(Settings):
     """History holds only the turns in which the node itself spoke."""
     rewrite_query: bool = False
     """Whether a follow-up's search names what it is about. If it is not set, `auto` turns it on."""
+    read_more: int = Field(0, ge=0, le=5)
+    """How many times in a request the model may ask for what the budget cut."""
     scorer: str | None = None
     """An embedding model that helps to choose sentences."""
     evidence_summary: Summarising = Field(default_factory=lambda: Summarising(enabled=False))

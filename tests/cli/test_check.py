@@ -101,3 +101,21 @@ def test_what_a_config_holds_for_other_apps_is_no_typo(chatloom, folder):
     save(folder, "echo2", {"answer": apps.answer("hi")})
     (folder / "chatloom.toml").write_text('[env]\nKEY = "x"\n[apps.echo2]\n[apps.shop]', encoding="utf-8")
     assert chatloom("run", echo(folder), "hi").stderr == ""
+
+
+def test_auto_says_how_each_node_is_laid_out_and_why(chatloom, folder):
+    nodes = {"find": apps.retrieval(), "answer": apps.answer("{{#m.text#}}")}
+    for name, memory in (("chat", True), ("once", False)):
+        node = apps.llm("{{#context#}}", memory=memory, context="find.result")
+        save(folder, name, {"find": nodes["find"], "m": node, "answer": nodes["answer"]})
+    assert "--budget auto" in chatloom("check", "chat.yml").stdout
+    assert "adds to the last" in chatloom("check", "chat.yml", "--budget", "auto").stdout
+    (report,) = json.loads(chatloom("check", "once.yml", "--budget", "AUTO", "--json").stdout)
+    assert any("since it has no memory" in problem["message"] for problem in report["problems"])
+
+
+def test_a_budget_that_the_instruction_uses_up_is_named(chatloom, folder):
+    node = apps.llm("Be polite. " * 140 + "{{#context#}}", memory=True, context="find.result")
+    save(folder, "wordy", {"find": apps.retrieval(), "m": node, "answer": apps.answer("{{#m.text#}}")})
+    assert "too little" in chatloom("check", "wordy.yml", "--budget", 600).stdout
+    assert "too little" not in chatloom("check", "wordy.yml", "--budget", 1600).stdout

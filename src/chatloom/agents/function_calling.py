@@ -7,9 +7,10 @@ from chatloom.context.selection import Part
 from chatloom.context.text.clean import strip_reasoning
 from chatloom.engine.walk import Visit
 from chatloom.models.base import ToolCall, ToolSpec
-from chatloom.prompts.call import Call, prepare
+from chatloom.prompts.call import Call
 from chatloom.prompts.layout import Said, Sequel
 from chatloom.prompts.prompt import Prompt
+from chatloom.prompts.read_more import prepare_answer
 from chatloom.prompts.reasoning import Write
 from chatloom.turn import Turn
 
@@ -18,7 +19,7 @@ class FunctionCalling:
     async def prepare(
         self, ctx: Visit[Turn], prompt: Prompt, tools: Sequence[ToolSpec], sequel: Sequel
     ) -> Call:
-        return await prepare(ctx, prompt, tools=tools, sequel=sequel)
+        return await prepare_answer(ctx, prompt, tools=tools, sequel=sequel)
 
     async def ask(self, ctx: Visit[Turn], call: Call, say: Write) -> tuple[str, list[ToolCall]]:
         reply = await call.send(ctx, say)

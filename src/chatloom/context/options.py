@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +33,8 @@ class Options:
     """Show each passage's number before its title."""
     evidence_last: bool = False
     """Put evidence just before the query, so that the start of the prompt can be cached."""
+    budget_covers: Literal["prompt", "elastic"] = "prompt"
+    """With `elastic`, a budget is for evidence, data and history alone, however long the fixed parts are."""
     ceiling: int = 8000
     """Under `auto`: the tokens past which a prompt is compacted."""
 
@@ -44,6 +47,8 @@ class Options:
         for name, number in numbers.items():
             if not number >= 0:
                 raise ValueError(f"{name} must be 0 or more, not {number}")
+        if self.budget_covers not in ("prompt", "elastic"):
+            raise ValueError(f'budget_covers must be "prompt" or "elastic", not {self.budget_covers!r}')
         if not self.ceiling >= 1:
             raise ValueError(f"ceiling must be 1 or more, not {self.ceiling}")
         for source, least in self.min_tokens.items():

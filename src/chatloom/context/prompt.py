@@ -14,7 +14,7 @@ from chatloom.context.fitting import Span, finish, fit, spans_of
 from chatloom.context.memory import Memory
 from chatloom.context.options import Options
 from chatloom.context.select import candidate_texts, rank
-from chatloom.context.selection import BREAK, Dropped, Excerpt, Exchange, Part, Selection
+from chatloom.context.selection import Dropped, Excerpt, Exchange, Part, Selection, spaced
 from chatloom.context.sources import DEFAULT_SOURCE, Passage, Source, default_source
 from chatloom.context.tokens import Counter, count_tokens
 
@@ -100,6 +100,8 @@ def compile_prompt(
         budget, options, history = fixed + compact.allowance, compact.options, compact.history
         fixed = _count(_messages(system, query, replace(selection, history=history), options), counter)
         budget = max(budget, fixed)
+    elif options.budget_covers == "elastic":
+        budget += fixed
     if fixed > budget:
         raise BudgetError(fixed, budget)
     # Each message that is added may cost a token for the line break before it.
@@ -138,7 +140,7 @@ def _appended(
     if plan is None:
         return None
     arranged = arrange(plan, planned, memory, sources, now, wording)
-    opening = _joined(defused([Part(system, "template")]), [Part(wording.note, "template")])
+    opening = spaced([defused([Part(system, "template")]), [Part(wording.note, "template")]])
     messages = [("system", opening), *_conversation(arranged, query)]
     tokens = _count(messages, setup.counter)
     return _prompt(arranged.selection, messages, tokens) if tokens <= setup.limit else None
@@ -168,20 +170,12 @@ def _prompt(selection: Selection, messages: Sequence[Message], tokens: int) -> P
 def _messages(system: str, query: str, selection: Selection, options: Options) -> list[Message]:
     context = [part for source in selection.sources.values() for part in source.parts]
     early, late = ([], context) if options.evidence_last else (context, [])
-    opening = _joined([Part(system, "template")], [Part(selection.summary, "summary")], early)
+    opening = spaced([[Part(system, "template")], [Part(selection.summary, "summary")], early])
     messages: list[Message] = [("system", opening)] if opening else []
     for exchange in selection.history:
         messages.append(("user", [Part(exchange.query, "history", turn=exchange.turn)]))
         messages.append(("assistant", [Part(exchange.answer, "history", turn=exchange.turn)]))
-    return [*messages, ("user", _joined(late, [Part(query, "query")]))]
-
-
-def _joined(*sections: Sequence[Part]) -> list[Part]:
-    parts: list[Part] = []
-    for section in sections:
-        if any(part.text for part in section):
-            parts += (BREAK, *section) if parts else section
-    return parts
+    return [*messages, ("user", spaced([late, [Part(query, "query")]]))]
 
 
 def _count(messages: Sequence[Message], counter: Counter) -> int:

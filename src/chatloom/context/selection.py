@@ -1,6 +1,6 @@
 """What the compiler chose, and why it left the rest. Every class converts with `dataclasses.asdict`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -49,6 +49,11 @@ class Part:
 
 
 BREAK = Part("\n\n", "template")
+
+
+def spaced(groups: Iterable[Sequence[Part]]) -> list[Part]:
+    """The groups that hold any text, with a blank line between each two."""
+    return [part for group in groups if any(p.text for p in group) for part in (BREAK, *group)][1:]
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,6 @@ from chatloom.engine.events import ReasoningDelta
 from chatloom.engine.graph import Result, Step
 from chatloom.errors import NodeError
 from chatloom.nodes.registry import Context, Site, node
-from chatloom.prompts.call import prepare
 from chatloom.prompts.prompt import (
     HISTORY_SLOT,
     ContextConfig,
@@ -21,6 +20,7 @@ from chatloom.prompts.prompt import (
     Prompt,
     VisionConfig,
 )
+from chatloom.prompts.read_more import prepare_answer
 from chatloom.prompts.structured import find_object
 from chatloom.sandbox import Template
 from chatloom.schemas import schema_fault
@@ -69,7 +69,7 @@ def llm(config: LlmConfig, site: Site) -> Step:
         def think(text: str) -> None:
             ctx.emit(ReasoningDelta(text, site.spec.id))
 
-        call = await prepare(ctx, prompt, schema=schema)
+        call = await prepare_answer(ctx, prompt, schema=schema)
         reply = await call.send(
             ctx, ctx.stream("text"), think if config.reasoning_format == "separated" else None
         )
@@ -78,7 +78,7 @@ def llm(config: LlmConfig, site: Site) -> Step:
         outputs = {
             "text": reply.text,
             "reasoning_content": reply.reasoning,
-            "usage": call.record["usage"],
+            "usage": reply.usage.to_json(),
             "finish_reason": reply.finish_reason,
         }
         return Result(outputs | {"structured_output": _structured(reply.text, schema)} if schema else outputs)

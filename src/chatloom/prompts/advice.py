@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from chatloom.context.tokens import count_tokens
 from chatloom.models.base import ModelInfo
-from chatloom.prompts.fit import allowance_for
+from chatloom.prompts.allowance import allowance_for, is_floored, is_starved, remedy
 from chatloom.prompts.instructions import LONGEST_MOVED_VALUE, changing_values, obstacle
 from chatloom.prompts.layout import MESSAGE_TOKENS
 from chatloom.prompts.prompt import MAX_WINDOW, Prompt
@@ -71,9 +71,15 @@ def _with_budget(prompt: Prompt, budget: int, is_chat: bool) -> Iterator[str]:
             "To let a value be cut, name it under `origins` in chatloom.toml."
         )
         return
-    allowance = allowance_for(budget, fixed, prompt.settings.budget_floor)
-    floor = " That is the floor, so requests will be over the budget." if fixed + allowance > budget else ""
+    allowance = allowance_for(budget, fixed, prompt.settings)
+    floor = (
+        " That is the floor, so requests will be over the budget."
+        if is_floored(budget, fixed, prompt.settings)
+        else ""
+    )
     yield f"Its own text is {fixed} tokens; the allowance for {shared_by} is up to {allowance}.{floor}"
+    if is_starved(fixed, allowance) and (_elastic(prompt) or prompt.has_tools):
+        yield f"That is too little: answers will lose what they need. {remedy(prompt, fixed)}"
     yield from _doubts(prompt, is_chat)
 
 

@@ -31,6 +31,8 @@ class Chooser:
         sources: Sequence[Source],
         options: Options,
         history: Sequence[Exchange] = (),
+        *,
+        with_history: bool = True,
     ) -> None:
         """If `history` is given, it is sent whole, and only evidence is chosen."""
         self._prompt, self._turn, self._query, self._options = prompt, turn, query, options
@@ -41,7 +43,7 @@ class Chooser:
         self._is_long = size + (conversation.unread if conversation else 0) > _LONG_WORK_CHARACTERS
         # Even a node with no memory numbers its citations by the conversation's ledger.
         self._memory: Memory | None = conversation.memory if conversation else None
-        self._window = prompt.memory.earlier_turns if prompt.memory and not history else 0
+        self._window = prompt.memory.earlier_turns if prompt.memory and with_history and not history else 0
         self._history = history
         self._node = prompt.node.id if prompt.settings.own_history else None
 

@@ -14,6 +14,7 @@ from chatloom.conversation import Exchange
 from chatloom.engine.frame import Frame
 from chatloom.errors import NodeError
 from chatloom.models.base import Model
+from chatloom.prompts.allowance import allowance_for, warn_if_starved
 from chatloom.prompts.appending import Appender, CannotAppend, setup_for
 from chatloom.prompts.chooser import Chooser
 from chatloom.prompts.evidence import least_of
@@ -33,11 +34,6 @@ _FILES_NAMED = 10
 _BYTES_IN_A_TOKEN = 3
 
 Found = dict[str, tuple[Leaf, Source]]
-
-
-def allowance_for(budget: int, fixed: int, floor: int | None) -> int:
-    """A chat must not fail on a long instruction or a pasted question, so the elastic parts have a floor."""
-    return max(budget - fixed, floor or budget // 4)
 
 
 class Fitter:
@@ -116,7 +112,7 @@ class Fitter:
     ) -> Fitted:
         prompt, turn, settings = self._prompt, self._turn, self._prompt.settings
         if not (found or self._observed or self._history.offered):
-            if budget != "auto" and faithful.tokens > budget:
+            if budget != "auto" and faithful.tokens > budget and self._options.budget_covers == "prompt":
                 turn.warn(f"The budget has no effect on node {prompt.node}: all of its prompt is fixed.")
             return faithful
         self._slots.whole = {
@@ -131,24 +127,16 @@ class Fitter:
             self._options, history = compact.options, compact.history
             fixed, allowance = fixed + compact.history_tokens, compact.allowance - compact.history_tokens
         else:
-            allowance, history = self._allowance(budget, fixed), ()
+            allowance, history = allowance_for(budget, fixed, settings), ()
         chooser = self._chooser(bare, sources, history, carry=True)
         if settings.scorer and may_call_models:
             await chooser.score_by_meaning(allowance, settings.scorer)
         if settings.evidence_summary.enabled and may_call_models and sources:
             await chooser.summarise_evidence(allowance, self._model)
-        return await self._shrink(chooser, replace(faithful, mode="compiled"), fixed, allowance)
-
-    def _allowance(self, budget: int, fixed: int) -> int:
-        prompt, turn = self._prompt, self._turn
-        allowance = allowance_for(budget, fixed, prompt.settings.budget_floor)
-        subject = f"The fixed parts of node {prompt.node} take"
-        if fixed + allowance > budget and not any(said.startswith(subject) for said in turn.warnings):
-            turn.warn(
-                f"{subject} {fixed} of its {budget} tokens, "
-                f"so evidence and history get the floor of {allowance}."
-            )
-        return allowance
+        fitted = await self._shrink(chooser, replace(faithful, mode="compiled"), fixed, allowance)
+        if budget != "auto":
+            warn_if_starved(turn, prompt, budget, fixed, fitted)
+        return fitted
 
     async def _compact(self, sources: Sequence[Source], fixed: int, room: int | None) -> Compact:
         turn, sources = self._turn, [*self._observed, *sources]

@@ -20,6 +20,7 @@ from chatloom.context.selection import (
     Origin,
     Part,
     Selection,
+    spaced,
 )
 from chatloom.context.sources import Source
 from chatloom.context.text.clean import take_echoes
@@ -82,7 +83,7 @@ def arrange(
         wire: Kept(
             [writer.excerpt(item) for item in by_bearing if item.source == wire and not item.is_data],
             [writer.data(item) for item in items if item.source == wire and item.is_data],
-            _spaced([writer.as_context(item, wording) for item in items if item.source == wire]),
+            spaced([writer.as_context(item, wording) for item in items if item.source == wire]),
         )
         for wire in setup.wires
     }
@@ -106,7 +107,7 @@ class _Writer:
                     [Part(data.text, "data", None, turn)], source=source, id=serial, request=data.arguments
                 )
             else:
-                parts += fenced(_spaced([self._passage(item) for item in members]), source=source)
+                parts += fenced(spaced([self._passage(item) for item in members]), source=source)
         return parts
 
     def excerpt(self, item: Item) -> Excerpt:
@@ -135,10 +136,6 @@ class _Writer:
         texts = [f"{heading}\n", item.text] if heading else [item.text]
         origin: Origin = "carried" if excerpt.carried else "evidence"
         return [Part(text, origin, excerpt.number, excerpt.turn) for text in texts]
-
-
-def _spaced(groups: Sequence[Sequence[Part]]) -> list[Part]:
-    return [part for group in groups for part in (BREAK, *group)][1:]
 
 
 def _dropped(standing: Standing, sent: Sequence[Item], folded: Sequence[int]) -> Iterator[Dropped]:
