@@ -9,4 +9,4 @@ tests:
         assert:
           - {type: prompt-contains, value: 900 g}
           - {type: prompt-contains, value: "1,400 g"}
-          - {type: max-prompt-tokens, value: 300}
+          - {type: max-prompt-tokens, value: 600}

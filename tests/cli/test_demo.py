@@ -10,18 +10,18 @@ FACTS = {"en": ("5.4 kg", "1.9 kg", "missing +present"), "zh": ("5.4 公斤", "1
 
 @pytest.mark.parametrize("language", FACTS)
 def test_the_demo_shows_what_the_two_prompts_really_hold(chatloom, provider, home, language):
-    provider.replies = ["First.", "Second.", "From ours.", "From Dify's."]
+    provider.replies = ["First.", "-", "Second.", "-", "From ours.", "From Dify's."]
     text = chatloom("demo", "--lang", language, "--model", "openai:gpt-4o-mini").stdout
     first, second, verdict = FACTS[language]
-    compiled = json.dumps(provider.requests[2].json, ensure_ascii=False)
+    compiled = json.dumps(provider.requests[4].json, ensure_ascii=False)
     assert first in compiled
     assert second in compiled
     assert first not in last_prompt(provider)
     assert re.search(f"{first}.* {verdict}", text)
-    assert re.search(r"First\..*Second\..*\(carried\).*From Dify's\.", text, re.DOTALL)
-    sizes = list(map(int, re.findall(r"(\d+) tokens ━", text)))
-    assert len(sizes) == 6
-    assert max(sizes[1::2]) <= 250 < min(sizes[::2])
+    assert re.search(r"First\..*Second\..*\[1\].*From Dify's\..*From ours\.", text, re.DOTALL)
+    costs = list(map(int, re.findall(r"(\d+) ━", text)))
+    assert len(costs) == 6
+    assert re.search(f" {sum(costs[::2]):,} +{sum(costs[1::2]):,}\n", text)
     assert not list(home.iterdir())
 
 

@@ -71,5 +71,5 @@ class _Chatloom(click.Group):
 )
 @click.version_option(package_name="chatloom", message="chatloom %(version)s")
 def main() -> None:
-    """Run Dify exports unchanged, with each prompt compiled to a token budget."""
+    """Run Dify exports unchanged, with evidence kept across turns and a smaller bill."""
     atexit.register(gc.freeze)  # or Python's last collection walks every module, a sixth of a short command

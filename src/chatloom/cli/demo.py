@@ -3,6 +3,8 @@
 import asyncio
 import shlex
 import tomllib
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,21 +13,18 @@ import click
 from chatloom.app import App
 from chatloom.cli import options, terminal, turns
 from chatloom.cli.layout import table
-from chatloom.engine.events import NodeRun
 from chatloom.errors import NodeError, SetupError
-from chatloom.models.base import Message, Model, Request
+from chatloom.models.base import Model, ModelInfo, Usage
 from chatloom.models.local.chat import LocalModel
-from chatloom.prompts.reply import read_reply
 from chatloom.runtime.host import Host
 from chatloom.runtime.run import Run
-from chatloom.runtime.trace import node_to_json
-from chatloom.runtime.what_if import recompile
 from chatloom.services import Overrides
 from chatloom.settings import Budget
 from chatloom.values import Json
 
 _FOLDER = Path(__file__).parents[1] / "demo"
-_BAR_CELLS = 40
+_BAR_CELLS = 24
+_COLOURS = {"Dify": "yellow", "chatloom": "green"}
 
 
 @click.command("demo")
@@ -42,75 +41,94 @@ def command(lang: str, model: str, budget: Budget | None) -> None:
     app = App.load(_FOLDER / lang / "support.yml")
     words = tomllib.loads((_FOLDER / lang / "words.toml").read_text(encoding="utf-8"))
     with TemporaryDirectory() as scratch:
-        asyncio.run(_demonstrate(app, words, Path(scratch, "demo.db"), Overrides(model, budget)))
+        asyncio.run(_demonstrate(app, words, Path(scratch), Overrides(model, budget)))
     terminal.say(f"\n{words['next']}", bold=True)
     for step in (["chat", str(app.path), "--model", model], ["explain"], ["check", "YOUR-APP.yml"]):
         terminal.say(f"   {words[step[0]]}", end=" ")
         terminal.say(shlex.join(["chatloom", *step]), colour="cyan")
 
 
-async def _demonstrate(app: App, words: Json, database: Path, overrides: Overrides) -> None:
-    async with Host(database, overrides) as host:
-        services = host.services(app)
-        model = services.models.from_spec(str(overrides.model))
-        if isinstance(model, LocalModel):
-            terminal.note("Loading the local model…")
-            try:
-                await model.load()
-            except SetupError as error:
-                raise SetupError(
-                    f"{error}\nOr use a hosted one: chatloom demo --model PROVIDER:NAME"
-                ) from error
-        budget = overrides.budget or app.settings.budget
+async def _demonstrate(app: App, words: Json, scratch: Path, overrides: Overrides) -> None:
+    """Holds the chat twice, so that both bills are what the model itself reported."""
+    async with Host(scratch / "chatloom.db", overrides) as host:
+        model = host.services(app).models.from_spec(str(overrides.model))
+        await _load(model)
         terminal.say(words["title"].format(app=app.export.about.name), bold=True)
-        terminal.say(words["method"].format(model=model.info.name, budget=budget))
-        conversation_id = None
-        for number, query in enumerate(app.export.features["suggested_questions"], 1):
-            terminal.say(f"\n{number}. {query}", bold=True)
-            run = await host.start(app, query=query, conversation_id=conversation_id)
-            conversation_id, node = run.result.conversation_id, await _show_answer(run)
-            (faithful,) = await recompile(app, services, run.record, node_to_json(node), [None])
-            terminal.say(f"\n   {words['sources']}{turns.sources(run.result.citations) or '-'}")
-            _show_sizes(faithful, node.calls[0])
-        await _compare(words, faithful, node.calls[0], model)
+        terminal.say(
+            words["method"].format(model=model.info.name, budget=overrides.budget or app.settings.budget)
+        )
+        plain = App.load(app.path, config={"knowledge": str(app.path.parent / "catalogue")})
+        async with Host(scratch / "dify.db", Overrides(model)) as dify_host:
+            ours_id = dify_id = None
+            totals: Counter[str] = Counter()
+            for number, query in enumerate(app.export.features["suggested_questions"], 1):
+                terminal.say(f"\n{number}. {query}", bold=True)
+                ours = await host.start(app, query=query, conversation_id=ours_id)
+                ours_call = await _finish(ours, shown=True)
+                terminal.say(f"\n   {words['sources']}{turns.sources(ours.result.citations) or '-'}")
+                dify = await dify_host.start(plain, query=query, conversation_id=dify_id)
+                calls = {"Dify": await _finish(dify, shown=False), "chatloom": ours_call}
+                ours_id, dify_id = ours.result.conversation_id, dify.result.conversation_id
+                totals.update(_show_costs(words, calls, model.info))
+    _compare(words, calls, totals)
 
 
-async def _show_answer(run: Run) -> NodeRun:
-    """Returns the node that called the model."""
-    terminal.say("   ", end="")
+async def _load(model: Model) -> None:
+    if isinstance(model, LocalModel):
+        terminal.note("Loading the local model…")
+        try:
+            await model.load()
+        except SetupError as error:
+            raise SetupError(f"{error}\nOr use a hosted one: chatloom demo --model PROVIDER:NAME") from error
+
+
+async def _finish(run: Run, *, shown: bool) -> Json:
+    """Returns the record of its call to the model."""
+    terminal.say("   " * shown, end="")
     async for batch in run.batches():
         for event in batch:
-            if event.type == "text":
+            if shown and event.type == "text":
                 _say_indented(event.text)
-    terminal.say()
+    terminal.say(end="\n" * shown)
     if run.result.error:
         raise NodeError(run.result.error)
-    return next(node for node in run.result.nodes if node.calls)
+    return next(node.calls[0] for node in run.result.nodes if node.calls)
 
 
-def _show_sizes(faithful: Json, compiled: Json) -> None:
-    most = max(faithful["tokens"], compiled["tokens"])
-    for name, call, colour in (("Dify", faithful, "yellow"), ("chatloom", compiled, "green")):
-        terminal.say(f"   {name:10}{call['tokens']:>4} tokens", end=" ")
-        terminal.say("━" * round(_BAR_CELLS * call["tokens"] / most), colour=colour)
+def _show_costs(words: Json, calls: Mapping[str, Json], model: ModelInfo) -> dict[str, int]:
+    """Returns each prompt's cost in full-price tokens."""
+    usages = {name: Usage.from_json(call["usage"]) for name, call in calls.items()}
+    costs = {
+        name: round(
+            usage.prompt_tokens
+            - usage.cached_tokens * model.cache_discount
+            + usage.cache_write_tokens * model.cache_surcharge
+        )
+        for name, usage in usages.items()
+    }
+    for name, usage in usages.items():
+        figures = words["cost"].format(
+            tokens=usage.prompt_tokens, cached=usage.cached_tokens, cost=costs[name]
+        )
+        terminal.say(f"   {name:10}{figures}", end=" ")
+        terminal.say("━" * round(_BAR_CELLS * costs[name] / max(*costs.values(), 1)), colour=_COLOURS[name])
+    return costs
 
 
-async def _compare(words: Json, faithful: Json, compiled: Json, model: Model) -> None:
+def _compare(words: Json, calls: Mapping[str, Json], totals: Mapping[str, int]) -> None:
     terminal.say(f"\n{words['question']}", bold=True)
     terminal.say(f"{words['cause']}\n")
-    texts = ["\n".join(message["text"] for message in call["messages"]) for call in (faithful, compiled)]
+    texts = ["\n".join(message["text"] for message in call["messages"]) for call in calls.values()]
     rows = [
         (f'"{fact}"', *(words["present" if fact in text else "missing"] for text in texts))
         for fact in words["facts"]
     ]
-    table(words["columns"], rows, margin=3)
+    table(words["columns"], [*rows, (words["total"], *(f"{totals[name]:,}" for name in calls))], margin=3)
     terminal.say(f"\n{words['both']}", bold=True)
-    terminal.say(f"   {'chatloom':10}", end="", colour="green")
-    _say_indented(compiled["reply"])
-    terminal.say(f"\n   {'Dify':10}", end="", colour="yellow")
-    messages = [Message(message["role"], message["text"]) for message in faithful["messages"]]
-    await read_reply(model, Request(messages, compiled["parameters"]), _say_indented)
-    terminal.say()
+    for name, call in calls.items():
+        terminal.say(f"   {name:10}", end="", colour=_COLOURS[name])
+        _say_indented(call["reply"])
+        terminal.say()
 
 
 def _say_indented(text: str) -> None:
