@@ -48,8 +48,8 @@ class Turn:
     citations: list[dict[str, Any]] = field(default_factory=list)
     shown_files: list[File] = field(default_factory=list)
     saved_files: list[File] = field(default_factory=list)
-    side_usage: Usage = field(default_factory=Usage)
-    """Of model calls that belong to no node's own work, such as a summary of evidence."""
+    summaries: list[Usage] = field(default_factory=list)
+    """The usage of each summary, of evidence or of the conversation. They belong to no node's own work."""
     warnings: list[str] = field(default_factory=list)
     compiling: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Parallel nodes share the conversation's memory, which must not change while a thread reads it."""

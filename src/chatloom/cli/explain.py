@@ -10,12 +10,14 @@ import click
 
 from chatloom.app import App
 from chatloom.cli import options, terminal
+from chatloom.cli.bills import cache_use, price_lines
 from chatloom.cli.layout import counted, local_time, shortened
 from chatloom.context.tokens import count_tokens
 from chatloom.errors import InputError, NotFoundError
 from chatloom.runtime.what_if import recompile
 from chatloom.services import Overrides, Services, Shared
 from chatloom.settings import Budget, default_database, read_budget
+from chatloom.store.bills import total_bill
 from chatloom.store.records import RunRecord
 from chatloom.store.runs import find_run
 from chatloom.store.traces import read_trace
@@ -57,9 +59,11 @@ def command(
     app = App.load(path, config=config) if path else None
     run, trace, calls = asyncio.run(_read(clean_text(run_id).strip().lower(), app, budget))
     searches, warnings = list(_searches(trace)), [] if app else [*trace["warnings"], *_handled(trace)]
+    summaries = trace.get("summaries", [])
+    bill = None if app or "summaries" not in trace else total_bill(calls, summaries)
     if as_json:
         about = {name: getattr(run, name) for name in ("app", "conversation_id", "status", "query", "answer")}
-        found = {"searches": searches, "calls": calls, "warnings": warnings}
+        found = {"searches": searches, "calls": calls, "warnings": warnings, "bill": bill}
         terminal.say_json({"run_id": run.id, **about, "error": run.error, **found})
         return
     terminal.say(f"Run {run.id}  {local_time(run.created_at)}  {run.app}  {run.status}", bold=True)
@@ -71,6 +75,8 @@ def command(
         _show_search(search, full)
     for call in calls:
         _show_call(call, full)
+    if bill and (summaries or len(calls) > 1):
+        _show_total(bill, len(summaries))
     if not calls:
         terminal.say("No model was called.")
     elif not full:
@@ -141,6 +147,7 @@ def _show_call(call: Json, full: bool) -> None:
     model = call["model"]
     terminal.say(f"\n{_name(call)}, on {model['provider']}:{model['name']}", bold=True)
     terminal.say(f"  {_size(call)}")
+    _show_bill(call)
     shares: Counter[str] = Counter()
     for message in call["messages"]:
         terminal.say(f"\n  {message['role']}", bold=True)
@@ -165,6 +172,28 @@ def _show_call(call: Json, full: bool) -> None:
         terminal.say(f"  Note: {note}")
     if call.get("reply"):
         terminal.say(f"\n  Reply: {_fitted(call['reply'], full, 4)}")
+
+
+def _show_bill(call: Json) -> None:
+    if bill := call.get("bill"):
+        dify = f" Dify's prompt: about {bill['faithful_cached_tokens']:,} cached."
+        is_compared = call["budget"] and call["mode"] != "faithful" and call["cache"]["cache_discount"]
+        terminal.say(f"  As the provider counts them: {cache_use(bill)}.{dify if is_compared else ''}")
+        for line, colour in list(price_lines(total_bill([call]))) or [
+            ("The model's price is not known.", None)
+        ]:
+            terminal.say(f"  {line}", colour=colour)
+    elif "bill" in call:
+        terminal.say("  The provider reported no usage, so the cost is not known.")
+
+
+def _show_total(bill: Json, summaries: int) -> None:
+    terminal.say("\nThe whole run", bold=True)
+    terminal.say(f"  Prompt tokens that providers reported: {cache_use(bill)}.")
+    if summaries:
+        terminal.say(f"  Summaries: {counted(summaries, 'call')}, {bill['summary_tokens']:,} tokens.")
+    for line, colour in price_lines(bill):
+        terminal.say(f"  {line}", colour=colour)
 
 
 def _size(call: Json) -> str:

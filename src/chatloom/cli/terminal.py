@@ -44,8 +44,8 @@ def say_json(value: Any) -> None:
     click.echo(_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
 
 
-def note(text: str = "") -> None:
-    click.secho(plain(text), dim=True, err=True, color=_colours())
+def note(text: str = "", *, colour: str | None = None) -> None:
+    click.secho(plain(text), fg=colour, dim=not colour, err=True, color=_colours())
 
 
 def warn(text: str) -> None:

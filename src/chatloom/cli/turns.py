@@ -7,6 +7,7 @@ from typing import Any
 
 from chatloom.app import App
 from chatloom.cli import terminal
+from chatloom.cli.bills import cache_use, price_lines
 from chatloom.cli.layout import indexing_progress, shortened
 from chatloom.dsl.inputs import FILE_TYPES, Input
 from chatloom.engine.events import (
@@ -155,6 +156,10 @@ def report(result: RunResult) -> None:
         tokens, faithful = (sum(call[key] for call in calls) for key in ("tokens", "faithful_tokens"))
         without = f" ({faithful:,} without the budget)" if any(call["budget"] for call in calls) else ""
         terminal.note(f"Prompt tokens: {tokens:,}{without}. See why: chatloom explain {result.run_id[:8]}")
+        if result.bill.get("cached_tokens") or result.bill.get("cache_write_tokens"):
+            terminal.note(f"As the provider counts them: {cache_use(result.bill)}.")
+        for line, colour in price_lines(result.bill) if result.bill else ():
+            terminal.note(line, colour=colour)
     if result.status == "stopped":
         terminal.note("Stopped. What was said so far is kept.")
     if result.error:

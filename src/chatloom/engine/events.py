@@ -68,6 +68,8 @@ class RunResult:
     warnings: list[str] = field(default_factory=list)
     started_at: float = 0.0
     elapsed: float = 0.0
+    bill: dict[str, Any] = field(default_factory=dict)
+    """What its prompts and summaries cost, beside what Dify's prompts would have."""
 
 
 @dataclass(slots=True)

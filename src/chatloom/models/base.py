@@ -9,7 +9,13 @@ from chatloom.errors import ModelError
 from chatloom.values import FileKind
 
 Role = Literal["system", "user", "assistant", "tool"]
-CACHE_TERMS = ("cache_discount", "cache_surcharge", "cache_minimum", "cache_lifetime")
+CACHE_TERMS = (
+    "cache_discount",
+    "cache_surcharge",
+    "cache_minimum",
+    "cache_lifetime",
+    "cache_unmarked_discount",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +88,8 @@ class Usage:
     """The part of `prompt_tokens` that was read from the provider's cache."""
     cache_write_tokens: int = 0
     """The part of `prompt_tokens` that the provider says it wrote to its cache."""
+    is_estimated: bool = field(default=False, compare=False)
+    """The provider did not report `prompt_tokens`, so they were counted here."""
 
     @property
     def total_tokens(self) -> int:
@@ -101,6 +109,7 @@ class Usage:
             self.latency + other.latency,
             self.cached_tokens + other.cached_tokens,
             self.cache_write_tokens + other.cache_write_tokens,
+            self.is_estimated or other.is_estimated,
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -183,6 +192,8 @@ class ModelInfo:
     """The shortest start of a request that is cached, in tokens."""
     cache_lifetime: float | None = None
     """Seconds that an unused start stays cached. None if it is always taken to be there."""
+    cache_unmarked_discount: float | None = None
+    """The discount on a request with no cache mark. None if the cache needs no marks."""
 
     def usage(
         self,

@@ -74,6 +74,9 @@ def profile_of(provider_name: str, provider: Provider, name: str, settings: Mode
         cache_surcharge=cache_terms.get("surcharge", 0.0),
         cache_minimum=cache_terms.get("minimum", 0),
         cache_lifetime=cache_terms.get("lifetime"),
+        cache_unmarked_discount=cache_terms.get("unmarked_discount", 0.0)
+        if cache_terms.get("marks")
+        else None,
     )
     return Profile(
         overridden(info, settings),

@@ -118,6 +118,7 @@ class RemoteModel:
             cached_tokens=reader.cached_tokens,
             cache_write_tokens=reader.cache_write_tokens,
         )
+        usage = replace(usage, is_estimated=not reader.prompt_tokens)
         yield Finish("tool_calls" if calls and reason == "stop" else reason, usage)
 
     def _prices(self, request: Request) -> ModelInfo:

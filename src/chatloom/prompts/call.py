@@ -12,9 +12,11 @@ from chatloom.engine.frame import MISSING
 from chatloom.engine.walk import Visit
 from chatloom.errors import NodeError, NotFoundError, SetupError
 from chatloom.models.base import Attachment, Message, Model, ModelInfo, Request, ToolSpec
+from chatloom.prompts.bill import bill_of
 from chatloom.prompts.citations import Citation, add_citations, citation
 from chatloom.prompts.evidence import passage_of
 from chatloom.prompts.explanation import explain
+from chatloom.prompts.faithful_start import after_round, faithful_start
 from chatloom.prompts.fit import Fitter
 from chatloom.prompts.fitted import Fitted
 from chatloom.prompts.layout import Sequel
@@ -47,6 +49,7 @@ class Call:
         self.record |= {
             "reply": redact(reply.text, ctx.turn.services.secrets),
             "usage": reply.usage.to_json(),
+            "bill": bill_of(self.record, reply.usage, self.model.info),
         }
         if reply.tool_calls:
             asked = [{"name": call.name, "arguments": call.arguments} for call in reply.tool_calls]
@@ -102,6 +105,9 @@ async def prepare(
         "tools": [tool.name for tool in tools],
         "tool_tokens": beside,
     }
+    if budget:
+        start = await faithful_start(prompt, ctx.frame, turn, fitted, instruction)
+        record["faithful_start"] = start | after_round(record, ctx.record.calls)
     if tools:
         offered = [asdict(tool) for tool in tools]
         record |= {"tool_specs": redact(offered, services.secrets), "require_tool": require_tool}

@@ -96,7 +96,7 @@ class Chooser:
         except ChatloomError as error:
             self._turn.warn(f"The evidence for node {self._prompt.node} was not summarised: {error}")
             return
-        self._turn.side_usage += usage
+        self._turn.summaries.append(usage)
         index = next((i for i, source in enumerate(self._sources) if wide.sources[source.name].text), 0)
         self._sources[index] = replace(self._sources[index], summary=summary)
 

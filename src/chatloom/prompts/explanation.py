@@ -55,4 +55,6 @@ def _message(said: Said, secrets: Collection[str]) -> Json:
         ]
     if said.tool_call_id:
         message["tool_call_id"] = said.tool_call_id
+    if said.cache_mark:
+        message["cache_mark"] = True
     return message

@@ -86,7 +86,7 @@ class Fitter:
             history.append(exchange)
             tokens += cost
         if not (lay_out and history):
-            return Fitted(bare, tokens, tokens)
+            return Fitted(bare, tokens, tokens, faithful_turns=len(history))
         said = [said for exchange in reversed(history) for said in self._history.whole(exchange)]
         dropped = len(offered) - len(history)
         notes = [f"The oldest {dropped} turns did not fit the model's window."] if dropped else []

@@ -16,3 +16,5 @@ class Fitted:
     allowance: int | None = None
     selection: Selection | None = None
     notes: list[str] = field(default_factory=list)
+    faithful_turns: int = 0
+    """The earlier turns that Dify's prompt holds."""

@@ -14,6 +14,7 @@ from chatloom.conversation import Conversation
 from chatloom.dsl.inputs import MAX_INPUT_DEPTH, Input, check_inputs
 from chatloom.engine.events import SUCCEEDED, RunFinished
 from chatloom.errors import ChatloomError, ExportError, FormClosedError, InputError, NodeError, NotFoundError
+from chatloom.models.base import Usage
 from chatloom.runtime.play import Play
 from chatloom.runtime.recent import Recent
 from chatloom.runtime.run import Revise, Run
@@ -38,11 +39,12 @@ class Host:
         self.runs: dict[str, Run] = {}
         """The runs under way in this process."""
         self.on_finish: Callable[[Run], None] = lambda run: None
+        self.on_summary: Callable[[RunRecord, Usage], None] = lambda run, usage: None
         self._services: dict[App, Services] = {}
         self._sub_apps: dict[tuple[App, Path], App] = {}
         self._conversations = Recent()
         self._order = TurnOrder()
-        self._summaries = Summaries(self.journal)
+        self._summaries = Summaries(self.journal, lambda run, usage: self.on_summary(run, usage))
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:

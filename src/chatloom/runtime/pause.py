@@ -7,6 +7,7 @@ from typing import Any
 from chatloom.conversation import source_from_json, source_to_json
 from chatloom.engine.execution import Execution
 from chatloom.engine.frame import State
+from chatloom.models.base import Usage
 from chatloom.runtime.trace import node_from_json, node_to_json
 from chatloom.store.files import Files
 from chatloom.turn import Turn
@@ -29,6 +30,7 @@ def save_pause(state: State, execution: Execution, turn: Turn) -> Json:
         "sources": [source_to_json(source) for source in turn.sources],
         "speakers": turn.speakers,
         "warnings": turn.warnings,
+        "summaries": [usage.to_json() for usage in turn.summaries],
     }
 
 
@@ -46,6 +48,7 @@ async def restore_pause(saved: Json, fresh: State, execution: Execution, turn: T
     execution.nodes += map(node_from_json, saved["nodes"])
     turn.shown_files, turn.speakers, turn.warnings = data["shown_files"], saved["speakers"], saved["warnings"]
     turn.sources = [source_from_json(source) for source in saved["sources"]]
+    turn.summaries += map(Usage.from_json, saved.get("summaries", ()))
     state["values"] |= {
         "env": fresh["values"]["env"],
         "conversation": fresh["values"]["conversation"] | written,

@@ -15,10 +15,12 @@ from chatloom.engine.events import SUCCEEDED, Event, NodeFinished, NodeRetried, 
 from chatloom.engine.execution import Execution, Paused, RunFailure, TooManySteps
 from chatloom.engine.frame import State, new_state
 from chatloom.engine.walk import Walk
+from chatloom.models.base import Usage
 from chatloom.prompts.citations import citation_block
 from chatloom.runtime.pause import restore_pause, save_pause
 from chatloom.runtime.run import Run
 from chatloom.runtime.trace import TRACE_VERSION, mask, node_to_json
+from chatloom.store.bills import total_bill
 from chatloom.store.records import Claim, Outcome
 from chatloom.turn import Turn
 from chatloom.values import File, Json, describes_file, redact, to_json
@@ -107,7 +109,10 @@ class Play:
         """Fill in the result, and the record that is stored."""
         result, record, execution = self._run.result, self._run.record, self._execution
         result.nodes, result.warnings = execution.nodes, self._turn.warnings
-        result.usage = sum((node.usage for node in execution.nodes if node.usage), self._turn.side_usage)
+        used = [*self._turn.summaries, *(node.usage for node in execution.nodes if node.usage)]
+        result.usage = sum(used, Usage())
+        calls = (call for node in execution.nodes for call in node.calls)
+        result.bill = total_bill(calls, (usage.to_json() for usage in self._turn.summaries))
         result.answer = record.answer = "".join(self._said)
         result.citations = record.citations = self._turn.citations
         shown = {"answer": result.answer, "files": self._turn.shown_files}
@@ -138,6 +143,7 @@ class Play:
             "nodes": [node_to_json(node) for node in self._execution.nodes],
             "variable_changes": redact(changes, self._secrets),
             "warnings": self._turn.warnings,
+            "summaries": [usage.to_json() for usage in self._turn.summaries],
         }
 
     def _fresh_state(self, claim: Claim) -> State:

@@ -29,6 +29,7 @@ async def replay(app: App, services: Services, run: RunRecord, node_id: str, cal
             [await attachment(file) for file in message["files"]],
             [ToolCall(**asked) for asked in message.get("tool_calls", ())],
             message.get("tool_call_id", ""),
+            message.get("cache_mark", False),
         )
         for message in call["messages"]
     ]

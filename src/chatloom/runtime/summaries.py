@@ -6,10 +6,12 @@ again. One whose process dies is taken over by another.
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 
 from chatloom.app import App
 from chatloom.errors import ChatloomError, StoreError
+from chatloom.models.base import Usage
 from chatloom.prompts.call import model_for
 from chatloom.prompts.prompt import Prompt
 from chatloom.prompts.summarise import CONVERSATION_PROMPT, summarise
@@ -22,8 +24,9 @@ log = logging.getLogger(__name__)
 
 
 class Summaries:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, on_summary: Callable[[RunRecord, Usage], None]) -> None:
+        """`on_summary` is told of each one that is written in the background, after its run has ended."""
+        self._journal, self._on_summary = journal, on_summary
         self._under_way: set[asyncio.Task[None]] = set()
 
     async def before_turn(self, app: App, turn: Turn) -> None:
@@ -50,10 +53,15 @@ class Summaries:
             await asyncio.wait(tasks)
 
     async def _write(self, app: App, turn: Turn, run: RunRecord) -> None:
+        charged = len(turn.summaries)
         try:
             await self._update(app, turn)
         except Exception:
             log.exception("Conversation %s was not summarised", run.conversation_id)
+        for usage in turn.summaries[charged:]:
+            self._on_summary(run, usage)
+            with suppress(StoreError):
+                await self._journal.charge_summary(run, usage.to_json())
         with suppress(StoreError):  # its lease then lapses, and whoever adopts it finds nothing due
             await self._journal.end_summary(run)
 
@@ -66,7 +74,8 @@ class Summaries:
         text, last_turn = due
         try:
             model = model_for(readers[-1], turn)
-            summary, _ = await summarise(turn.services, settings, model, CONVERSATION_PROMPT, text)
+            summary, usage = await summarise(turn.services, settings, model, CONVERSATION_PROMPT, text)
+            turn.summaries.append(usage)
             if summary:
                 await self._journal.save_summary(conversation.id, summary, last_turn)
                 conversation.set_summary(summary, last_turn)

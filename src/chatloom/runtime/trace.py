@@ -7,7 +7,7 @@ from chatloom.engine.events import NodeRun
 from chatloom.models.base import Usage
 from chatloom.values import Json, redact, to_json
 
-TRACE_VERSION = 1
+TRACE_VERSION = 2
 _FIELDS = tuple(field.name for field in fields(NodeRun))
 
 

@@ -12,6 +12,7 @@ from chatloom.engine.frame import Frame
 from chatloom.errors import InputError, NotFoundError
 from chatloom.prompts.call import model_for, room_in
 from chatloom.prompts.explanation import explain
+from chatloom.prompts.faithful_start import faithful_start
 from chatloom.prompts.fit import Fitter
 from chatloom.prompts.prompt import Prompt
 from chatloom.services import Services
@@ -54,7 +55,10 @@ async def recompile(
         room = room_in(model.info, call["parameters"], call["tool_tokens"])
         fitted = await fitter.fit(budget, room, may_call_models=False)
         fitted.notes += turn.warnings
-        explanations.append(explain(fitted, model.info, budget, services.secrets))
+        record = explain(fitted, model.info, budget, services.secrets)
+        start = await faithful_start(prompt, frame, turn, fitted, call.get("instruction", ""))
+        same = {name: call[name] for name in ("parameters", "tool_tokens")}
+        explanations.append(record | same | {"faithful_start": start})
     return explanations
 
 

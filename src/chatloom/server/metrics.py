@@ -5,10 +5,15 @@ from copy import copy
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
 
+from chatloom.models.base import Usage
 from chatloom.runtime.host import Host
 from chatloom.runtime.run import Run
+from chatloom.store.bills import total_bill
+from chatloom.store.records import RunRecord
+from chatloom.values import Json
 
 _SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+_CACHE_USES = {"read": "cached_tokens", "written": "cache_write_tokens", "none": "uncached_tokens"}
 
 
 class Metrics:
@@ -30,6 +35,33 @@ class Metrics:
         self._saved = Counter(
             "chatloom_tokens_saved", "Prompt tokens that budgets left out.", ["app"], registry=registry
         )
+        self._added = Counter(
+            "chatloom_tokens_added", "Prompt tokens that budgets added.", ["app"], registry=registry
+        )
+        self._prompt_tokens = Counter(
+            "chatloom_prompt_tokens",
+            "Prompt tokens that providers reported, by their use of the cache.",
+            ["app", "cache"],
+            registry=registry,
+        )
+        self._price = Counter(
+            "chatloom_price",
+            "What prompts and summaries cost.",
+            ["app", "currency", "kind"],
+            registry=registry,
+        )
+        self._faithful_price = Counter(
+            "chatloom_faithful_price",
+            "What Dify's prompts would have cost.",
+            ["app", "currency"],
+            registry=registry,
+        )
+        self._saved_price = Gauge(
+            "chatloom_saved_price",
+            "What budgets have saved, after summaries. Below 0 it is a loss.",
+            ["app", "currency"],
+            registry=registry,
+        )
 
     def count_request(self, method: str, route: str, status: int) -> None:
         self._requests.labels(method, route, status).inc()
@@ -40,10 +72,25 @@ class Metrics:
         if result.status == "paused":  # its time and tokens are counted when it ends
             return
         self._seconds.labels(app).observe(result.elapsed)
-        self._tokens.labels(app, "prompt").inc(result.usage.prompt_tokens)
-        self._tokens.labels(app, "completion").inc(result.usage.completion_tokens)
-        calls = [call for node in result.nodes for call in node.calls]
-        self._saved.labels(app).inc(sum(max(0, call["faithful_tokens"] - call["tokens"]) for call in calls))
+        changes = [call["tokens"] - call["faithful_tokens"] for node in result.nodes for call in node.calls]
+        self._saved.labels(app).inc(sum(-change for change in changes if change < 0))
+        self._added.labels(app).inc(sum(change for change in changes if change > 0))
+        self._count_spent(app, result.usage, result.bill)
+
+    def count_summary(self, run: RunRecord, usage: Usage) -> None:
+        self._count_spent(run.app, usage, total_bill((), [usage.to_json()]))
+
+    def _count_spent(self, app: str, usage: Usage, bill: Json) -> None:
+        self._tokens.labels(app, "prompt").inc(usage.prompt_tokens)
+        self._tokens.labels(app, "completion").inc(usage.completion_tokens)
+        for use, name in _CACHE_USES.items():
+            self._prompt_tokens.labels(app, use).inc(bill.get(name, 0))
+        for priced in bill.get("prices", ()):
+            labels = app, priced["currency"]
+            self._price.labels(*labels, "prompt").inc(priced["price"])
+            self._price.labels(*labels, "summary").inc(priced["summary_price"])
+            self._faithful_price.labels(*labels).inc(priced["faithful_price"])
+            self._saved_price.labels(*labels).inc(priced["saved_price"])
 
 
 class OneApp:

@@ -117,6 +117,7 @@ class _Process(uvicorn.Server):
         self._closing.push_async_callback(server.host.close)
         server.files.base_url = server.settings.public_url.rstrip("/") or self._url
         server.host.on_finish = self._observe
+        server.host.on_summary = server.metrics.count_summary
         keyed = {key.app for key in await server.database.read(list_keys)}
         server.journal.signals.listen()
         await server.apps.load()

@@ -1,10 +1,12 @@
 """The inspector's reads. They span every user, and none opens more than a few traces."""
 
+from collections import defaultdict
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, Text, case, cast, func, or_, select
 
 from chatloom.errors import NotFoundError
+from chatloom.store.bills import add_bills
 from chatloom.store.records import RunRecord
 from chatloom.store.sql_journal import RUN_COLUMNS, run_record
 from chatloom.store.tables import conversations, runs, traces
@@ -19,6 +21,7 @@ _BRIEF = (
     *runs.c["id", "turn", "status", "created_at"],
     func.substr(runs.c.query, 1, _PREVIEW_CHARACTERS).label("query"),
     *_SUMS,
+    traces.c.bill,
 )
 
 
@@ -50,7 +53,13 @@ def find_conversations(
         .group_by(runs.c.conversation_id)
     )
     by_id = {row.pop("conversation_id"): row for row in _rows(connection, totals)}
-    return [row | by_id.get(row["id"], {}) for row in page]
+    billed = (
+        select(runs.c.conversation_id, traces.c.bill).join(traces).where(runs.c.conversation_id.in_(by_id))
+    )
+    bills = defaultdict(list)
+    for conversation_id, bill in connection.execute(billed):
+        bills[conversation_id].append(bill or {})
+    return [row | by_id.get(row["id"], {}) | {"bill": add_bills(bills[row["id"]])} for row in page]
 
 
 def find_lone_runs(
@@ -91,8 +100,10 @@ def turns_between(connection: Connection, conversation_id: str, first: int, last
     return [run_record(row) for row in rows]
 
 
-def prompt_tokens(connection: Connection, run_ids: list[str]) -> dict[str, Json]:
-    query = select(*traces.c["run_id", "tokens", "faithful_tokens"]).where(traces.c.run_id.in_(run_ids))
+def prompt_sums(connection: Connection, run_ids: list[str]) -> dict[str, Json]:
+    query = select(*traces.c["run_id", "tokens", "faithful_tokens", "bill"]).where(
+        traces.c.run_id.in_(run_ids)
+    )
     return {row.pop("run_id"): row for row in _rows(connection, query)}
 
 

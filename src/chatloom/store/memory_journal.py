@@ -70,6 +70,9 @@ class MemoryJournal:
     async def save_summary(self, conversation_id: str, summary: str, through_turn: int) -> None:
         self._conversations[conversation_id].summary = (summary, through_turn)
 
+    async def charge_summary(self, run: RunRecord, usage: Json) -> None:
+        """No bill is kept here."""
+
     async def end_summary(self, run: RunRecord) -> None:
         self._conversations[run.conversation_id or ""].is_being_summarised = False
 

@@ -115,6 +115,10 @@ class Journal(Protocol):
 
     async def save_summary(self, conversation_id: str, summary: str, through_turn: int) -> None: ...
 
+    async def charge_summary(self, run: RunRecord, usage: Json) -> None:
+        """Add to the bill of a run that has ended the summary that it made due."""
+        ...
+
     async def end_summary(self, run: RunRecord) -> None:
         """The summary that this run made due was saved, or has failed."""
         ...

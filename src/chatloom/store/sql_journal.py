@@ -17,7 +17,7 @@ from chatloom.store.signals import Signals
 from chatloom.store.statements import upsert
 from chatloom.store.summary_leases import adopt_lapsed, keep_for_summary
 from chatloom.store.tables import conversations, files, forms, pauses, run_files, runs
-from chatloom.store.traces import write_trace
+from chatloom.store.traces import add_summary, write_trace
 from chatloom.store.variables import read_values, write_variable
 from chatloom.store.waiting import Taken, Waiting
 from chatloom.values import Json
@@ -104,6 +104,9 @@ class SqlJournal:
         newer = _UPDATE_CONVERSATION.where(conversations.c.summary_turn < through_turn)
         values = {"conversation": conversation_id, "summary": summary, "summary_turn": through_turn}
         await self._database.write(lambda connection: connection.execute(newer, values))
+
+    async def charge_summary(self, run: RunRecord, usage: Json) -> None:
+        await self._database.write(lambda connection: add_summary(connection, run.id, usage))
 
     async def end_summary(self, run: RunRecord) -> None:
         self.leases.drop(run.id)
@@ -220,7 +223,7 @@ def _finish(connection: Connection, outcome: Outcome) -> bool:
     for name in ("id", "conversation_id", "app", "created_at"):  # setting them would rewrite their indexes
         del row[name]
     connection.execute(_UPDATE_RUN, row | {"run": run.id})
-    write_trace(connection, run.id, outcome.trace())
+    write_trace(connection, run.id, run.conversation_id, outcome.trace())
     link_files(connection, run.id, outcome.made)
     if outcome.pause is not None:
         connection.execute(insert(pauses), {"run_id": run.id, "state": outcome.pause})

@@ -109,7 +109,8 @@ traces = Table(
     belongs_to("runs", "run_id", key=True),
     Column("tokens", Integer, nullable=False),  # of all its prompts
     Column("faithful_tokens", Integer, nullable=False),
-    Column("saved_price", Double, nullable=False),
+    Column("saved_price", Double, nullable=False),  # 0 if it is in several currencies
+    Column("bill", JSON),  # null for a trace of version 1
     Column("written", JSON, nullable=False),  # the names of the conversation variables that it changed
     Column("body", LargeBinary, nullable=False),
 )

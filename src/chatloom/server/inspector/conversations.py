@@ -11,6 +11,7 @@ from chatloom.server.inspector.paging import PAGE, Cursor, Filters, page_of
 from chatloom.server.inspector.records import as_case, as_messages
 from chatloom.server.inspector.session import admin
 from chatloom.server.routing import Id, Params, Router
+from chatloom.store.bills import add_bills
 from chatloom.store.inspection import find_conversations, outline, read_conversation, turns_between
 from chatloom.store.ledger import read_turns
 from chatloom.store.records import RunRecord
@@ -43,9 +44,12 @@ async def list_conversations(call: Call, params: Filters) -> Json:
 
 @route("GET /inspector/conversations/{id}")
 async def get_conversation(call: Call, params: OfConversation) -> Json:
-    return await call.server.database.read(
-        lambda c: {"conversation": read_conversation(c, params.id), "turns": outline(c, params.id)}
-    )
+    def read(connection: Connection) -> Json:
+        conversation, turns = read_conversation(connection, params.id), outline(connection, params.id)
+        bill = add_bills(turn["bill"] or {} for turn in turns)
+        return {"conversation": conversation | {"bill": bill}, "turns": turns}
+
+    return await call.server.database.read(read)
 
 
 @route("GET /inspector/conversations/{id}/messages")

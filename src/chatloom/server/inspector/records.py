@@ -12,7 +12,7 @@ from starlette.responses import Response
 from chatloom.context.tokens import count_tokens
 from chatloom.server.state import Server
 from chatloom.store.forms import open_forms
-from chatloom.store.inspection import prompt_tokens
+from chatloom.store.inspection import prompt_sums
 from chatloom.store.owned import Owner
 from chatloom.store.records import RunRecord
 from chatloom.store.traces import read_trace
@@ -21,10 +21,10 @@ from chatloom.values import Json, redact
 
 async def as_messages(server: Server, runs: Sequence[RunRecord]) -> list[Json]:
     def read(connection: Connection) -> list[Json]:
-        tokens = prompt_tokens(connection, [run.id for run in runs])
+        sums = prompt_sums(connection, [run.id for run in runs])
         return [
             asdict(run)
-            | tokens.get(run.id, {})
+            | sums.get(run.id, {})
             | {"forms": open_forms(connection, run.id) if run.status == "paused" else []}
             for run in runs
         ]

@@ -6,6 +6,7 @@ from pydantic import Field
 from starlette.responses import Response
 
 from chatloom.errors import NotFoundError
+from chatloom.prompts.bill import estimated_bill
 from chatloom.runtime.replay import replay
 from chatloom.runtime.what_if import recompile
 from chatloom.server.access import Call
@@ -13,7 +14,7 @@ from chatloom.server.inspector.paging import Filters, page_of
 from chatloom.server.inspector.records import as_case, as_messages, with_origins
 from chatloom.server.inspector.session import admin
 from chatloom.server.routing import Id, Params, RequestedBudget, Router
-from chatloom.store.inspection import find_lone_runs, read_conversation, written_through
+from chatloom.store.inspection import find_lone_runs, read_conversation, turns_between, written_through
 from chatloom.store.records import RunRecord
 from chatloom.store.runs import find_run
 from chatloom.store.traces import read_trace
@@ -80,7 +81,14 @@ async def get_case(call: Call, params: OfRun) -> Response:
 async def what_if(call: Call, params: Trial) -> Json:
     run, node = await _visit(call, params)
     app = call.server.apps.get(run.app).app
-    (explanation,) = await recompile(app, call.server.host.services(app), run, node, [params.budget])
+    services = call.server.host.services(app)
+    (explanation,) = await recompile(app, services, run, node, [params.budget])
+    if params.budget:
+        previous = await _request_before(call, run, node, explanation)
+        prompt = app.plan.sites[node["node_id"]].prompt
+        assert prompt is not None
+        model = services.model(prompt.settings, prompt.model.provider, prompt.model.name).info
+        explanation["bill"] = await asyncio.to_thread(estimated_bill, explanation, model, previous)
     return await asyncio.to_thread(with_origins, explanation)
 
 
@@ -108,6 +116,20 @@ async def _visit(call: Call, params: Trial) -> tuple[RunRecord, Json]:
         if node["index"] == params.index:
             return run, node
     raise NotFoundError(f"Run {run.id} has no step {params.index}.")
+
+
+async def _request_before(call: Call, run: RunRecord, node: Json, explanation: Json) -> Json | None:
+    """The node's request in the last turn that it ran in, compiled under the same budget."""
+    if not (number := explanation["faithful_start"]["last_turn"]):
+        return None
+    database, app = call.server.database, call.server.apps.get(run.app).app
+    (earlier,) = await database.read(lambda c: turns_between(c, run.conversation_id or "", number, number))
+    trace = await database.read(lambda connection: read_trace(connection, earlier.id))
+    for visit in reversed(trace["nodes"] if trace else ()):
+        if visit["node_id"] == node["node_id"] and visit["calls"]:
+            services = call.server.host.services(app)
+            return (await recompile(app, services, earlier, visit, [explanation["budget"]]))[0]
+    return None
 
 
 def _counted(trace: Json) -> Json:

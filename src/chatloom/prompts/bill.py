@@ -1,0 +1,100 @@
+"""What a call's prompt cost, and what Dify's would have cost on the same provider.
+
+The reply is left out, since it is taken to be the same either way. Where Dify's cost is in doubt, the lower
+one is taken. docs/inspector.md gives the method.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from os.path import commonprefix
+
+from chatloom.context.tokens import count_tokens
+from chatloom.models.base import ModelInfo, Usage
+from chatloom.prompts.layout import MESSAGE_TOKENS
+from chatloom.values import Json
+
+_MARK_SETTINGS = ("prompt_caching_system_message", "prompt_caching_message_flow")
+"""With these, a node has Dify's Anthropic plugin set cache marks."""
+
+
+def bill_of(record: Json, usage: Usage, model: ModelInfo) -> Json | None:
+    """None if the provider reported no usage. The prices are None if the model has none."""
+    if usage.is_estimated or not usage.prompt_tokens:
+        return None
+    is_as_dify = not record["budget"] or record["mode"] == "faithful"
+    faithful = usage if is_as_dify else _faithful_usage(record, usage, model)
+    prices = {
+        "price": usage.prompt_price,
+        "faithful_price": faithful.prompt_price,
+        "saved_price": faithful.prompt_price - usage.prompt_price,
+    }
+    return {
+        "cached_tokens": usage.cached_tokens,
+        "cache_write_tokens": usage.cache_write_tokens,
+        "uncached_tokens": usage.prompt_tokens - usage.cached_tokens - usage.cache_write_tokens,
+        "faithful_cached_tokens": faithful.cached_tokens,
+        "currency": usage.currency,
+    } | {name: float(price) if model.prompt_price else None for name, price in prices.items()}
+
+
+def estimated_bill(record: Json, model: ModelInfo, previous: Json | None = None) -> Json | None:
+    """The bill of a record that was never sent, such as a what-if, at `model`'s price and cache terms.
+
+    `previous` is the node's last request under the same budget. The start that the two share is cached,
+    unless it has gone cold. Tokens are ours, not the provider's.
+    """
+    tokens = record["tokens"] + record.get("tool_tokens", 0)
+    marked = [at + 1 for at, message in enumerate(record["messages"]) if message.get("cache_mark")]
+    terms = model if marked else _without_marks(record, model)
+    shared = min(sum(_shared(previous, record)), tokens) if previous and _is_warm(record, model) else 0
+    cached = shared if terms.cache_discount and shared >= terms.cache_minimum else 0
+    written = 0
+    if terms.cache_surcharge and tokens >= terms.cache_minimum:
+        unmarked = record["messages"][marked[-1] :] if marked else ()
+        written = max(tokens - cached - sum(count_tokens(m["text"]) + MESSAGE_TOKENS for m in unmarked), 0)
+    return bill_of(record, terms.usage(tokens, 0, cached_tokens=cached, cache_write_tokens=written), model)
+
+
+def _faithful_usage(record: Json, usage: Usage, model: ModelInfo) -> Usage:
+    beside = record.get("tool_tokens", 0)
+    ratio = usage.prompt_tokens / (record["tokens"] + beside)
+    # The provider's count includes images, which must not be multiplied with the text.
+    added = record["faithful_tokens"] - record["tokens"]
+    tokens = round(usage.prompt_tokens + added * (min(ratio, model.token_ratio) if added > 0 else ratio))
+
+    start = record["faithful_start"]
+    held = start["repeated"] if _is_warm(record, model) else 0
+    if usage.cached_tokens:  # other conversations keep the instructions warm, for Dify as for us
+        held = max(held, start["steady"])
+    cached = round((held + beside) * ratio) if held else 0
+    if record["mode"] != "appended":  # it is laid out as Dify's is, and would have hit as often
+        cached = max(cached, usage.cached_tokens)
+    terms = _without_marks(record, model)
+    cached = min(cached, tokens) if terms.cache_discount and cached >= terms.cache_minimum else 0
+    written = tokens - cached if usage.cache_write_tokens and tokens >= terms.cache_minimum else 0
+    return terms.usage(tokens, 0, cached_tokens=cached, cache_write_tokens=written)
+
+
+def _without_marks(record: Json, model: ModelInfo) -> ModelInfo:
+    """The terms for a request in which we set no cache marks."""
+    if (discount := model.cache_unmarked_discount) is None:
+        return model
+    is_marked_by_node = any(record.get("parameters", {}).get(name) for name in _MARK_SETTINGS)
+    discount = model.cache_discount if is_marked_by_node else min(discount, model.cache_discount)
+    return replace(model, cache_discount=discount, cache_surcharge=0.0)
+
+
+def _is_warm(record: Json, model: ModelInfo) -> bool:
+    idle = record.get("faithful_start", {}).get("idle_seconds", 0)
+    return idle is not None and (model.cache_lifetime is None or idle <= model.cache_lifetime)
+
+
+def _shared(previous: Json, record: Json) -> Iterator[int]:
+    yield record.get("tool_tokens", 0)
+    for old, new in zip(previous["messages"], record["messages"], strict=False):
+        if old["role"] != new["role"]:
+            return
+        same = commonprefix([old["text"], new["text"]])  # noqa: RUF071 (text, not paths)
+        yield count_tokens(same) + MESSAGE_TOKENS
+        if old["text"] != new["text"]:
+            return

@@ -1,0 +1,99 @@
+"""Measures how much of the start of Dify's prompt a provider would have seen before."""
+
+from collections.abc import Sequence
+from os.path import commonprefix
+
+from chatloom.context.selection import Part
+from chatloom.context.tokens import count_tokens
+from chatloom.conversation import Exchange, source_to_json
+from chatloom.engine.frame import Frame
+from chatloom.prompts.fitted import Fitted
+from chatloom.prompts.layout import MESSAGE_TOKENS, Said, count_messages
+from chatloom.prompts.origins import Leaf, Rendered, Wire, leaves
+from chatloom.prompts.prompt import HISTORY_SLOT, Prompt
+from chatloom.prompts.slots import Slots
+from chatloom.turn import Turn
+from chatloom.values import Json, as_text
+
+_CUE_CHARACTERS = 200
+
+
+async def faithful_start(prompt: Prompt, frame: Frame, turn: Turn, fitted: Fitted, instruction: str) -> Json:
+    """`steady` tokens are the same in every request of the node, and `repeated` ones as in its last.
+
+    That request was made in turn `last_turn` of this conversation, `idle_seconds` ago. Both are None if
+    there was none.
+    """
+    exchanges = turn.conversation.exchanges if turn.conversation else []
+    last = next((e for e in reversed(exchanges) if prompt.node.id in e.past.speakers), None)
+    if prompt.settings.own_history:
+        exchanges = [exchange for exchange in exchanges if prompt.node.id in exchange.past.speakers]
+    start = _Start(prompt, frame, turn, instruction, has_history=fitted.faithful_turns > 0)
+    steady, _ = await start.tokens(None)
+    if last is None:
+        return {"steady": steady, "repeated": 0, "last_turn": None, "idle_seconds": None}
+    repeated, reaches_history = await start.tokens(last)
+    if reaches_history and fitted.faithful_turns == len(exchanges):  # no window has begun to slide
+        earlier = (exchange for exchange in exchanges if exchange.past.number < last.past.number)
+        repeated += sum(exchange.tokens + 2 * MESSAGE_TOKENS for exchange in earlier)
+        repeated += count_tokens(last.past.query) + MESSAGE_TOKENS
+    idle = round(max(turn.now - last.past.at, 0), 3)
+    return {"steady": steady, "repeated": repeated, "last_turn": last.past.number, "idle_seconds": idle}
+
+
+def after_round(record: Json, earlier: Sequence[Json]) -> Json:
+    """What changes in the start if the node has just sent a request, as in an agent's earlier round."""
+    last = earlier[-1] if earlier else {}
+    if "reply" not in last or any(last[name] != record[name] for name in ("tools", "instruction")):
+        return {}
+    return {"repeated": min(last["faithful_tokens"], record["faithful_tokens"]), "idle_seconds": 0}
+
+
+class _Start:
+    def __init__(self, prompt: Prompt, frame: Frame, turn: Turn, instruction: str, *, has_history: bool):
+        self._prompt, self._frame, self._slots = prompt, frame, Slots(prompt, frame, turn)
+        self._instruction, self._has_history = instruction, has_history
+        self._sources = {name: source_to_json(source) for name, (_, source) in self._slots.sources().items()}
+        self._texts: dict[int, str] = {}
+
+    async def tokens(self, last: Exchange | None) -> tuple[int, bool]:
+        """Up to the first value that changes, or else up to the history, and whether that was reached."""
+        drafts = self._prompt.head if self._has_history else [*self._prompt.head, *self._prompt.tail]
+        messages: list[Said] = []
+        for draft in drafts:
+            parts = [Part("" if messages else self._instruction, "template")]
+            messages.append(Said(draft.role, parts))
+            for part in draft.parts:
+                if part is HISTORY_SLOT:
+                    return await count_messages(messages), True
+                text, is_whole = (part, True) if isinstance(part, str) else await self._unchanged(part, last)
+                parts.append(Part(text, "template"))
+                if not is_whole:
+                    return await count_messages(messages), False
+        return await count_messages(messages), self._has_history
+
+    async def _unchanged(self, wire: Wire, last: Exchange | None) -> tuple[str, bool]:
+        if id(wire) not in self._texts:
+            self._texts[id(wire)] = await self._slots.text(wire, {})
+        text = self._texts[id(wire)]
+        cues = [cue for leaf in leaves(wire) if (cue := self._first_change(leaf, last)) is not None]
+        if not cues:
+            return text, True
+        places = [place for cue in cues if cue and (place := text.find(cue[:_CUE_CHARACTERS])) >= 0]
+        source = wire.template.source if isinstance(wire, Rendered) else ""
+        literal = commonprefix([source, text])  # noqa: RUF071 (text, not paths)
+        return text[: max(len(literal), min(places, default=0))], False
+
+    def _first_change(self, leaf: Leaf, last: Exchange | None) -> str | None:
+        """The text at which the value stops being as it was. None if it is the same."""
+        if (now := self._sources.get(name := str(leaf.selector))) is None:
+            value = self._frame.get(leaf.selector)
+            is_steady = self._prompt.origins.is_steady(leaf.selector)
+            return None if is_steady else as_text(value) if isinstance(value, str | int | float) else ""
+        stored = (source for source in (last.past.sources if last else ()) if source["name"] == name)
+        then: Json = next(stored, {"passages": [], "data": None})
+        texts, old = ([passage["text"] for passage in source["passages"]] for source in (now, then))
+        if last and leaf.kind != "history" and (texts, now["data"]) == (old, then["data"]):
+            return None
+        changed = (text for at, text in enumerate(texts) if old[at : at + 1] != [text])
+        return next(changed, texts[-1] if texts else as_text(now["data"] or ""))
