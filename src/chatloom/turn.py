@@ -41,6 +41,8 @@ class Turn:
     reply: Reply | None = None
     """Set when the run goes on after a pause."""
     conversation: Conversation | None = None
+    may_call_models: bool = True
+    """Whether fitting a prompt may use a scorer or write a summary. A replay does neither."""
 
     sources: list[Source] = field(default_factory=list)
     """The evidence that goes into the ledger."""

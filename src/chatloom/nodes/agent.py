@@ -9,7 +9,7 @@ from pydantic import AliasChoices, Field, TypeAdapter, field_validator, model_va
 
 from chatloom.agents.interview import Question, interview
 from chatloom.agents.loop import Agent
-from chatloom.agents.steps import Round
+from chatloom.agents.steps import Offer, Round
 from chatloom.dsl.references import NOTHING, QUERY, Selector, Text
 from chatloom.dsl.section import Section
 from chatloom.dsl.types import to_number
@@ -156,6 +156,9 @@ def _tool_user(config: AgentConfig, site: Site) -> Step:
     async def run(ctx: Context) -> Result:
         offers = await tool_offers(ctx, site, given.model, entries, given.servers.filled(ctx))
         offers += await search_offers(ctx, site, app.dataset_ids, app.retrieval.options())
+        return await run_with_tools(ctx, offers)
+
+    async def run_with_tools(ctx: Context, offers: Sequence[Offer]) -> Result:
         question = ctx.turn.query or ctx.fill(given.query, keep_missing=True)
         worker = Agent(ctx, prompt, offers, question, reacts=_kind(config.agent_strategy_name) == "react")
         if config.whole_app:
@@ -168,6 +171,7 @@ def _tool_user(config: AgentConfig, site: Site) -> Step:
         data = [item for observation in seen for item in observation.json]
         return _result(ctx, worker.text, [*_logs(worker.transcript.rounds), *data], made)
 
+    site.run_with_tools = run_with_tools
     return Step(run)
 
 

@@ -1,7 +1,7 @@
 """How a node type is declared: a function from its settings to a `Step`, run once when an app loads."""
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_type_hints
 
@@ -9,7 +9,7 @@ from chatloom.config import AppSettings, NodeSettings
 from chatloom.dsl.export import Export, NodeSpec
 from chatloom.dsl.references import Selector
 from chatloom.dsl.section import Section
-from chatloom.engine.graph import SUCCESS, Recovery, Step
+from chatloom.engine.graph import SUCCESS, Recovery, Result, Step
 from chatloom.engine.walk import Visit
 from chatloom.prompts.origins import Origins
 from chatloom.prompts.prompt import ContextConfig, MemoryConfig, ModelConfig, Prompt, VisionConfig
@@ -69,6 +69,8 @@ class Site:
     """Those that it may leave by when it succeeds."""
     prompt: Prompt | None = None
     """Set by a node whose request the compiler fits."""
+    run_with_tools: Callable[[Context, Any], Awaitable[Result]] | None = None
+    """Set by an agent: its step with the given offers, so that a replay can bring recorded tools."""
 
     @property
     def settings(self) -> NodeSettings:

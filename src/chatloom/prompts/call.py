@@ -85,7 +85,8 @@ async def prepare(
     beside = sum(count_tokens(dumps([tool.name, tool.description, tool.parameters])) for tool in tools)
     _record_inputs(ctx, prompt)
     fitter = Fitter(prompt, ctx.frame, turn, model, instruction, sequel)
-    fitted = await fitter.fit(budget, room_in(model.info, parameters, beside))
+    room = room_in(model.info, parameters, beside)
+    fitted = await fitter.fit(budget, room, may_call_models=turn.may_call_models)
     _cap_reply(parameters, model.info, fitted.tokens + beside)
     add_citations(turn.citations, _citations(ctx, prompt, fitted))
     request = Request(
