@@ -182,6 +182,13 @@ def test_any_process_builds_the_same_prompt_and_it_is_never_stale(seed):
         assert list(ends.values()) == [len(message["content"]) for message in prompt.messages]
 
 
+def test_instructions_longer_than_the_ceiling_are_still_cached():
+    talk = Talk(system="Be kind to every customer. " * 300, options=Options(ceiling=1000))
+    talk.ask("The Alder?", [sheet("Alder")])
+    assert "$39" in talk.ask("The Birch?", [sheet("Birch", 59)])
+    assert talk.restarts == 0
+
+
 def test_wrong_terms_are_named():
     with pytest.raises(ValueError, match=r"0\.9 for 90% off"):
         PromptCache(discount=90)

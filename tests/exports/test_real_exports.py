@@ -42,7 +42,7 @@ async def test_it_runs_to_its_end(name, shared, tmp_path):
     source = (shared / "exports" / path.name).read_text(encoding="utf-8")
     path.write_text(LONG_SLEEP.sub("pass", source), encoding="utf-8")  # one app waits out a rate limit
 
-    results = await World(needs, tmp_path).play(path, [None, BUDGET])
+    results = await World(needs, tmp_path).play(path, [None, BUDGET, "auto"])
 
     if flaw := FAIL_ON_DIFY_TOO.get(name):
         assert all(flaw in result.error for result in results)
@@ -55,5 +55,5 @@ async def test_it_runs_to_its_end(name, shared, tmp_path):
         ended = any(node.node_type in ("answer", "end") for node in result.nodes)
         assert ended or name in GIVE_NOTHING
         for node in result.nodes:
-            is_over = any(call["budget"] and call["tokens"] > BUDGET for call in node.calls)
+            is_over = any(call["budget"] == BUDGET and call["tokens"] > BUDGET for call in node.calls)
             assert not is_over or any(node.node_id in warning for warning in result.warnings)

@@ -9,7 +9,7 @@ from chatloom.context.auto.cache import PromptCache
 from chatloom.context.auto.compact import compact_terms
 from chatloom.context.auto.fence import defused, wording_for
 from chatloom.context.auto.planner import plan_turn
-from chatloom.context.auto.setup import Setup
+from chatloom.context.auto.setup import Setup, limit_for
 from chatloom.context.fitting import Span, finish, fit, spans_of
 from chatloom.context.memory import Memory
 from chatloom.context.options import Options
@@ -89,7 +89,7 @@ def compile_prompt(
         setup = Setup(
             wires=(DEFAULT_SOURCE,),
             fixed=counter(system),
-            limit=options.ceiling,
+            limit=limit_for(options, counter(system)),
             cache=cache or PromptCache(),
             options=options,
             counter=counter,

@@ -11,7 +11,7 @@ from chatloom.context.auto.arrangement import Arrangement, arrange
 from chatloom.context.auto.cache import PromptCache
 from chatloom.context.auto.fence import defused, fenced, wording_for
 from chatloom.context.auto.planner import Plan, plan_turn
-from chatloom.context.auto.setup import Setup
+from chatloom.context.auto.setup import Setup, limit_for
 from chatloom.context.selection import BREAK, Part
 from chatloom.context.sources import Source
 from chatloom.context.tokens import count_tokens
@@ -54,7 +54,7 @@ def setup_for(prompt: Prompt, model: ModelInfo, room: int | None, sequel: Sequel
     return Setup(
         wires=tuple(dict.fromkeys(wires)),
         fixed=fixed,
-        limit=options.ceiling if room is None else min(options.ceiling, room),
+        limit=limit_for(options, fixed, room),
         cache=cache_of(model),
         options=options if prompt.carries else replace(options, carry=False),
         window=prompt.memory.earlier_turns if prompt.memory else 0,

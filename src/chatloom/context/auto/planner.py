@@ -126,7 +126,7 @@ class _Planner:
     def _first_whole(self, history: Sequence[Turn]) -> int:
         room = self.setup.limit - self.setup.fixed
         sizes = [self._size(t.query) + self._size(t.answer) + _OVERHEAD["turn"] for t in history]
-        if sum(sizes) <= room * _HISTORY_SHARE:
+        if not history or sum(sizes) <= room * _HISTORY_SHARE:
             return 1
         first, spent = len(history) - 1, sizes[-1]
         while first and (spent := spent + sizes[first - 1]) <= room * _RECENT_SHARE:

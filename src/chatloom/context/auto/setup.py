@@ -14,6 +14,12 @@ _CHARACTERS_IN_A_TOKEN = 32
 """No token is nearly so long in real text."""
 
 
+def limit_for(options: Options, fixed: int, room: int | None = None) -> int:
+    """Long instructions raise the ceiling, so that they leave room for the rest. A window cannot be raised."""
+    ceiling = max(options.ceiling, fixed + options.ceiling // 2)
+    return ceiling if room is None else min(ceiling, room)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Setup:
     wires: tuple[str, ...]
@@ -21,7 +27,7 @@ class Setup:
     fixed: int
     """The tokens of its instructions."""
     limit: int
-    """The most that a request should hold: the ceiling, or less if the model's window is small."""
+    """The most that a request should hold: see `limit_for`."""
     cache: PromptCache
     options: Options
     window: int | None = None
