@@ -1,7 +1,9 @@
 """An export and its settings, loaded and ready to run."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +15,7 @@ from chatloom.nodes.plan import Plan, build_plan
 from chatloom.yaml_files import read_yaml
 
 _SUFFIXES = (".yml", ".yaml")
+_ACCESS_SETTINGS = ("public", "chat", "quotas")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +30,8 @@ class App:
     config: Config
     settings: AppSettings
     plan: Plan
+    version: str = ""
+    """A digest of the export and its settings, the same on every machine. Each run records it."""
 
     @classmethod
     def load(cls, path: str | Path, *, config: str | Path | Mapping[str, Any] | Config | None = None) -> Self:
@@ -37,13 +42,14 @@ class App:
         path = Path(path)
         config = config if isinstance(config, Config) else Config.load(config, beside=path.parent)
         try:
-            export = read_export(read_yaml(path))
+            export = read_export(document := read_yaml(path))
         except InputError as error:
             raise ExportError(str(error)) from error
         except ExportError as error:
             raise type(error)(f"{path}: {error}") from error
         settings = config.for_app(path.stem)
-        return cls(path, export, config, settings, build_plan(export, settings))
+        version = _version(document, config.as_written(path.stem))
+        return cls(path, export, config, settings, build_plan(export, settings), version)
 
     @property
     def name(self) -> str:
@@ -56,6 +62,13 @@ class App:
 
     def __repr__(self) -> str:
         return f"<App {self.name} ({self.mode})>"
+
+
+def _version(document: Any, settings: Mapping[str, Any]) -> str:
+    """Comments, line ends, and settings that only say who may ask, make no new version."""
+    answering = {name: value for name, value in settings.items() if name not in _ACCESS_SETTINGS}
+    text = json.dumps([document, answering], default=str)
+    return sha256(text.encode()).hexdigest()[:12]
 
 
 def require_runnable(app: App) -> None:

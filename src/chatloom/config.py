@@ -141,9 +141,13 @@ class Config:
     def app_names(self) -> list[str]:
         return list(self._table(self._tables, "apps"))
 
-    def for_app(self, name: str) -> AppSettings:
+    def as_written(self, name: str) -> Table:
+        """An app's settings before they are checked and given their defaults."""
         defaults = {key: value for key, value in self._tables.items() if key not in ("apps", "server")}
-        table = _merged(defaults, self._table(self._table(self._tables, "apps"), name))
+        return _merged(defaults, self._table(self._table(self._tables, "apps"), name))
+
+    def for_app(self, name: str) -> AppSettings:
+        table = self.as_written(name)
         self._checked(AppSettings, table | {"nodes": {}})  # so that a fault is not reported for every node
         inherited = {key: table[key] for key in _Compiling.model_fields if key in table}
         nodes = self._table(table, "nodes")

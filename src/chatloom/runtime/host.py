@@ -89,7 +89,7 @@ class Host:
         record = RunRecord(
             str(uuid4()), app.name, user, conversation_id, query, to_json(values), to_json(files), time()
         )
-        record.called_by = called_by
+        record.called_by, record.version = called_by, app.version
         turn = self._turn(app, record, inputs=values, files=list(files), depth=depth)
         return await self._launch(app, Run(record, preset_answer, revise), turn, new=new)
 

@@ -122,6 +122,9 @@ class Play:
         result.elapsed = record.elapsed = max(time() - record.created_at, 0.0)
         record.status, record.error, record.usage = result.status, result.error, result.usage.to_json()
         record.steps, record.handled_failures = len(execution.nodes), execution.handled_failures
+        searches = [node.outputs for node in execution.nodes if node.node_type == "knowledge-retrieval"]
+        found = [outputs["result"] for outputs in searches if outputs and "result" in outputs]
+        record.found_nothing = bool(found) and not any(found)
 
     def _say(self, text: str, source: tuple[str, ...]) -> None:
         self._said.append(text)

@@ -30,6 +30,9 @@ class RunRecord:
     handled_failures: int = 0
     elapsed: float = 0.0
     called_by: str | None = None
+    version: str | None = None
+    """`App.version`. None for a turn that no app ran, and for runs of 0.1.0."""
+    found_nothing: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,6 +41,7 @@ conversations = Table(
     Column("summary_turn", Integer, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("updated_at", Double, nullable=False),
+    Column("handoff_id", Text),  # set while a person answers in place of the app
     Index("conversations_by_user", "app", "end_user", "updated_at"),
 )
 
@@ -87,6 +88,8 @@ runs = Table(
     Column("sources", JSON, nullable=False),  # what the turn met, by the ledger's hashes
     Column("speakers", JSON, nullable=False),
     Column("called_by", Text),  # for a workflow that ran as a tool, the outermost run that it served
+    Column("version", Text),  # of the export and settings with which it began
+    Column("found_nothing", Boolean),  # it searched the knowledge bases in vain
     Index("runs_by_turn", "conversation_id", "turn", unique=True),
     Index("runs_by_app", "app", "created_at"),
     Index("runs_by_time", "created_at"),
@@ -227,4 +230,55 @@ bookmarks = Table(
     Column("variables", JSON, nullable=False),  # as the turn left them, for a branch that starts there
     Column("created_at", Double, nullable=False),
     Index("bookmarks_by_hash", "hash", "created_at"),
+)
+
+# Each time that a person took a conversation over.
+handoffs = Table(
+    "handoffs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    belongs_to("conversations", "conversation_id"),
+    Column("app", Text, nullable=False),
+    Column("asked_by", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("operator", Text),  # who replied last; null until someone has
+    Column("created_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Index("handoffs_by_conversation", "conversation_id"),
+    Index("handoffs_by_app", "app", "created_at"),
+    Index("handoffs_by_end", "ended_at", "created_at"),
+)
+
+# Events that the team has yet to be told of. Each is written in the transaction that caused it.
+webhooks = Table(
+    "webhooks",
+    metadata,
+    Column("id", Text, primary_key=True),
+    belongs_to("conversations", "conversation_id"),
+    Column("app", Text, nullable=False),
+    Column("body", JSON, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("due_at", Double, nullable=False),
+    Index("webhooks_by_conversation", "conversation_id"),
+    Index("webhooks_by_time", "due_at"),
+)
+
+# Sums that all replicas share, and that start again from zero when they expire.
+counters = Table(
+    "counters",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("used", Double, nullable=False),
+    Column("expires_at", Double, nullable=False),
+    Index("counters_by_expiry", "expires_at"),
+)
+
+# A request to reload, whose `server` is empty, and each server's answer to it.
+reloads = Table(
+    "reloads",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("server", Text, primary_key=True),
+    Column("report", JSON),  # null until that server is done
+    Column("created_at", Double, nullable=False),
 )
