@@ -186,8 +186,10 @@ def retirement(provider: str, model: Row) -> Row:
     if provider == "azure_openai" or "deprecation_date" not in model:
         return {}
     successor = model.get("successor_model") or ""
-    named = {"successor": successor.partition("/")[2] or successor} if successor else {}
-    return {"retired": model["deprecation_date"]} | named
+    successor = successor.partition("/")[2] or successor
+    if provider == "bedrock":  # A recent Claude is called through a profile, and not by its bare id.
+        successor = re.sub(r"^(anthropic\.)?claude", "global.anthropic.claude", successor)
+    return {"retired": model["deprecation_date"]} | ({"successor": successor} if successor else {})
 
 
 def models_dev_rows(data: bytes) -> Iterator[Row]:

@@ -95,7 +95,7 @@ workflow:
       data:
         title: Answer from the evidence
         type: llm
-        model: {provider: langgenius/openai/openai, name: gpt-4o-mini, mode: chat, completion_params: {}}
+        model: {provider: langgenius/openai/openai, name: gpt-6-luna, mode: chat, completion_params: {}}
         prompt_template:
         - role: system
           text: |-

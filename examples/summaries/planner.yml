@@ -19,7 +19,7 @@ workflow:
         type: llm
         model:
           provider: langgenius/openai/openai
-          name: gpt-4o-mini
+          name: gpt-6-luna
           mode: chat
           completion_params: {}
         prompt_template:

@@ -36,7 +36,7 @@ Table = dict[str, Any]
 
 def _names_a_model(spec: str) -> str:
     if ":" not in spec and spec.strip().lower() != "local":
-        raise ValueError("write `local`, or PROVIDER:NAME such as openai:gpt-4o-mini")
+        raise ValueError("write `local`, or PROVIDER:NAME such as openai:gpt-6-luna")
     return spec
 
 

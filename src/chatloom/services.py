@@ -4,6 +4,7 @@ Each is made on first use, so that an app pays only for what it needs.
 """
 
 import json
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -97,6 +98,8 @@ class Services:
         self._export = export
         self.models = Models(settings.providers, settings.models, shared.http)
         self.outbound = Outbound(settings.network)
+        self.missed_summaries: Counter[str] = Counter()
+        """By model: the summaries in a row that it left empty, or was not asked for because of that."""
 
     @cached_property
     def retriever(self) -> "Retriever":

@@ -222,6 +222,9 @@ def _documents(call, base):
         call(f"POST {document}/update{by}file", file=(f"b{by}.txt", text))
     call.ids["batch"] = call(f"PATCH {document}", file=("c.txt", text))["batch"]
     call(f"GET {base}/documents/{{batch}}/indexing-status")
+    link = call(f"GET {document}/download")["url"]
+    call("GET /documents/{document_id}", **dict(re.findall(r"[?&](\w+)=([^&]*)", link)))
+    call(f"POST {base}/documents/download-zip", document_ids=[call.ids["document_id"]])
     call(f"PATCH {base}/documents/status/{{action}}", document_ids=[call.ids["document_id"]])
     call.ids["metadata_id"] = call(f"POST {base}/metadata", name="make", type="string")["id"]
     call(f"PATCH {base}/metadata/{{metadata_id}}", name="brand")

@@ -1,6 +1,7 @@
 """The apps that the server's tests share."""
 
 from tests import apps
+from tests.agents.parts import agent_node
 from tests.apps import answer, assign, end, field, llm, retrieval, template, variable
 
 DOCUMENTS = {
@@ -186,6 +187,11 @@ def exports():
             user_input_form=[{"text-input": field("topic")}],
         ),
         "agent": old_mode("agent-chat", agent_mode={"enabled": True, "tools": [tool]}),
+        "agent-node": apps.export({"agent": agent_node("get_order"), "out": answer("{{#agent.text#}}")}),
+        "fetcher": apps.export(
+            {"get": apps.http("{{#start.f.url#}}"), "out": answer("{{#get.body#}}")},
+            inputs=[field("f", "file")],
+        ),
         "broken": {"app": {"mode": "workflow"}},
     }
 

@@ -37,6 +37,7 @@ def test_conversations_come_over_whole_and_go_on(server, client, model, tmp_path
         assert target.cli(*command).stdout == "Conversations: 1. New messages: 1.\n"
         old.chat("And the Borealis toaster?", conversation)
         assert target.cli(*command).stdout == "Conversations: 1. New messages: 1.\n"
+        assert "web app" in target.cli(*command[:4], "--user", "nobody").stdout
         new = target.client("support", old.user)
 
         def seen(chat):

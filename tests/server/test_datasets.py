@@ -1,7 +1,10 @@
+import io
 import json
 from uuid import uuid4
+from zipfile import ZipFile
 
 import pytest
+import requests
 
 from tests import apps
 from tests.server.serving import eventually, ok, refusal
@@ -32,6 +35,27 @@ def test_a_base_is_made_changed_listed_and_deleted(api, base):
     assert refusal(api.request("POST", "/datasets", name=name)) == (409, "dataset_name_duplicate")
     assert api.request("DELETE", base).status_code == 204
     assert refusal(api.request("GET", base)) == (404, "not_found")
+
+
+def test_an_uploaded_document_is_downloaded_as_it_came_until_it_is_deleted(api, base):
+    data = "名称,价格\r\n水壶,280\r\n".encode("gb18030")
+    made = ok(api.raw("POST", f"{base}/document/create-by-file", files={"file": ("价目.csv", data)}))
+    text = api.post(f"{base}/document/create-by-text", name="faq", text="Old.")["document"]["id"]
+    api.post(f"{base}/documents/{text}/update-by-text", text="New.")
+    path = f"{base}/documents/{made['document']['id']}"
+    url = api.get(f"{path}/download")["url"]
+    assert requests.get(url).content == data
+    assert requests.get(f"{url}0").status_code == 404
+    zipped = api.request(
+        "POST", f"{base}/documents/download-zip", document_ids=[made["document"]["id"], text]
+    )
+    with ZipFile(io.BytesIO(zipped.content)) as archive:
+        assert {name: archive.read(name) for name in archive.namelist()} == {
+            "价目.csv": data,
+            "faq.txt": b"New.",
+        }
+    api.request("DELETE", path)
+    assert requests.get(url).status_code == 404
 
 
 def test_a_text_is_cut_by_its_rule_searched_replaced_and_deleted(api, base):

@@ -141,7 +141,9 @@ def test_an_agent_streams_its_thoughts_and_lists_them_later(client, model):
     step = agent.get("/messages", conversation_id=frames[0]["conversation_id"])["data"][0]["agent_thoughts"][
         0
     ]
-    assert (step["id"], step["tool"]) == (frames[0]["id"], "get_order") and "Heron" in step["observation"]
+    assert (step["id"], step["tool"]) == (frames[0]["id"], "get_order")
+    assert json.loads(step["tool_input"]) == {"get_order": {"number": "7"}}
+    assert "Heron" in json.loads(step["observation"])["get_order"]
     assert refusal(agent.request("POST", "/chat-messages", query="Hi")) == (400, "bad_request")
 
 
@@ -219,6 +221,50 @@ def test_a_form_pauses_a_run_and_its_answer_resumes_it(client):
     )
 
 
+def test_without_a_snapshot_only_what_is_still_to_come_is_sent(client):
+    chat = client("approval")
+    paused = chat.chat("Refund me")
+    waiting = chat.follow(paused["id"], include_state_snapshot="false")
+    token = paused["data"]["reasons"][0]["form_token"]
+    chat.post(f"/form/human_input/{token}", action="yes", inputs={"note": "today"})
+    frames = list(waiting)
+    assert (answer_of(frames), "workflow_paused" in order_of(frames)) == ("Refunded: today", False)
+    filled = until(iter(frames), "human_input_form_filled")["data"]
+    assert (filled["rendered_content"], filled["action_text"]) == ("Refund? today", "Approve")
+    assert order_of(chat.follow(paused["id"], include_state_snapshot="false")) == ["workflow_finished"]
+    assert answer_of(chat.follow(paused["id"], include_state_snapshot="true")) == "Checking. Refunded: today"
+
+
+def test_without_a_snapshot_a_run_under_way_is_not_told_again(client, model):
+    model.replies = [Stall("Half")]
+    chat = client("plain")
+    running = chat.stream(query="Hi")
+    following = chat.follow(until(running, "message")["workflow_run_id"], include_state_snapshot="false")
+    model.release()
+    frames = list(following)
+    assert (frames[-1]["event"], "workflow_started" in order_of(frames)) == ("workflow_finished", False)
+
+
+def test_an_agent_node_logs_its_rounds_and_calls(client, model):
+    model.replies = [ToolCall("c1", "get_order", '{"number": "7"}'), "With Heron."]
+    frames = list(client("agent-node").stream(query="Where is order 7?"))
+    logs = [frame["data"] for frame in frames if frame["event"] == "agent_log"]
+    assert [f"{log['label']} {log['status']}" for log in logs] == [
+        *("ROUND 1 start", "CALL get_order start", "CALL get_order success", "ROUND 1 success"),
+        *("ROUND 2 start", "ROUND 2 success"),
+    ]
+    assert logs[2]["parent_id"] == logs[0]["id"] and "Heron" in logs[2]["data"]["output"]["tool_response"]
+    started = [frame["data"] for frame in frames if frame["event"] == "node_started"]
+    assert {log["node_execution_id"] for log in logs} == {started[1]["id"]}
+
+
+def test_an_http_node_reads_an_uploads_link(client):
+    chat = client("fetcher")
+    upload = chat.upload("notes.txt", "水壶".encode())
+    file = {"type": "document", "transfer_method": "local_file", "upload_file_id": upload["id"]}
+    assert chat.chat("Hi", inputs={"f": file})["answer"] == "水壶"
+
+
 def test_a_form_that_nobody_answers_takes_its_time_out_branch(client):
     chat = client("hasty")
     paused = chat.chat("Refund me")
@@ -226,6 +272,8 @@ def test_a_form_that_nobody_answers_takes_its_time_out_branch(client):
     eventually(lambda: chat.get("/messages", **messages)["data"][0]["answer"] == "Checking. Too late.")
     token = paused["data"]["reasons"][0]["form_token"]
     assert refusal(chat.request("POST", f"/form/human_input/{token}", action="yes"))[0] == 412
+    timeout = until(chat.follow(paused["id"]), "human_input_form_timeout")["data"]
+    assert timeout["expiration_time"] == paused["data"]["reasons"][0]["expiration_time"]
 
 
 def test_moderation_answers_a_flagged_query_without_a_model(client, model):

@@ -90,7 +90,19 @@ async def test_results_and_files(installed, make_tools, call):
         ToolFile("cat.jpg", "image/jpeg", url="https://example.invalid/cat.jpg?size=1"),
     ]
     copied = await call(tools, SAMPLE, do="copy", paper=[File("报告.txt", "document", "text/plain")])
-    assert copied.files == [ToolFile("copy of 报告.txt", "text/plain", "BYTES OF 报告.TXT".encode())]
+    (copy,) = copied.files
+    assert copy == ToolFile("copy of 报告.txt", "text/plain", "BYTES OF 报告.TXT".encode(), copy.url)
+
+
+async def test_a_picture_in_a_plugins_text_outlives_the_call(installed, tmp_path):
+    node = tool_node("sample", do=constant("illustrate")) | {"provider_id": "chatloom/sampler/sampler"}
+    config = {"tools": {"sampler": {"credentials": {"api_key": "k3y-of-sampler"}}}}
+    app = apps.load(tmp_path, {"tool": node, "answer": apps.answer("{{#tool.text#}}")}, config=config)
+    async with Runtime(database=None) as runtime:
+        result = await runtime.run(app, "Hi")
+    outputs = result.nodes[1].outputs
+    (picture,) = outputs["files"]
+    assert (result.answer, outputs["json"]) == (f"![]({picture.url})", [{"pictures": [picture.url]}])
 
 
 async def test_calls_back_to_the_host(installed, make_tools, call, model):

@@ -6,9 +6,9 @@ from typing import Any
 from chatloom.context.sources import Source
 from chatloom.dsl.section import Section
 from chatloom.engine.walk import Visit
+from chatloom.models.json_reply import find_object
 from chatloom.prompts.call import prepare
 from chatloom.prompts.prompt import Prompt
-from chatloom.prompts.structured import find_object
 from chatloom.turn import Turn
 from chatloom.values import as_text, dumps
 

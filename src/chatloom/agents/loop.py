@@ -144,6 +144,9 @@ class Agent:
             self._stream(text)
 
     def _tell(self, event: AgentThought) -> None:
+        event = replace(
+            event, round=len(self.transcript.rounds) + (not event.tool), visit=self._ctx.record.index
+        )
         shown = redact(asdict(event), self._ctx.turn.services.secrets)
         self._ctx.record.details.setdefault("thoughts", [])[event.position - 1 :] = [shown]
         self._ctx.emit(AgentThought(**shown))

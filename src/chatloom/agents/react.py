@@ -1,9 +1,9 @@
 """The strategy in which tools are described, and called, in plain text."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from chatloom.agents.actions import ANSWER, action_in, thought_in, until_observation
 from chatloom.agents.steps import Round
 from chatloom.context.selection import Part
 from chatloom.engine.events import ReasoningDelta
@@ -13,9 +13,8 @@ from chatloom.prompts.call import Call, prepare
 from chatloom.prompts.layout import Said, Sequel
 from chatloom.prompts.prompt import Prompt
 from chatloom.prompts.reasoning import Write
-from chatloom.prompts.structured import find_object
 from chatloom.turn import Turn
-from chatloom.values import as_text, dumps
+from chatloom.values import dumps
 
 _WITH_TOOLS = """You have these tools:
 {tools}
@@ -32,27 +31,17 @@ _WITHOUT_TOOLS = """No more tools can be used. From what you know now, write, in
 Final Answer: your reply
 
 """
-
-
-def _label(name: str) -> re.Pattern[str]:
-    """Models put a label in bold, or give it a Chinese colon."""
-    return re.compile(rf"(?<![A-Za-z])\*{{0,2}}{name}\*{{0,2}} ?[:：](?:\*\*)?", re.IGNORECASE)
-
-
-_THOUGHT, _ANSWER = _label("Thought"), _label("Final[ _]?Answer")
-_ACTION, _INPUT, _OBSERVATION = _label("Action"), _label("Action[ _]Input"), _label("Observation")
-_JSON_ACTION = re.compile(r"""(?:```\w*\s*)?(?:\[\s*)?\{\s*["']action(?:_input)?["']\s*:""")
-_OBJECT_FOLLOWS = re.compile(r"\s*(?:```\w*\s*)?\{")
-_NAME_KEYS = ("action", "action_name", "tool", "tool_name", "name")
-_INPUT_KEYS = ("action_input", "tool_input", "input", "arguments", "parameters")
-_NO_ACTION = ("", "none", "n/a", "null", "无")
 _LONGEST_LABEL = 20
 
 
 class ReAct:
+    def __init__(self) -> None:
+        self._tools: set[str] = set()
+
     async def prepare(
         self, ctx: Visit[Turn], prompt: Prompt, tools: Sequence[ToolSpec], sequel: Sequel
     ) -> Call:
+        self._tools.update(tool.name for tool in tools)
         listing = "\n".join(f"{tool.name}: {tool.description} {dumps(tool.parameters)}" for tool in tools)
         instruction = _WITH_TOOLS.format(tools=listing) if tools else _WITHOUT_TOOLS
         call = await prepare(ctx, prompt, instruction=instruction, sequel=sequel)
@@ -66,17 +55,21 @@ class ReAct:
         def think(text: str) -> None:
             ctx.emit(ReasoningDelta(text, ctx.node.spec.id))
 
-        listener = _Listener(say)
+        listener = _Listener(say, self._tools)
         reply = await call.send(ctx, listener.hear, think)
         if reply.reasoning:
             ctx.emit(ReasoningDelta("", ctx.node.spec.id, final=True))
         if listener.is_answering:
-            return _thought(listener.before), []
-        thought, name, arguments = _action(reply.text) or ("", "Final Answer", _thought(reply.text))
-        if _ANSWER.fullmatch(f"{name}:"):
+            return thought_in(listener.before), []
+        thought, name, arguments = action_in(reply.text, self._tools) or (
+            "",
+            "Final Answer",
+            thought_in(reply.text),
+        )
+        if ANSWER.fullmatch(f"{name}:"):
             say(arguments)
             return thought, []
-        if reply.finish_reason == "length" and _until_observation(reply.text) == reply.text:
+        if reply.finish_reason == "length" and until_observation(reply.text) == reply.text:
             arguments = "{"  # Cut off, and mended only in looks: a tool would act on the half.
         return thought, [ToolCall("", name, arguments)]
 
@@ -93,8 +86,8 @@ class ReAct:
 class _Listener:
     """Passes on what follows `Final Answer:` as it arrives, unless an action came first."""
 
-    def __init__(self, say: Write) -> None:
-        self._say = say
+    def __init__(self, say: Write, tools: Collection[str]) -> None:
+        self._say, self._tools = say, tools
         self.before = ""
         self.is_answering = False
         self._has_acted = False
@@ -105,43 +98,10 @@ class _Listener:
         elif not self._has_acted:
             start = max(len(self.before) - len(text) - 2 * _LONGEST_LABEL, 0)
             self.before += text
-            label = _ANSWER.search(self.before, start)
+            label = ANSWER.search(self.before, start)
             # The label is whole only once something other than its closing stars has come.
             if label and (rest := self.before[label.end() :].lstrip()) not in ("", "*"):
                 self.before = self.before[: label.start()]
-                self._has_acted = _action(self.before) is not None
+                self._has_acted = action_in(self.before, self._tools) is not None
                 self.is_answering = not self._has_acted
                 self.hear(rest)
-
-
-def _thought(text: str) -> str:
-    label = _THOUGHT.match(text := text.strip())
-    return text[label.end() :].strip() if label else text
-
-
-def _action(text: str) -> tuple[str, str, str] | None:
-    """The thought, the tool's name and its input: from JSON, or from `Action:` and `Action Input:` lines."""
-    label, given = _ACTION.search(text), _INPUT.search(text)
-    if start := (label and _OBJECT_FOLLOWS.match(text, label.end())) or _JSON_ACTION.search(text):
-        found = find_object(_until_observation(text[start.start() :])) or {}
-        name, value = (
-            next((found[k] for k in keys if k in found), None) for keys in (_NAME_KEYS, _INPUT_KEYS)
-        )
-        if isinstance(name, str):
-            end = min(label.start(), start.start()) if label else start.start()
-            return (
-                None if name.lower() in _NO_ACTION else (_thought(text[:end]), name.strip(), as_text(value))
-            )
-    if not (label and given and label.end() <= given.start()):
-        return None
-    name = text[label.end() : given.start()].strip(" \n`'\"*")
-    if name.lower() in _NO_ACTION:
-        return None
-    written = _until_observation(text[given.end() :]).strip()
-    found_input = None if _ANSWER.fullmatch(f"{name}:") else find_object(written)
-    return _thought(text[: label.start()]), name, written if found_input is None else dumps(found_input)
-
-
-def _until_observation(text: str) -> str:
-    invented = (match for match in _OBSERVATION.finditer(text) if text[match.start() - 1] == "\n")
-    return text[: next((match.start() for match in invented), len(text))]

@@ -1,7 +1,8 @@
 """`chatloom check`."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,11 +13,13 @@ from chatloom.cases.suite import is_suite
 from chatloom.cli import options, terminal
 from chatloom.config import nearest_config
 from chatloom.errors import ExportError, SetupError
-from chatloom.runtime.check import Problem, Report, check
+from chatloom.runtime.check import Problem, Report, check, check_live
+from chatloom.runtime.model_check import Trial
 from chatloom.server.features import Features
 from chatloom.server.settings import ServerSettings
 from chatloom.services import Overrides, Shared
 from chatloom.settings import Budget
+from chatloom.values import Json
 
 _COLOURS = {"ready": "green", "needs-setup": "yellow", "unsupported": "red", "invalid": "red"}
 _KINDS = {"blocker": "Cannot run", "setup": "Set up", "flaw": "Flaw", "advice": "Advice"}
@@ -25,35 +28,58 @@ _KINDS = {"blocker": "Cannot run", "setup": "Set up", "flaw": "Flaw", "advice": 
 @click.command("check")
 @click.argument("paths", nargs=-1, required=True, type=options.PATH, metavar="PATH...")
 @options.budget
+@options.model
 @options.knowledge
+@click.option("--live", is_flag=True, help="Also make one small call to each model, with your keys.")
 @options.config
 @options.as_json
 def command(
-    paths: Sequence[Path], budget: Budget | None, knowledge: str | None, config: Path | None, as_json: bool
+    paths: Sequence[Path],
+    budget: Budget | None,
+    model: str | None,
+    knowledge: str | None,
+    live: bool,
+    config: Path | None,
+    as_json: bool,
 ) -> None:
-    """List every problem of exports, given as files or folders. Nothing runs.
+    """List every problem of exports, given as files or folders. No app runs.
 
     Exits with 1 if an export is unsupported or invalid.
     """
-    reports = list(_reports(paths, config, Shared(None, Overrides(budget=budget, knowledge=knowledge))))
+    overrides = Overrides(model, budget, knowledge)
+    checked = list(_reports(paths, config, Shared(None, overrides)))
+    reports = [report for report, _ in checked]
+    trials = {
+        report.path: asyncio.run(check_live(report, file, overrides)) for report, file in checked if live
+    }
     if as_json:
-        terminal.say_json([asdict(report) | {"path": str(report.path)} for report in reports])
+        terminal.say_json([_as_json(report, trials.get(report.path)) for report in reports])
     else:
-        _show(reports)
+        _show(reports, trials)
     if any(report.status in ("unsupported", "invalid") for report in reports):
         raise SystemExit(1)
 
 
-def _reports(paths: Sequence[Path], config: Path | None, shared: Shared) -> Iterator[Report]:
+def _reports(
+    paths: Sequence[Path], config: Path | None, shared: Shared
+) -> Iterator[tuple[Report, Path | None]]:
+    """Each with the config that applies to it."""
     for path in dict.fromkeys(paths):
-        reports = (
-            check(found, config or nearest_config(found, path), shared, _further)
-            for found in find_exports(path)
-        )
+        configs = {found: config or nearest_config(found, path) for found in find_exports(path)}
+        reports = (check(found, file, shared, _further) for found, file in configs.items())
         exports = [r for r in reports if r.path == path or r.status != "invalid" or not is_suite(r.path)]
-        yield from exports or [
-            Report(path, "invalid", [Problem(None, "the folder holds no .yml or .yaml export.", "blocker")])
-        ]
+        if not exports:
+            exports = [
+                Report(
+                    path, "invalid", [Problem(None, "the folder holds no .yml or .yaml export.", "blocker")]
+                )
+            ]
+        yield from ((report, configs.get(report.path)) for report in exports)
+
+
+def _as_json(report: Report, trials: Sequence[Trial] | None) -> Json:
+    live = {} if trials is None else {"live": [asdict(trial) for trial in trials]}
+    return asdict(report) | {"path": str(report.path)} | live
 
 
 def _further(app: App) -> Iterator[Problem]:
@@ -67,10 +93,12 @@ def _further(app: App) -> Iterator[Problem]:
         yield Problem(None, str(error), "blocker")
 
 
-def _show(reports: Sequence[Report]) -> None:
+def _show(reports: Sequence[Report], trials: Mapping[Path, Sequence[Trial]]) -> None:
     for report in reports:
         terminal.say(f"{report.status:12}", end=" ", colour=_COLOURS[report.status])
         terminal.say(str(report.path), bold=True)
+        for trial in trials.get(report.path, ()):
+            terminal.say(f"  {'Fails' if trial.error else 'Works'}: the {trial.kind} {trial.name}")
         for problem in sorted(report.problems, key=lambda problem: list(_KINDS).index(problem.kind)):
             title = f'"{problem.title}" ' if problem.title not in ("", problem.node) else ""
             node = f" {title}({problem.node})" if problem.node else ""

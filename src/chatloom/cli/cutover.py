@@ -15,6 +15,8 @@ from chatloom.server.cutover import Brought, Cutover
 from chatloom.settings import default_database
 from chatloom.values import clean_text
 
+_WEB_APP = "Dify's API cannot see conversations held in its web app, so those are not brought over."
+
 
 @click.command("cutover")
 @click.argument("app", type=options.PATH)
@@ -42,7 +44,11 @@ def command(app: Path, url: str, named: tuple[str, ...], users: TextIO | None, c
         terminal.warn(warning)
     for failure in brought.failures:
         terminal.error(failure)
-    terminal.say(f"Conversations: {brought.conversations}. New messages: {brought.messages}.")
+    if brought.conversations or brought.failures:
+        terminal.say(f"Conversations: {brought.conversations}. New messages: {brought.messages}.")
+        terminal.note(_WEB_APP)
+    else:
+        terminal.say(f"Dify's API lists no conversation for these users. {_WEB_APP}")
     if brought.failures:
         raise SystemExit(1)
 
@@ -53,5 +59,6 @@ async def _bring(app: App, url: str, key: str, people: list[str]) -> Brought:
         for number, user in enumerate(people, 1):
             before = cutover.brought.conversations
             await cutover.bring(user)
-            terminal.note(f"[{number}/{len(people)}] {user}: {cutover.brought.conversations - before}")
+            found = cutover.brought.conversations - before
+            terminal.note(f"[{number}/{len(people)}] {user}: {found or 'none that the API can see'}")
         return cutover.brought

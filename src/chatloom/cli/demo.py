@@ -30,7 +30,7 @@ _COLOURS = {"Dify": "yellow", "chatloom": "green"}
 @click.command("demo")
 @click.option("--lang", type=click.Choice(["en", "zh"]), default="en", help="The language of the chat.")
 @click.option(
-    "--model", default="local", metavar="SPEC", help="`local` by default, or such as openai:gpt-4o-mini."
+    "--model", default="local", metavar="SPEC", help="`local` by default, or such as openai:gpt-6-luna."
 )
 @options.budget
 def command(lang: str, model: str, budget: Budget | None) -> None:

@@ -23,7 +23,7 @@ budget = click.option(
     help="`auto` keeps evidence and uses the provider's cache; N fits each request to N tokens.",
 )
 model = click.option(
-    "--model", metavar="SPEC", help="One model for every node: `local`, or such as `openai:gpt-4o-mini`."
+    "--model", metavar="SPEC", help="One model for every node: `local`, or such as `openai:gpt-6-luna`."
 )
 knowledge = click.option(
     "--knowledge",

@@ -139,6 +139,10 @@ class AgentThought:
     tool_input: str = ""
     observation: str = ""
     files: list[dict[str, Any]] = field(default_factory=list)
+    round: int = 0
+    """Counts the agent's requests to its model, from 1. One may bring several steps."""
+    visit: int = 0
+    """The `index` of the node's `NodeRun`."""
 
 
 @dataclass(slots=True)

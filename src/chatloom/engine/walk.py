@@ -161,7 +161,11 @@ class Walk:
         record.handle = self.state["handles"][node_id] = result.handle
         self.state["memos"].pop(node_id, None)
         if node.step.is_end:
-            self.execution.outputs |= result.outputs
+            outputs = self.execution.outputs
+            answers = outputs.get("answer"), result.outputs.get("answer")
+            outputs |= result.outputs
+            if all(isinstance(answer, str) for answer in answers):  # As in Dify, this one output adds up.
+                outputs["answer"] = "".join(map(str, answers))
         if result.writes:
             for (owner, name), value in result.writes.items():
                 (self.frame.owner(owner) or {})[name] = value

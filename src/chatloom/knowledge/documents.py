@@ -18,6 +18,7 @@ from chatloom.knowledge.bases import checked_name, given
 from chatloom.knowledge.chunking import split
 from chatloom.knowledge.fields import fields_of
 from chatloom.knowledge.index import AnyRow, Chunk
+from chatloom.knowledge.originals import Original, keep_original
 from chatloom.knowledge.paging import containing, paginate
 from chatloom.knowledge.records import Document, Draft, Form, Page, Shown, is_uuid, new_segment_id
 from chatloom.knowledge.settings import Chunking
@@ -83,6 +84,7 @@ class Documents:
         form: Form | None = None,
         metadata: dict[str, Any] | None = None,
         replace: bool = False,
+        original: Original | None = None,
     ) -> Document:
         """`chunking` defaults to the base's. `replace` writes over an enabled document of the same name."""
         row = await self._database.read(lambda connection: index.find_base(connection, base))
@@ -92,7 +94,9 @@ class Documents:
         def work(connection: Connection, base: AnyRow) -> str:
             same = select(documents).filter_by(base_id=base.id, name=edition.name, enabled=True)
             old = connection.execute(same.limit(1)).first() if replace else None
-            return store(connection, base, edition, old)
+            document_id = store(connection, base, edition, old)
+            keep_original(connection, document_id, original)
+            return document_id
 
         return await self._write(row.id, work)
 
@@ -109,6 +113,7 @@ class Documents:
         merge: bool = False,
         enabled: bool | None = None,
         archived: bool | None = None,
+        original: Original | None = None,
     ) -> Document:
         """None leaves a field as it is. `chunking` applies to `text`; unchanged segments keep their ids.
 
@@ -131,6 +136,7 @@ class Documents:
                 index.refresh(connection, base, segments.c.document_id == old.id)
             if edition:
                 store(connection, base, edition, find_document(connection, base, old.id))
+                keep_original(connection, old.id, original)
             return document_id
 
         return await self._write(base, work)
@@ -211,6 +217,7 @@ def store(connection: Connection, base: AnyRow, edition: Edition, old: AnyRow | 
     document_id: str = old.id if old else _free_id(connection, edition.wanted_id)
     if old:
         connection.execute(update(documents).where(documents.c.id == old.id).values(fields))
+        keep_original(connection, old.id, None)
         fresh = _keep_unchanged(connection, base, old.id, edition)
     else:
         last = connection.scalar(select(func.max(documents.c.position)).where(documents.c.base_id == base.id))

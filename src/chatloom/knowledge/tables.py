@@ -110,6 +110,14 @@ documents = Table(
     Index("ix_knowledge_documents_name", "base_id", "name"),
 )
 
+originals = Table(
+    "knowledge_originals",
+    metadata,
+    Column("document_id", ForeignKey(documents.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
 segments = Table(
     "knowledge_segments",
     metadata,

@@ -57,7 +57,7 @@ class Models:
         return RemoteReranker(self._compatible(provider, "reranking"), name)
 
     def speech(self, spec: str) -> Speech:
-        provider, name = _parse(spec)
+        provider, name, _ = self._resolve(*_parse(spec))
         return Speech(self._compatible(provider, "speech"), name)
 
     def notice(self, model: Model) -> Notice | None:
@@ -137,6 +137,6 @@ def _parse(spec: str) -> tuple[str, str]:
     provider, _, name = (part.strip() for part in spec.partition(":"))
     if bare_name(provider) != LOCAL and not (provider and name):
         raise SetupError(
-            f"{spec!r} names no model. Write `local`, or PROVIDER:NAME such as openai:gpt-4o-mini."
+            f"{spec!r} names no model. Write `local`, or PROVIDER:NAME such as openai:gpt-6-luna."
         )
     return bare_name(provider), name

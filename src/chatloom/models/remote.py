@@ -95,7 +95,7 @@ class RemoteModel:
                     del call.body[refused]
                     body = encode(_merged(call.body, self._profile.extra_body))
                     continue
-                if request.tools and self.info.tools_assumed and _REFUSED_TOOLS.match(str(fault)):
+                if self._profile.info.tools_assumed and _refuses_tools(fault, request):
                     self.info = replace(self.info, tools=False)
                     raise ToolsRefused(str(endpoint.error(self.info.name, str(fault)))) from None
                 # What was delivered cannot be taken back, so a second attempt would repeat it.
@@ -135,6 +135,12 @@ class RemoteModel:
         except Fault as fault:
             raise self._endpoint.error(self.info.name, str(fault)) from None
         return call, encode(_merged(call.body, self._profile.extra_body))
+
+
+def _refuses_tools(fault: Fault, request: Request) -> bool:
+    """Once a tool has been called, the server is known to take them."""
+    is_first = bool(request.tools) and not any(message.tool_calls for message in request.messages)
+    return is_first and bool(_REFUSED_TOOLS.match(str(fault)))
 
 
 def _refused_extra(fault: Fault, body: Mapping[str, Any], request: Request) -> str:

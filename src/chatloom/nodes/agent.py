@@ -15,7 +15,7 @@ from chatloom.dsl.section import Section
 from chatloom.dsl.types import to_number
 from chatloom.engine.graph import Result, Step
 from chatloom.errors import NodeError
-from chatloom.models.base import Usage
+from chatloom.models.base import ToolsRefused, Usage
 from chatloom.nodes.agent_tools import ToolEntry, search_offers, tool_offers
 from chatloom.nodes.knowledge_retrieval import Multiple, binding_step
 from chatloom.nodes.registry import Context, Site, Unsupported, node
@@ -150,6 +150,7 @@ def _tool_user(config: AgentConfig, site: Site) -> Step:
         listing = given.servers.known_at_load(services.environment)
         return services.tools.mcp_setup_step(listing) if listing else None
 
+    site.searches = bool(app.dataset_ids)
     site.needs += [*(entry.setup_step for entry in entries), servers_step]
     site.needs += [partial(binding_step, dataset_id, site.settings) for dataset_id in app.dataset_ids]
 
@@ -160,10 +161,19 @@ def _tool_user(config: AgentConfig, site: Site) -> Step:
 
     async def run_with_tools(ctx: Context, offers: Sequence[Offer]) -> Result:
         question = ctx.turn.query or ctx.fill(given.query, keep_missing=True)
-        worker = Agent(ctx, prompt, offers, question, reacts=_kind(config.agent_strategy_name) == "react")
-        if config.whole_app:
-            worker.recall_results()
-        await worker.run(_rounds(given.maximum_iterations.filled(ctx)))
+
+        async def work(*, reacts: bool) -> Agent:
+            worker = Agent(ctx, prompt, offers, question, reacts=reacts)
+            if config.whole_app:
+                worker.recall_results()
+            await worker.run(_rounds(given.maximum_iterations.filled(ctx)))
+            return worker
+
+        try:
+            worker = await work(reacts=_kind(config.agent_strategy_name) == "react")
+        except ToolsRefused:
+            ctx.record.calls = ctx.record.calls[:-1]
+            worker = await work(reacts=True)
         seen = [step.observation for step in worker.transcript.steps]
         made = [file for observation in seen for file in observation.files]
         if config.whole_app:

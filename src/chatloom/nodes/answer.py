@@ -23,4 +23,4 @@ def answer(config: AnswerConfig, site: Site) -> Step:
             {"answer": config.answer.fill(lambda selector: as_markdown(values[selector])), "files": files}
         )
 
-    return Step(run, says=config.answer.parts)
+    return Step(run, says=config.answer.parts, is_end=site.export.about.mode == "workflow")

@@ -7,10 +7,10 @@ from chatloom.dsl.section import Binding, Section
 from chatloom.dsl.types import canonical, element_type, fits, type_name
 from chatloom.engine.frame import MISSING
 from chatloom.engine.graph import Result, Step
-from chatloom.errors import NodeError
+from chatloom.errors import NodeError, SetupError
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.sandbox import Program
-from chatloom.values import clean, to_json
+from chatloom.values import clean, redact, to_json
 
 _ABOUT_NULL = ("None", "null", "undefined")
 
@@ -37,19 +37,31 @@ def code(config: CodeConfig, site: Site) -> Step:
 
     async def run(ctx: Context) -> Result:
         inputs = to_json(ctx.read(config.variables))
+        refusals: list[str] = []
         try:
-            returned = await ctx.turn.services.shared.sandbox.run(program, inputs, settings)
+            returned = await ctx.turn.services.shared.sandbox.run(program, inputs, settings, refusals.append)
         except NodeError as error:
             if any(word in str(error) for word in _ABOUT_NULL):
                 raise NodeError(f"{error}{_null_inputs(ctx, config, site)}") from error
             raise
-        if not isinstance(returned, dict):
-            raise NodeError(
-                f"`main` returned {type_name(returned)}, but must return an object of its outputs."
-            )
-        return Result(_checked(clean(returned), config.outputs, ""))
+        try:
+            outputs = _outputs(returned, config.outputs)
+        except NodeError as error:
+            if not refusals:
+                raise
+            kind = NodeError if settings.network else SetupError
+            raise kind(f"{refusals[0]} After that, {error}") from error
+        for refusal in refusals:
+            ctx.turn.warn(redact(f"Node {site.spec}: {refusal}", ctx.turn.services.secrets))
+        return Result(outputs)
 
     return Step(run)
+
+
+def _outputs(returned: Any, declared: Mapping[str, Output]) -> dict[str, Any]:
+    if not isinstance(returned, dict):
+        raise NodeError(f"`main` returned {type_name(returned)}, but must return an object of its outputs.")
+    return _checked(clean(returned), declared, "")
 
 
 def _null_inputs(ctx: Context, config: CodeConfig, site: Site) -> str:

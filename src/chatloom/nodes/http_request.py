@@ -1,7 +1,9 @@
 """The HTTP node. Its headers and parameters are split into lines at load, so a value cannot add one."""
 
+import asyncio
 import base64
 import mimetypes
+from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import field_validator, model_validator
@@ -9,11 +11,11 @@ from pydantic import field_validator, model_validator
 from chatloom.dsl.references import Text
 from chatloom.dsl.section import Section
 from chatloom.engine.graph import Result, Step
-from chatloom.errors import NodeError, SetupError
+from chatloom.errors import InputError, NodeError, SetupError
 from chatloom.nodes.http_body import BodyConfig, JsonTemplate, build_body
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.outbound import Response, Timeouts
-from chatloom.values import clean_text, dumps
+from chatloom.values import UNKNOWN_TYPE, File, clean_text, dumps
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 _TEXT_TYPES = ("json", "xml", "javascript", "yaml", "x-www-form-urlencoded", "graphql")
@@ -99,6 +101,8 @@ def http_request(config: HttpConfig, site: Site) -> Step:
         asked = [config.url, *(value for _, value in config.params), *(field.value for field in body.data)]
         ctx.record.inputs = {str(s): ctx.get(s) for text in asked for s in text.selectors if s[0] != "env"}
         ctx.annotate(dumps(list(ctx.record.inputs.values())))
+        if config.method.upper() == "GET" and (own := await ctx.turn.services.shared.files.behind(url)):
+            return Result(await _own_file(ctx, own, url))
         response = await ctx.turn.services.outbound.request(
             config.method, url, headers=headers, params=params, body=content,
             timeouts=timeouts, verify_tls=config.ssl_verify,
@@ -123,6 +127,19 @@ def _authorization(ctx: Context, authorization: Authorization) -> dict[str, str]
         key = base64.b64encode(key.encode()).decode()
     scheme = {"bearer": "Bearer ", "basic": "Basic ", "custom": ""}[credential.type]
     return {(credential.header or "authorization").lower(): scheme + key}
+
+
+async def _own_file(ctx: Context, file: File, url: str) -> dict[str, Any]:
+    """Read from the store: there may be no server behind the link, or none that may be called."""
+    data = await ctx.turn.services.read_file(file)
+    headers = {"content-type": file.mime_type, "content-length": str(len(data))}
+    outputs = {"status_code": 200, "body": "", "headers": headers, "files": []}
+    if file.mime_type == UNKNOWN_TYPE or not _is_file(Response(200, headers, data, url)):
+        from chatloom.documents import extract_text
+
+        with suppress(InputError):
+            return outputs | {"body": await asyncio.to_thread(extract_text, "file.txt", data)}
+    return outputs | {"files": [file]}
 
 
 async def _outputs(ctx: Context, response: Response) -> dict[str, Any]:

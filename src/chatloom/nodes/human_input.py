@@ -88,6 +88,7 @@ def human_input(config: HumanInputConfig, site: Site) -> Step:
         reply = ctx.turn.reply
         if reply is None or reply.token != form.token:
             raise ctx.pause(form)
+        ctx.record.details["expiration_time"] = int(form.expires_at)
         values = ctx.record.inputs = {} if reply.action == TIMEOUT_ACTION else reply.inputs
         content = answered.fill(lambda s: as_markdown(values.get(s[1]) if s[0] == "$output" else ctx.get(s)))
         chosen = {"__action_id": reply.action, "__action_value": titles.get(reply.action, "")}

@@ -14,11 +14,11 @@ from chatloom.dsl.section import Section
 from chatloom.engine.graph import Result, Step
 from chatloom.knowledge.filters import Condition, MetadataFilter, Operator, OperatorName
 from chatloom.knowledge.records import RetrievalOptions, Weights
+from chatloom.models.json_reply import find_object
 from chatloom.nodes.asking import question_prompt
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.prompts.call import prepare
 from chatloom.prompts.prompt import ModelConfig
-from chatloom.prompts.structured import find_object
 from chatloom.services import Services
 from chatloom.values import as_text, dumps
 
@@ -103,6 +103,11 @@ def knowledge_retrieval(config: RetrievalConfig, site: Site) -> Step:
     settings = site.settings
     site.origins.yields("retrieval", site.spec.id, "result")
     site.needs += [partial(binding_step, dataset_id, settings) for dataset_id in config.dataset_ids]
+    site.searches = True
+    if config.retrieval_mode == "single" and len(config.dataset_ids) > 1:
+        site.models.append(config.single_retrieval_config.model)
+    if config.metadata_filtering_mode == "automatic":
+        site.models.append(config.metadata_model_config)
 
     async def ask(ctx: Context, model: ModelConfig, task: str) -> dict[str, Any]:
         # On a copy of the site, since a running node must not change its app.

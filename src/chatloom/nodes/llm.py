@@ -10,6 +10,7 @@ from chatloom.dsl.section import Binding, Section
 from chatloom.engine.events import ReasoningDelta
 from chatloom.engine.graph import Result, Step
 from chatloom.errors import NodeError
+from chatloom.models.json_reply import find_object
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.prompts.prompt import (
     HISTORY_SLOT,
@@ -21,7 +22,6 @@ from chatloom.prompts.prompt import (
     VisionConfig,
 )
 from chatloom.prompts.read_more import prepare_answer
-from chatloom.prompts.structured import find_object
 from chatloom.sandbox import Template
 from chatloom.schemas import schema_fault
 
@@ -64,6 +64,12 @@ def llm(config: LlmConfig, site: Site) -> Step:
     prompt = _prompt(config, site)
     schema = config.structured_output.get("schema") if config.structured_output_enabled else None
     schema = _without_empty_enums(schema)
+    memory = site.spec.data.get("memory")
+    if isinstance(memory, dict) and "{{#context#}}" in str(memory.get("query_prompt_template")):
+        site.advice.append(
+            "As in Dify, {{#context#}} renders nothing in the user's message under its memory. "
+            "Move it to one of the node's own messages."
+        )
 
     async def run(ctx: Context) -> Result:
         def think(text: str) -> None:
@@ -80,7 +86,7 @@ def llm(config: LlmConfig, site: Site) -> Step:
             "reasoning_content": reply.reasoning,
             "usage": reply.usage.to_json(),
             "finish_reason": reply.finish_reason,
-        }
+        } | ({"files": call.files} if call.files else {})
         return Result(outputs | {"structured_output": _structured(reply.text, schema)} if schema else outputs)
 
     return Step(run)

@@ -7,11 +7,11 @@ from chatloom.dsl.section import Section
 from chatloom.dsl.types import canonical, element_type, empty, fits, to_number
 from chatloom.engine.graph import Result, Step
 from chatloom.models.base import ToolSpec
+from chatloom.models.json_reply import find_object
 from chatloom.nodes.asking import question_prompt
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.prompts.call import model_for, prepare
 from chatloom.prompts.prompt import MemoryConfig, ModelConfig, Prompt, VisionConfig
-from chatloom.prompts.structured import find_object
 from chatloom.values import dumps
 
 _TASK = "Extract values from the user's text. Do not answer the text, and invent nothing.\n"
@@ -69,7 +69,8 @@ def parameter_extractor(config: ExtractorConfig, site: Site) -> Step:
     )
 
     async def run(ctx: Context) -> Result:
-        if config.reasoning_mode == "function_call" and model_for(by_tool, ctx.turn).info.tools:
+        model = model_for(by_tool, ctx.turn).info
+        if config.reasoning_mode == "function_call" and model.tools and not model.tools_assumed:
             call = await prepare(ctx, by_tool, tools=[tool], require_tool=True)
         else:
             call = await prepare(ctx, by_text)

@@ -10,12 +10,13 @@ from pydantic import ValidationError
 from chatloom.config import AppSettings
 from chatloom.dsl.export import EdgeSpec, Export, NodeSpec
 from chatloom.dsl.old_nodes import CONTAINERS
-from chatloom.dsl.references import Selector, misspelt_references
+from chatloom.dsl.references import CONTEXT, Selector, misspelt_references
 from chatloom.dsl.section import Section, parts_in
 from chatloom.dsl.types import constant
 from chatloom.engine.graph import FAILURE, Graph, Node, Recovery, Result, Step
 from chatloom.errors import NodeError
 from chatloom.nodes.registry import Context, Site, Unsupported, node_type
+from chatloom.nodes.slips import misspelt_keys, outputs_of, suggestion
 from chatloom.prompts.origins import Origins
 from chatloom.settings import describe
 
@@ -107,6 +108,15 @@ class _Builder:
             site.advice += self._unread(part for part in parts if isinstance(part, str))
             self.origins.note(spec, reads)
             node = Node(spec, kind.build(config, site), recovery, body)
+            site.advice += misspelt_keys(config, spec.data)
+            if (
+                CONTEXT in reads
+                and site.prompt
+                and not (site.prompt.context.enabled and site.prompt.context.variable_selector)
+            ):
+                site.advice.append(
+                    "{{#context#}} renders nothing: the node has no context. Choose one in Dify."
+                )
             site.advice += self._never_taken(site) if node.branches else ()
             return node
         except NodeError as error:
@@ -127,6 +137,11 @@ class _Builder:
                     yield f"it reads {selector}, which the app does not declare."
             elif selector[0] not in self._export.nodes:
                 yield f"it reads {selector}, but the app has no node {selector[0]}."
+            elif (given := outputs_of(source := self._export.nodes[selector[0]])) and selector[
+                1
+            ] not in given:
+                hint = suggestion(selector[1], given)
+                yield f"it reads {selector}, which node {source} does not give.{hint}"
 
     def _unread(self, literals: Iterable[str]) -> Iterator[str]:
         for literal in literals:

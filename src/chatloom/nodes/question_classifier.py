@@ -6,11 +6,11 @@ from chatloom.dsl.references import NOTHING, Selector, Text
 from chatloom.dsl.section import Section
 from chatloom.engine.graph import Result, Step
 from chatloom.errors import NodeError
+from chatloom.models.json_reply import find_object
 from chatloom.nodes.asking import question_prompt
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.prompts.call import model_for, prepare
 from chatloom.prompts.prompt import MemoryConfig, ModelConfig, VisionConfig
-from chatloom.prompts.structured import find_object
 from chatloom.values import as_text, dumps
 
 

@@ -71,6 +71,10 @@ class Site:
     """Set by a node whose request the compiler fits."""
     run_with_tools: Callable[[Context, Any], Awaitable[Result]] | None = None
     """Set by an agent: its step with the given offers, so that a replay can bring recorded tools."""
+    models: list[ModelConfig] = field(default_factory=list)
+    """Those that it may call."""
+    searches: bool = False
+    """Whether it searches knowledge."""
 
     @property
     def settings(self) -> NodeSettings:
@@ -84,6 +88,7 @@ class Site:
         context: ContextConfig | None = None,
     ) -> Prompt:
         """The node's prompt, still without messages."""
+        self.models = [model]
         self.prompt = Prompt(
             self.spec, self.settings, self.origins, model, memory, context or ContextConfig(), vision
         )

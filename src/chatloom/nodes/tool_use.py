@@ -13,7 +13,7 @@ from chatloom.models.base import Model, Usage
 from chatloom.nodes.registry import Context, Site
 from chatloom.prompts.prompt import ModelConfig
 from chatloom.tools import Tool, ToolContext, ToolFile, ToolResult
-from chatloom.values import File, kind_of
+from chatloom.values import File, kind_of, redact
 
 
 class Argument(Section):
@@ -88,8 +88,27 @@ async def call_tool(
             await turn.save_file(file.name, file.data, file.mime_type), transfer_method="tool_file"
         )
 
-    ids = (ctx.get(Selector(("sys", name))) for name in ("app_id", "conversation_id"))
-    result = await tool.call(arguments, ToolContext(turn.user, services.read_file, model, turn.run_app, *ids))
+    def warn(message: str) -> None:
+        turn.warn(redact(f"Node {site.spec}: {message}", services.secrets))
+
+    app_id, conversation_id = (ctx.get(Selector(("sys", name))) for name in ("app_id", "conversation_id"))
+    context = ToolContext(
+        turn.user,
+        services.read_file,
+        model,
+        turn.run_app,
+        app_id,
+        conversation_id,
+        services.models.speech,
+        warn,
+    )
+    result = await tool.call(arguments, context)
     if result.usage.total_tokens:
         ctx.record.usage = (ctx.record.usage or Usage()) + result.usage
-    return result, [await keep(file) for file in result.files]
+    files = [await keep(file) for file in result.files]
+    links = {
+        made.url: kept.url
+        for made, kept in zip(result.files, files, strict=True)
+        if made.url and made.data is not None
+    }
+    return result.relinked(links), files

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from chatloom.context.tokens import count_tokens
@@ -27,7 +27,7 @@ from chatloom.prompts.reply import ModelReply, read_reply
 from chatloom.prompts.slots import Slots
 from chatloom.prompts.structured import schema_instruction
 from chatloom.turn import Turn
-from chatloom.values import File, dumps, redact
+from chatloom.values import File, as_markdown, dumps, redact
 
 _LEAST_REPLY_TOKENS = 256
 
@@ -37,6 +37,8 @@ class Call:
     model: Model
     request: Request
     record: dict[str, Any]
+    files: list[File] = field(default_factory=list)
+    """Those that the model made."""
 
     async def send(
         self, ctx: Visit[Turn], on_text: Write | None = None, on_reasoning: Write | None = None
@@ -46,6 +48,17 @@ class Call:
             ctx.turn.speakers.append(ctx.node.spec.id)
         reply = await read_reply(self.model, self.request, on_text, on_reasoning)
         ctx.record.usage = ctx.record.usage + reply.usage if ctx.record.usage else reply.usage
+        for made in reply.files:
+            file = await ctx.turn.save_file(made.name, made.data or b"", made.mime_type)
+            self.files.append(replace(file, transfer_method="tool_file"))
+            reply.text += (link := f"\n\n{as_markdown(file)}" if reply.text else as_markdown(file))
+            if on_text:
+                on_text(link)
+        if reply.finish_reason == "length":
+            ctx.turn.warn(
+                f"The reply of node {ctx.node.spec} was cut off at its length limit. "
+                "Raise the node's max_tokens, or turn its thinking off."
+            )
         self.record |= {
             "reply": redact(reply.text, ctx.turn.services.secrets),
             "usage": reply.usage.to_json(),

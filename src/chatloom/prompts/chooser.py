@@ -97,6 +97,11 @@ class Chooser:
             self._turn.warn(f"The evidence for node {self._prompt.node} was not summarised: {error}")
             return
         self._turn.summaries.append(usage)
+        if not summary:
+            self._turn.warn(
+                f"The evidence for node {self._prompt.node} was not summarised: its model wrote nothing."
+            )
+            return
         index = next((i for i, source in enumerate(self._sources) if wide.sources[source.name].text), 0)
         self._sources[index] = replace(self._sources[index], summary=summary)
 

@@ -1,6 +1,7 @@
 """One model call that summarises a text."""
 
 import asyncio
+import logging
 
 from chatloom.config import Summarising
 from chatloom.context.text.clean import strip_reasoning
@@ -18,18 +19,39 @@ EVIDENCE_PROMPT = (
     "Copy names and numbers exactly, add nothing, and do not answer the question yourself."
 )
 
+log = logging.getLogger(__name__)
+
 
 async def summarise(
     services: Services, settings: Summarising, model: Model, instruction: str, text: str
 ) -> tuple[str, Usage]:
-    """`model` and `instruction` serve unless the settings name others. Raises `ChatloomError`."""
+    """`model` and `instruction` serve unless the settings name others. Raises `ChatloomError`.
+
+    The summary is empty if the model wrote none. That is paid for, so such a model is asked ever less often.
+    """
     if settings.model:
         model = services.models.from_spec(settings.model)
+    name = f"{model.info.provider}:{model.info.name}"
+    if misses := services.missed_summaries[name]:
+        services.missed_summaries[name] += 1
+        if not is_time_to_retry(misses):
+            return "", Usage()
     system = settings.prompt or f"{instruction} Stay under {settings.tokens * 2 // 3} words."
-    request = Request([Message("system", system), Message("user", text)], {"max_tokens": settings.tokens})
+    request = Request(
+        [Message("system", system), Message("user", text)], {"max_tokens": settings.tokens}, brief=True
+    )
     try:
         async with asyncio.timeout(settings.timeout):
             reply = await read_reply(model, request)
     except TimeoutError:
         raise ModelError(f"the model took over {settings.timeout:g} s.") from None
-    return strip_reasoning(reply.text).strip(), reply.usage
+    summary = strip_reasoning(reply.text).strip()
+    services.missed_summaries[name] = 0 if summary else misses + 1
+    if not summary:
+        log.warning("%s wrote an empty summary. Raise the summary's `tokens`, or name another `model`.", name)
+    return summary, reply.usage
+
+
+def is_time_to_retry(misses: int) -> bool:
+    """After 0, 1, 2, 4 and 8 chances without a summary, and then after every eighth."""
+    return misses in (1, 2, 4) or misses % 8 == 0

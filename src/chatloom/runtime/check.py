@@ -11,8 +11,9 @@ from chatloom.errors import ChatloomError, ExportError
 from chatloom.models.base import ModelInfo
 from chatloom.prompts.advice import advise
 from chatloom.prompts.prompt import Prompt
+from chatloom.runtime.model_check import Trial, model_problems, try_models
 from chatloom.runtime.typos import typos
-from chatloom.services import Services, Shared
+from chatloom.services import Overrides, Services, Shared
 from chatloom.values import dumps
 
 Status = Literal["ready", "needs-setup", "unsupported", "invalid"]
@@ -60,6 +61,24 @@ def check(
     )
 
 
+async def check_live(report: Report, config_file: Path | None, overrides: Overrides) -> list[Trial]:
+    """Call each model of an export that loads. One that fails becomes a set-up step in its report."""
+    try:
+        app = App.load(report.path, config=config_file)
+    except ChatloomError:
+        return []
+    shared = Shared(None, overrides)
+    try:
+        trials = await try_models(app, Services(app.name, app.export, app.settings, shared))
+    finally:
+        await shared.close()
+    failed = [Problem(None, trial.error, "setup") for trial in trials if trial.error]
+    report.problems += dict.fromkeys(failed)
+    if failed and report.status == "ready":
+        report.status = "needs-setup"
+    return trials
+
+
 def problems_of(app: App, services: Services) -> Iterator[Problem]:
     try:
         yield from _empty_secrets(app, services)
@@ -73,6 +92,7 @@ def problems_of(app: App, services: Services) -> Iterator[Problem]:
                 found.append((need(services), "setup"))
             except ChatloomError as error:
                 found.append((str(error), "setup"))
+        found += model_problems(site, services)
         found += [(flaw, "flaw") for flaw in site.flaws]
         found += [(advice, "advice") for advice in site.advice]
         if site.prompt:

@@ -1,7 +1,7 @@
 """Keeps a conversation's rolling summary up to date.
 
-A summary records the last turn that it covers and changes nothing else. One that fails is simply due
-again. One whose process dies is taken over by another.
+A summary records the last turn that it covers and changes nothing else. One that fails is tried again,
+ever less often. One whose process dies is taken over by another.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ from chatloom.errors import ChatloomError, StoreError
 from chatloom.models.base import Usage
 from chatloom.prompts.call import model_for
 from chatloom.prompts.prompt import Prompt
-from chatloom.prompts.summarise import CONVERSATION_PROMPT, summarise
+from chatloom.prompts.summarise import CONVERSATION_PROMPT, is_time_to_retry, summarise
 from chatloom.store.records import Journal, RunRecord
 from chatloom.turn import Turn
 
@@ -71,6 +71,9 @@ class Summaries:
         due = conversation.memory.summary_due(every=settings.every) if conversation and readers else None
         if not (conversation and due):
             return
+        # Counted in turns, so that a process that runs only one turn backs off too.
+        if not is_time_to_retry(len(conversation) - conversation.summary[1] - settings.every):
+            return
         text, last_turn = due
         try:
             model = model_for(readers[-1], turn)
@@ -79,6 +82,7 @@ class Summaries:
             if summary:
                 await self._journal.save_summary(conversation.id, summary, last_turn)
                 conversation.set_summary(summary, last_turn)
+                await self._update(app, turn)  # A long gap takes several steps.
         except ChatloomError as error:
             log.warning("Conversation %s was not summarised: %s", conversation.id, error)
 

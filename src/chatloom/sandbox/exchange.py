@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from chatloom.errors import ChatloomError, NodeError, SetupError
-from chatloom.sandbox.network import Gate
+from chatloom.sandbox.network import Gate, OnRefusal
 from chatloom.sandbox.packages import grant_step
 from chatloom.sandbox.processes import Fork, Unisolated
 from chatloom.sandbox.settings import CodeSettings, over_limit
@@ -31,10 +31,10 @@ class _Failure(BaseModel):
 
 
 class Exchange:
-    def __init__(self, source: Source, settings: CodeSettings) -> None:
+    def __init__(self, source: Source, settings: CodeSettings, on_refusal: OnRefusal | None = None) -> None:
         self._source = source
         self._settings = settings
-        self._gate = Gate(settings)
+        self._gate = Gate(settings, on_refusal)
         self._is_template = isinstance(source, Template)
         self._noun = "template" if self._is_template else "code"
         self._limit = settings.template_characters if self._is_template else int(settings.output_mb * _MB)

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import json
 import socket
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, TypeAdapter
@@ -16,12 +17,15 @@ _REQUEST = TypeAdapter[tuple[str, int, float | None]](
     config=ConfigDict(defer_build=True),
 )
 
+OnRefusal = Callable[[str], None]
+"""Is told of a call's first refused connection, which the code may catch and keep quiet about."""
+
 
 class Gate:
     """One call's way out. A name is resolved once, here, and only an address that passed is dialled."""
 
-    def __init__(self, settings: CodeSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: CodeSettings, on_refusal: OnRefusal | None = None) -> None:
+        self._settings, self._on_refusal = settings, on_refusal
         self.refusal = ""
         """The last refusal with its remedy, which libraries tend to bury in errors of their own."""
 
@@ -58,6 +62,8 @@ class Gate:
         return await _dial(found[-1][0], found[-1][4])
 
     def _refuse(self, reason: str) -> PermissionError:
+        if self._on_refusal and not self.refusal:
+            self._on_refusal(reason)
         self.refusal = reason
         return PermissionError(errno.EACCES, reason)
 

@@ -10,6 +10,7 @@ from typing import Any
 from chatloom.errors import NodeError, SetupError
 from chatloom.sandbox import packages, processes
 from chatloom.sandbox.exchange import Exchange
+from chatloom.sandbox.network import OnRefusal
 from chatloom.sandbox.processes import Fork, Unisolated, Worker
 from chatloom.sandbox.program import Program
 from chatloom.sandbox.settings import CodeSettings
@@ -36,10 +37,16 @@ class Sandbox:
         self._workers: dict[_Profile, Worker] = {}
         self._is_closed = False
 
-    async def run(self, program: Program, inputs: Mapping[str, Any], settings: CodeSettings) -> Any:
+    async def run(
+        self,
+        program: Program,
+        inputs: Mapping[str, Any],
+        settings: CodeSettings,
+        on_refusal: OnRefusal | None = None,
+    ) -> Any:
         """What `main` returns for these inputs, as JSON data."""
         profile = ("python", settings.packages) if program.language == "python3" else ("javascript", ())
-        result = await self._call(profile, program.preloads(settings), program, inputs, settings)
+        result = await self._call(profile, program.preloads(settings), program, inputs, settings, on_refusal)
         try:
             if not is_deeper_than(value := _DECODER.decode(result), _DEEPEST_RESULT):
                 return value
@@ -70,6 +77,7 @@ class Sandbox:
         source: Source,
         inputs: Mapping[str, Any],
         settings: CodeSettings,
+        on_refusal: OnRefusal | None = None,
     ) -> str:
         if steps := processes.isolation_steps(settings):
             raise SetupError(steps[0])
@@ -77,7 +85,7 @@ class Sandbox:
         async with self._turns:
             process = await self._ready_process(profile, paths, preloads)
             try:
-                return await Exchange(source, settings).run(process, json.dumps(inputs))
+                return await Exchange(source, settings, on_refusal).run(process, json.dumps(inputs))
             finally:
                 await process.close()
 

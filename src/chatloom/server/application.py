@@ -21,6 +21,7 @@ from chatloom.server.api import (
     conversations,
     datasets,
     documents,
+    downloads,
     files,
     forms,
     messages,
@@ -56,6 +57,8 @@ ROUTERS: list[Router[Any]] = [
     tags.route,  # before the dataset that its name would match
     datasets.route,
     metadata.route,
+    downloads.route,  # before the document that `download-zip` would match
+    downloads.signed_route,
     documents.route,
     segments.route,
     operation.route,

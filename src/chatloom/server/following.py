@@ -20,6 +20,7 @@ from chatloom.models.base import Usage
 from chatloom.runtime.relay import Position
 from chatloom.runtime.run import Run
 from chatloom.runtime.trace import node_from_json
+from chatloom.server import shapes
 from chatloom.server.frames import Frames
 from chatloom.server.state import Server
 from chatloom.store.forms import open_forms
@@ -32,22 +33,29 @@ _LONGEST_WAIT = 1.0
 
 
 class Follower:
-    """Tells the run from its beginning: live while it is under way, and else from what was stored."""
+    """Tells the run from its beginning, or from now: live while it is under way, else as it was stored."""
 
-    def __init__(self, server: Server, frames: Frames) -> None:
+    def __init__(self, server: Server, frames: Frames, *, from_now: bool = False) -> None:
         self._server, self._frames = server, frames
         self._first = frames.record
-        self._said = 0
-        self._steps = 0
+        self._said = len(self._first.answer) if from_now else 0
+        self._steps = self._first.steps if from_now else 0
+        self._from_now = from_now
+        self._skips_backlog = from_now and self._first.status == "running"
         self._told: set[tuple[str, int]] = set()
         """What another replica has relayed of this stretch."""
 
     async def stream(self, *, past_pauses: bool) -> AsyncGenerator[str, None]:
+        if self._from_now and self._first.status not in ("running", "paused"):
+            stored = await self._server.files.with_fresh_links(self._owner, self._first.outputs)
+            ending = shapes.run_end(self._first, _result(self._first, self._first.answer, stored, []))
+            yield self._frames.event("workflow_finished", {"data": ending})
+            return
         while True:
             async for text in self._stretch():
                 yield text
             record = self._frames.record
-            self._said, self._steps = len(record.answer), record.steps
+            self._said, self._steps, self._skips_backlog = len(record.answer), record.steps, False
             if record.status != "paused" or not past_pauses:
                 return
 
@@ -63,7 +71,7 @@ class Follower:
                 events = await server.relay.next_events(heard)
                 self._said = heard.said
                 self._told.update(map(_mark, events))
-                yield self._frames.of(events)
+                yield self._frames.of(self._without_backlog(events))
             else:
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, _LONGEST_WAIT)
@@ -78,7 +86,18 @@ class Follower:
             if before_pause:
                 batch.insert(1, TextDelta(before_pause, ()))
                 before_pause = ""
-            yield self._frames.of(batch)
+            yield self._frames.of(self._without_backlog(batch))
+
+    def _without_backlog(self, events: list[Event]) -> list[Event]:
+        """The first events that a listener gets are all that came before it."""
+        if not (self._skips_backlog and events):
+            return events
+        self._skips_backlog = False
+        return [event for event in events if isinstance(event, RunFinished)]
+
+    @property
+    def _owner(self) -> Owner:
+        return Owner(self._first.app, self._first.end_user)
 
     def _read(self, connection: Connection) -> tuple[RunRecord, Json] | None:
         record = get_run(connection, self._first.app, self._first.end_user, self._first.id)
@@ -89,24 +108,28 @@ class Follower:
 
     async def _replay(self, record: RunRecord, stored: Json) -> str:
         shown = {"text": record.answer[self._said :], "answer": record.answer, "outputs": record.outputs}
-        fresh = await self._server.files.with_fresh_links(Owner(record.app, record.end_user), stored | shown)
-        result = RunResult(
-            record.id,
-            record.conversation_id,
-            record.status,  # type: ignore[arg-type]
-            fresh["answer"],
-            fresh["outputs"],
-            record.error,
-            citations=record.citations,
-            usage=Usage.from_json(record.usage) if record.usage else Usage(),
-            forms=[Form(**form) for form in fresh["forms"]],
-        )
+        fresh = await self._server.files.with_fresh_links(self._owner, stored | shown)
+        result = _result(record, fresh["answer"], fresh["outputs"], fresh["forms"])
         events: list[Event] = [RunStarted(record.id, record.conversation_id, record.inputs, self._steps > 0)]
         events += _visits([node_from_json(node) for node in fresh["nodes"]])
         events = [event for event in events if _mark(event) not in self._told]
         events += [TextDelta(fresh["text"], ())] if fresh["text"] else []
         self._frames.record = record
         return self._frames.of([*events, RunFinished(result)])
+
+
+def _result(record: RunRecord, answer: str, outputs: Json, forms: list[Json]) -> RunResult:
+    return RunResult(
+        record.id,
+        record.conversation_id,
+        record.status,  # type: ignore[arg-type]
+        answer,
+        outputs,
+        record.error,
+        citations=record.citations,
+        usage=Usage.from_json(record.usage) if record.usage else Usage(),
+        forms=[Form(**form) for form in forms],
+    )
 
 
 def _mark(event: Event) -> tuple[str, int]:

@@ -79,8 +79,8 @@ class Frames:
         match event:
             case RunFinished():
                 return self._end(event.result)
-            case AgentThought():
-                return [] if self._is_flow else self._thought(event)
+            case AgentThought() if not self._is_flow:
+                return self._thought(event)
             case _ if not self._is_flow:
                 return []
             case RunStarted():

@@ -1,12 +1,14 @@
-"""The `data` of the events about nodes, iterations and loops."""
+"""The `data` of the events about nodes, iterations, loops, agents and forms."""
 
 from chatloom.dsl.export import Export
 from chatloom.dsl.old_nodes import CONTAINERS
-from chatloom.engine.events import NodeFinished, NodeRetried, NodeRun, NodeStarted, RoundStarted
+from chatloom.engine.events import AgentThought, NodeFinished, NodeRetried, NodeRun, NodeStarted, RoundStarted
+from chatloom.server.agent_logs import AgentLogs
 from chatloom.server.shapes import files_among, part_id
+from chatloom.turn import TIMEOUT_ACTION
 from chatloom.values import Json
 
-NodeEvent = NodeStarted | NodeRetried | RoundStarted | NodeFinished
+NodeEvent = NodeStarted | NodeRetried | RoundStarted | NodeFinished | AgentThought
 
 _MARKERS = ("iteration-start", "loop-start")
 
@@ -14,10 +16,13 @@ _MARKERS = ("iteration-start", "loop-start")
 class NodeFrames:
     def __init__(self, export: Export, run_id: str) -> None:
         self._export, self._run_id = export, run_id
+        self._agent_logs = AgentLogs(run_id)
         self._inside: dict[tuple[str, object], tuple[int, int]] = {}
         """For each container under way, the steps and tokens of its body so far."""
 
     def of(self, event: NodeEvent) -> list[tuple[str, Json]]:
+        if isinstance(event, AgentThought):
+            return [("agent_log", log) for log in self._agent_logs.of(event)]
         node = event.node
         kind, about = node.node_type, self._about(node)
         if kind in _MARKERS:
@@ -39,7 +44,8 @@ class NodeFrames:
             steps, tokens = self._inside.get(key := (container, node.rounds[:depth]), (0, 0))
             self._inside[key] = (steps + 1, tokens + (node.usage.total_tokens if node.usage else 0))
         if node.node_type not in CONTAINERS:
-            return [("node_finished", data)]
+            logs = [("agent_log", log) for log in self._agent_logs.end(node.index, data["error"])]
+            return [*logs, *_form_outcome(node), ("node_finished", data)]
         steps, tokens = self._inside.pop((node.node_id, node.rounds), (0, 0))
         totals = {"id": node.node_id, "steps": steps, "total_tokens": tokens}
         return [(f"{node.node_type}_completed", data | totals), ("node_finished", data)]
@@ -61,6 +67,22 @@ class NodeFrames:
             if spec := self._export.nodes.get(container):  # a stored run may be older than the export
                 about[f"{spec.type}_id"] = container
         return about
+
+
+def _form_outcome(node: NodeRun) -> list[tuple[str, Json]]:
+    if node.node_type != "human-input" or not (outputs := node.outputs) or "__action_id" not in outputs:
+        return []
+    about = {"node_id": node.node_id, "node_title": node.title}
+    if outputs["__action_id"] == TIMEOUT_ACTION:
+        expired = node.details.get("expiration_time", int(node.started_at))
+        return [("human_input_form_timeout", about | {"expiration_time": expired})]
+    filled = {
+        "rendered_content": outputs["__rendered_content"],
+        "action_id": outputs["__action_id"],
+        "action_text": outputs["__action_value"],
+        "submitted_data": node.inputs,
+    }
+    return [("human_input_form_filled", about | filled)]
 
 
 def _ending(node: NodeRun) -> Json:

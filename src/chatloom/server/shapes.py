@@ -1,12 +1,14 @@
 """Pieces of Dify's replies that several routes and events share."""
 
+import json
+from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
 from chatloom.engine.events import AgentThought, Form, RunResult
 from chatloom.runtime.play import public_id
 from chatloom.store.end_users import end_user_id
 from chatloom.store.records import RunRecord
-from chatloom.values import File, Json, describes_file
+from chatloom.values import File, Json, describes_file, dumps
 
 
 def part_id(run_id: str, kind: str, number: int) -> str:
@@ -56,10 +58,17 @@ def thought(run_id: str, step: AgentThought) -> Json:
         "thought": step.thought,
         "tool": step.tool,
         "tool_labels": {},
-        "tool_input": step.tool_input,
-        "observation": step.observation,
+        "tool_input": step.tool and dumps({step.tool: tool_arguments(step)}),
+        "observation": step.observation and dumps({step.tool: step.observation}),
         "message_files": [message_file(file, "assistant")["id"] for file in step.files],
     }
+
+
+def tool_arguments(step: AgentThought) -> Any:
+    try:
+        return json.loads(step.tool_input)
+    except ValueError:  # A secret was masked across its syntax.
+        return step.tool_input
 
 
 def run_summary(record: RunRecord) -> Json:

@@ -7,6 +7,7 @@ import os
 import re
 from time import time
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 from uuid import uuid4
 
 from sqlalchemy import Connection, insert, select
@@ -67,11 +68,27 @@ class Files:
             raise NotFoundError(f"This app and user have no file {file_id}. Upload it first.")
         return await self._describe(file_id, row.name, row.mime_type, row.size)
 
-    async def get_signed(self, file_id: str, expires: str, signature: str) -> File:
-        """The file behind a link that we made and that has not expired."""
+    async def verify(self, file_id: str, expires: str, signature: str) -> None:
+        """Raises `NotFoundError` unless we made this link and it has not expired."""
         expected = await self._signature(file_id, expires)
         if not hmac.compare_digest(expected.encode(), signature.encode()) or int(expires) < time():
             raise NotFoundError("This link is wrong or has expired. Read its message again for a new one.")
+
+    async def behind(self, url: str) -> File | None:
+        """The file, if the URL is a valid link of ours."""
+        if not _LINK.fullmatch(url):
+            return None
+        parts = urlsplit(url)
+        query = dict(parse_qsl(parts.query))
+        try:
+            return await self.get_signed(parts.path.rpartition("/")[2], query["expires"], query["sign"])
+        except NotFoundError:
+            if not parts.netloc or url.startswith(f"{self.base_url}/files/"):
+                raise
+            return None  # Another server's.
+
+    async def get_signed(self, file_id: str, expires: str, signature: str) -> File:
+        await self.verify(file_id, expires, signature)
         query = select(*files.c["name", "mime_type", "size"]).where(files.c.id == file_id)
         row = await self._database.read(lambda connection: connection.execute(query).first())
         if row is None:
@@ -96,11 +113,11 @@ class Files:
             raise NotFoundError(f"The file {file_id} was deleted.")
         return data
 
-    async def link(self, file_id: str) -> str:
+    async def link(self, file_id: str, folder: str = "files") -> str:
         """A URL that gives the file to anyone who holds it, for `LINK_SECONDS`."""
         expires = str(int(time()) + LINK_SECONDS)
         signature = await self._signature(file_id, expires)
-        return f"{self.base_url}/files/{file_id}?expires={expires}&sign={signature}"
+        return f"{self.base_url}/{folder}/{file_id}?expires={expires}&sign={signature}"
 
     async def _signature(self, file_id: str, expires: str) -> str:
         self._key = self._key or await self._database.write(

@@ -1,16 +1,26 @@
 """What every tool takes and gives, whichever source is behind it."""
 
 import mimetypes
+import re
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from chatloom.errors import SetupError
 from chatloom.models.base import Model, ToolSpec, Usage
-from chatloom.values import UNKNOWN_TYPE, File
+from chatloom.values import UNKNOWN_TYPE, File, map_text
+
+if TYPE_CHECKING:
+    from chatloom.models.speech import Speech
 
 Schema = Mapping[str, Any]
+
+# Tools that were built into Dify, and became plugins under another name.
+_RENAMED_PLUGINS = {"aws": "aws_tools"} | {
+    name: f"{name}_tool" for name in ("jina", "siliconflow", "stepfun", "gitee_ai")
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,12 +40,24 @@ class ToolRef:
             return list(dict.fromkeys(filter(None, [whole, self.provider_name])))
         if "/" not in whole:  # older exports name only Dify's own plugins, and so without the author
             whole = f"langgenius/{bare}/{bare}"
-        return list(dict.fromkeys(filter(None, [whole, whole.rpartition("/")[0], self.provider_name, bare])))
+        plugin = plugin_name(self.provider_id) if bare in _RENAMED_PLUGINS else ""
+        names = [whole, whole.rpartition("/")[0], plugin, self.provider_name, plugin.rpartition("/")[2], bare]
+        return list(dict.fromkeys(filter(None, names)))
+
+
+def plugin_name(provider_id: str) -> str:
+    """`AUTHOR/NAME` of a whole provider id; a bare one as it is, unless its plugin has another name."""
+    name = "/".join(provider_id.split("/")[:2])
+    renamed = _RENAMED_PLUGINS.get(name.removeprefix("langgenius/"))
+    return f"langgenius/{renamed}" if renamed else name
 
 
 @dataclass(frozen=True, slots=True)
 class ToolFile:
-    """A file that a tool made: its bytes, or else a URL, which is untrusted like any other."""
+    """A file that a tool made: its bytes, or else a URL, which is untrusted like any other.
+
+    Beside bytes, `url` is a link that ends with the call. The runtime replaces it in the result.
+    """
 
     name: str
     mime_type: str
@@ -60,6 +82,16 @@ class ToolResult:
     usage: Usage = field(default_factory=Usage)
     """Of the model calls that the tool made through `ToolContext.model`."""
 
+    def relinked(self, links: Mapping[str, str]) -> Self:
+        """With each of these URLs replaced, wherever it is written."""
+        if not links:
+            return self
+        pattern = re.compile("|".join(map(re.escape, sorted(links, key=len, reverse=True))))
+        text, json, variables = map_text(
+            [self.text, self.json, self.variables], partial(pattern.sub, lambda found: links[found[0]])
+        )
+        return replace(self, text=text, json=json, variables=variables)
+
 
 @dataclass(frozen=True, slots=True)
 class ToolContext:
@@ -73,6 +105,9 @@ class ToolContext:
     """Runs an export with these inputs and returns its outputs. The runtime limits the depth."""
     app_id: str | None = None
     conversation_id: str | None = None
+    speech: "Callable[[str], Speech] | None" = None
+    """By `PROVIDER:NAME`."""
+    warn: Callable[[str], None] | None = None
 
 
 class Tool(Protocol):

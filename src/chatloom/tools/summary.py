@@ -26,7 +26,9 @@ async def summarise(text: str, instruction: str, context: ToolContext) -> tuple[
     system = Message("system", f"{_INSTRUCTION} {instruction}".strip())
     summary, usage = "", Usage()
     for start in range(0, len(text), step):
-        request = Request([system, Message("user", text[start : start + step])], {"max_tokens": 512})
+        request = Request(
+            [system, Message("user", text[start : start + step])], {"max_tokens": 512}, brief=True
+        )
         async with aclosing(model.stream(request)) as chunks:
             async for chunk in chunks:
                 if isinstance(chunk, str):

@@ -11,9 +11,9 @@ from chatloom.outbound import Outbound
 from chatloom.sandbox import CodeSettings, Sandbox
 from chatloom.settings import expand
 from chatloom.tools import workflow
-from chatloom.tools.base import Action, Tool, ToolRef, no_such_tool
+from chatloom.tools.base import Action, Tool, ToolRef, no_such_tool, plugin_name
 from chatloom.tools.bound import BoundTool, supervised
-from chatloom.tools.builtin import clock, code, webscraper
+from chatloom.tools.builtin import audio, clock, code, webscraper
 from chatloom.tools.functions import Function, Functions
 from chatloom.tools.mcp import gateway, servers
 from chatloom.tools.mcp.client import McpClient
@@ -47,6 +47,7 @@ class Tools:
         self._mcp = McpClient(outbound)
         builtins = [
             *clock.ACTIONS,
+            *audio.ACTIONS,
             webscraper.action(outbound),
             code.action(sandbox, code_settings or CodeSettings()),
         ]
@@ -104,7 +105,7 @@ class Tools:
             provider = ref.provider_id.removeprefix("langgenius/").rpartition("/")[2]
             if function:
                 settings = settings.model_copy(update={"python": function})
-            elif is_builtin and provider in _BUILTIN_PROVIDERS and name in self._builtins:
+            elif is_builtin and provider in self._builtin_providers() and name in self._builtins:
                 settings = settings.model_copy(update={"builtin": name})
             elif is_builtin and not is_gateway and installed.find(ref.provider_id):
                 settings = settings.model_copy(update={"plugin": ref.provider_id})
@@ -118,6 +119,10 @@ class Tools:
         if not settings.source:
             raise SetupError(_missing(ref))
         return self._from_source(settings, name, ref.providers[-1] if ref.providers else name), settings
+
+    def _builtin_providers(self) -> tuple[str, ...]:
+        """Audio needs a provider's key, so a stand-in for every tool replaces it too."""
+        return _BUILTIN_PROVIDERS if self._stand_in() else (*_BUILTIN_PROVIDERS, "audio")
 
     def _stand_in(self) -> ToolSettings | None:
         table = self._tables.get("*")
@@ -225,7 +230,7 @@ def _missing(ref: ToolRef) -> str:
         case "mcp":
             return f'For the MCP server "{provider}", {add} mcp = "URL or command".'
     return (
-        f"Download the Dify plugin {installed.plugin_name(ref.provider_id)} and run "
+        f"Download the Dify plugin {plugin_name(ref.provider_id)} and run "
         f'`chatloom plugins add FILE`, or give [tools."{provider}/{ref.tool_name}"] another source '
         "in chatloom.toml."
     )

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 
 from chatloom.documents import extract_text
 from chatloom.errors import InputError, NotFoundError
+from chatloom.knowledge.originals import Original
 from chatloom.knowledge.records import Document, Form, Shown
 from chatloom.knowledge.settings import Chunking
 from chatloom.server import knowledge_shapes as shapes
@@ -86,7 +87,9 @@ class StatusChange(InDataset):
 @route("POST /v1/datasets/{dataset_id}/document/create-by-text")
 async def create_from_text(call: Call, params: NewText) -> Json:
     """Add a text. As on Dify, it replaces a document of the same name."""
-    return await _create(call, params.dataset_id, params.name, params.text, params)
+    return await _create(
+        call, params.dataset_id, params.name, params.text, params, _as_file(params.name, params.text)
+    )
 
 
 @route("POST /v1/datasets/{dataset_id}/document/create_by_file")
@@ -94,7 +97,14 @@ async def create_from_text(call: Call, params: NewText) -> Json:
 async def create_from_file(call: Call, params: NewFile) -> Json:
     """Add a file. `data` holds the settings as JSON text."""
     processing, text = await _read(call, params)
-    return await _create(call, params.dataset_id, params.file.name, text, processing)
+    return await _create(
+        call,
+        params.dataset_id,
+        params.file.name,
+        text,
+        processing,
+        Original(params.file.name, params.file.data),
+    )
 
 
 @route("POST /v1/datasets/{dataset_id}/documents/{document_id}/update_by_text")
@@ -102,7 +112,10 @@ async def create_from_file(call: Call, params: NewFile) -> Json:
 async def update_from_text(call: Call, params: ChangedText) -> Json:
     """Replace a document's text or name. As on Dify, an empty one leaves it as it is."""
     name, text = params.name or None, params.text or None
-    return await _update(call, params.dataset_id, params.document_id, name, text, params)
+    old = await call.server.library.documents.get(params.dataset_id, params.document_id)
+    return await _update(
+        call, params.dataset_id, old.id, name, text, params, _as_file(name or old.name, text or "")
+    )
 
 
 @route("POST /v1/datasets/{dataset_id}/documents/{document_id}/update_by_file")
@@ -112,7 +125,8 @@ async def update_from_file(call: Call, params: ChangedFile) -> Json:
     """Replace a document by a file."""
     processing, text = await _read(call, params)
     name = processing.name or params.file.name
-    return await _update(call, params.dataset_id, params.document_id, name, text, processing)
+    original = Original(params.file.name, params.file.data)
+    return await _update(call, params.dataset_id, params.document_id, name, text, processing, original)
 
 
 @route("GET /v1/datasets/{dataset_id}/documents")
@@ -166,14 +180,22 @@ async def _read(call: Call, params: NewFile) -> tuple[Processing, str]:
     return processing, await asyncio.to_thread(extract_text, file.name, file.data, file.mime_type)
 
 
-async def _create(call: Call, dataset: str, name: str, text: str, processing: Processing) -> Json:
+def _as_file(name: str, text: str) -> Original:
+    return Original(
+        name if name.lower().endswith((".txt", ".md")) else f"{name}.txt", text.encode(errors="replace")
+    )
+
+
+async def _create(
+    call: Call, dataset: str, name: str, text: str, processing: Processing, original: Original
+) -> Json:
     library = call.server.library
     if processing.original_document_id:
-        return await _update(call, dataset, processing.original_document_id, name, text, processing)
+        return await _update(call, dataset, processing.original_document_id, name, text, processing, original)
     base = await library.bases.get(dataset)
     chunking = processing.chunking(base.chunking)
     document = await library.documents.create(
-        base.id, name, text, chunking=chunking, form=processing.doc_form, replace=True
+        base.id, name, text, chunking=chunking, form=processing.doc_form, replace=True, original=original
     )
     # As on Dify, later documents are cut by the latest rule, and the first may say how the base is searched.
     first = processing.retrieval_model if "retrieval_model" not in base.extra else None
@@ -184,13 +206,25 @@ async def _create(call: Call, dataset: str, name: str, text: str, processing: Pr
 
 
 async def _update(
-    call: Call, base: str, document_id: str, name: str | None, text: str | None, processing: Processing
+    call: Call,
+    base: str,
+    document_id: str,
+    name: str | None,
+    text: str | None,
+    processing: Processing,
+    original: Original,
 ) -> Json:
     documents = call.server.library.documents
     chunking = processing.chunking((await documents.get(base, document_id)).chunking)
     return _written(
         await documents.update(
-            base, document_id, name=name, text=text, chunking=chunking, form=processing.doc_form
+            base,
+            document_id,
+            name=name,
+            text=text,
+            chunking=chunking,
+            form=processing.doc_form,
+            original=original,
         )
     )
 

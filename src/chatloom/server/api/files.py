@@ -73,12 +73,18 @@ async def follow_link(call: Call, params: Link) -> Response:
 
 
 async def _download(call: Call, file: File, as_attachment: bool) -> Response:
+    return download(
+        file.name, file.mime_type, await call.server.files.read(file.id), as_attachment=as_attachment
+    )
+
+
+def download(name: str, mime_type: str, data: bytes, *, as_attachment: bool) -> Response:
     """A stranger's HTML or SVG must not run as a page of this server."""
-    inline = file.mime_type.startswith(_SHOWN_INLINE) and not as_attachment
+    inline = mime_type.startswith(_SHOWN_INLINE) and not as_attachment
     headers = {
-        "Content-Disposition": f"{'inline' if inline else 'attachment'}; filename*=UTF-8''{quote(file.name)}",
+        "Content-Disposition": f"{'inline' if inline else 'attachment'}; filename*=UTF-8''{quote(name)}",
         "Content-Security-Policy": "sandbox; default-src 'none'",
         "X-Content-Type-Options": "nosniff",
         "Cache-Control": "private, max-age=300",
     }
-    return Response(await call.server.files.read(file.id), headers=headers, media_type=file.mime_type)
+    return Response(data, headers=headers, media_type=mime_type)

@@ -68,6 +68,7 @@ class Attachment(Params):
     run_id: Id
     user: User
     continue_on_pause: bool = False
+    include_state_snapshot: bool = True
 
 
 @route("POST /v1/chat-messages", streams=True)
@@ -119,14 +120,15 @@ async def stop_run(call: AppCall, params: Task) -> Json:
 
 @route("GET /v1/workflow/{run_id}/events", media_type="text/event-stream")
 async def follow_run(call: AppCall, params: Attachment) -> Response:
-    """A run's stream again, from its beginning."""
+    """A run's stream again, from its beginning; with `include_state_snapshot=false`, from now on."""
     owner = call.owner(params.user)
     record = await call.server.database.read(lambda connection: get_run(connection, *owner, params.run_id))
     frames = Frames(call.app, call.features.sensitive_word_avoidance, record)
 
     async def stream() -> AsyncGenerator[str, None]:
         try:
-            async for text in Follower(call.server, frames).stream(past_pauses=params.continue_on_pause):
+            follower = Follower(call.server, frames, from_now=not params.include_state_snapshot)
+            async for text in follower.stream(past_pauses=params.continue_on_pause):
                 yield text
         except ChatloomError as error:
             yield frames.event("error", Fault.of(error).to_json())

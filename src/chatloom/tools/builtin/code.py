@@ -58,12 +58,12 @@ _SPEC = ToolSpec(
 def action(sandbox: Sandbox, settings: CodeSettings) -> Action:
     programs = {language: Program(language, source) for language, source in _RUNNERS.items()}
 
-    async def run(arguments: dict[str, Any], _: ToolContext) -> ToolResult:
+    async def run(arguments: dict[str, Any], context: ToolContext) -> ToolResult:
         language = arguments["language"].strip().lower()
         program = programs.get(_SPELLINGS.get(language, language))
         if program is None:
             raise NodeError(f"its language must be python3 or javascript, not {language}.")
-        outcome = await sandbox.run(program, {"code": arguments["code"]}, settings)
+        outcome = await sandbox.run(program, {"code": arguments["code"]}, settings, context.warn)
         if outcome["error"]:
             raise NodeError(outcome["error"])
         return ToolResult(outcome["printed"])

@@ -152,9 +152,8 @@ class Callbacks:
 
 
 def _json_object(text: str) -> Data:
-    import json_repair
+    from chatloom.models.json_reply import find_object
 
-    value = json_repair.loads(text.rpartition("</think>")[2])
-    if not isinstance(value, dict):
+    if (value := find_object(text)) is None:
         raise NodeError("The model did not reply with a JSON object.")
     return value

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -20,6 +21,8 @@ class FileExchange:
         self._offered: dict[str, ToolFile] = {}
         self._expected: dict[str, ToolFile] = {}
         self.uploads: list[ToolFile] = []
+        self.lasting_links: dict[str, str] = {}
+        """The own link of each file that was offered, by its link here."""
 
     async def offer(self, value: Any) -> Any:
         """The value with each file in the SDK's form."""
@@ -31,6 +34,7 @@ class FileExchange:
             return value
         data = await self._read_file(value)
         url = await self._register(self._offered, ToolFile(value.name, value.mime_type, data))
+        self.lasting_links[url] = value.url
         return value.to_json() | {"url": url, "remote_url": None, "size": len(data)}
 
     async def upload_url(self, name: str, mime_type: str) -> str:
@@ -52,8 +56,10 @@ class FileExchange:
             self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
             await self._runner.setup()
             await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        table[token := secrets.token_urlsafe()] = file
-        return f"http://127.0.0.1:{self._runner.addresses[0][1]}/{token}/{quote(file.name, safe='')}"
+        token = secrets.token_urlsafe()
+        url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/{token}/{quote(file.name, safe='')}"
+        table[token] = replace(file, url=url)
+        return url
 
     async def _handle(self, request: "web.BaseRequest") -> "web.Response":
         from aiohttp import web
@@ -69,13 +75,15 @@ class FileExchange:
             return web.Response(status=400)
         with field.file:
             data = field.file.read()
-        self.uploads.append(file := ToolFile(expected.name, expected.mime_type, data))
+        file = ToolFile(expected.name, expected.mime_type, data)
+        url = await self._register(self._offered, file)
+        self.uploads.append(replace(file, url=url))
         described = {
             "id": token,
             "name": file.name,
             "size": len(data),
             "extension": file.name.rpartition(".")[2],
             "mime_type": file.mime_type,
-            "preview_url": await self._register(self._offered, file),
+            "preview_url": url,
         }
         return web.json_response(described, status=201)

@@ -9,10 +9,10 @@ from typing import Any
 from chatloom.errors import NodeError, SetupError
 from chatloom.models.base import ToolSpec
 from chatloom.settings import expand
-from chatloom.tools.base import Action, ToolContext, ToolResult, no_such_tool, object_schema
+from chatloom.tools.base import Action, ToolContext, ToolResult, no_such_tool, object_schema, plugin_name
 from chatloom.tools.plugins.callbacks import Callbacks
 from chatloom.tools.plugins.files import FileExchange
-from chatloom.tools.plugins.installed import Plugin, find, plugin_name
+from chatloom.tools.plugins.installed import Plugin, find
 from chatloom.tools.plugins.manifest import Credential, Parameter
 from chatloom.tools.plugins.process import PluginProcess
 from chatloom.tools.plugins.results import Collector

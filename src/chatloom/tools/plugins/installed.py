@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from chatloom.errors import SetupError
 from chatloom.settings import home
+from chatloom.tools.base import plugin_name
 from chatloom.tools.plugins.manifest import Manifest
 
 RECORD = "plugin.json"
@@ -60,11 +61,6 @@ def list_plugins() -> list[Plugin]:
     return plugins
 
 
-def plugin_name(provider_id: str) -> str:
-    """`AUTHOR/NAME` of a whole provider id; a bare one as it is."""
-    return "/".join(provider_id.split("/")[:2])
-
-
 def find(wanted: str) -> Plugin | None:
     """By a whole or bare provider id, or `AUTHOR/NAME`.
 
@@ -75,7 +71,7 @@ def find(wanted: str) -> Plugin | None:
     found = [plugin for plugin in plugins if plugin.id in (name, f"langgenius/{name}")] or [
         plugin
         for plugin in plugins
-        if bare == plugin.manifest.name or ("/" not in name and bare in plugin.manifest.providers)
+        if bare == plugin.manifest.name or ("/" not in wanted and wanted in plugin.manifest.providers)
     ]
     if len(found) > 1:
         raise SetupError(

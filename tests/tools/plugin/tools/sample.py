@@ -41,6 +41,11 @@ class Sample(Tool):
         upload = self.session.file.upload(f"copy of {paper.filename}", paper.blob.upper(), paper.mime_type)
         yield self.create_link_message(upload.preview_url)
 
+    def illustrate(self, **_):
+        url = self.session.file.upload("图 (1).png", b"png", "image/png").preview_url
+        yield self.create_text_message(f"![]({url})")
+        yield self.create_json_message({"pictures": [url]})
+
     def store(self, count, **_):
         storage = self.session.storage
         storage.set("../key", (storage.get("../key") if storage.exist("../key") else b"") + b"x" * count)
