@@ -15,7 +15,7 @@ _CHARACTERS_IN_A_TOKEN = 32
 
 
 def limit_for(options: Options, fixed: int, room: int | None = None) -> int:
-    """Long instructions raise the ceiling, so that they leave room for the rest. A window cannot be raised."""
+    """Long instructions raise the ceiling, to leave room for the rest. `room` is what the window allows."""
     ceiling = max(options.ceiling, fixed + options.ceiling // 2)
     return ceiling if room is None else min(ceiling, room)
 
