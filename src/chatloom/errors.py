@@ -53,6 +53,9 @@ class ModelError(NodeError):
 class StoreError(ChatloomError):
     """The database could not be opened, read or written."""
 
+    is_outage = False
+    """It could not be reached, so the same call may succeed later. A write may have been committed."""
+
 
 def missing_extra(purpose: str, extra: str) -> SetupError:
     remedy = f'In chatloom\'s folder, run: pip install ".[{extra}]"'

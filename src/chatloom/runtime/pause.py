@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from chatloom.conversation import source_from_json, source_to_json
 from chatloom.engine.execution import Execution
 from chatloom.engine.frame import State
 from chatloom.models.base import Usage
+from chatloom.offload import copying_size, offload
+from chatloom.runtime.sealing import seal, unseal
 from chatloom.runtime.trace import node_from_json, node_to_json
 from chatloom.store.files import Files
 from chatloom.turn import Turn
 from chatloom.values import File, Json, to_json
 
-PAUSE_VERSION = 1
+PAUSE_VERSION = 2
 
 
 def save_pause(state: State, execution: Execution, turn: Turn) -> Json:
@@ -22,12 +25,16 @@ def save_pause(state: State, execution: Execution, turn: Turn) -> Json:
     kept = {owner: outputs for owner, outputs in values.items() if owner != "env"}
     kept["conversation"] = {name: values["conversation"][name] for name in execution.written}
     data = {"state": state | {"values": kept}, "outputs": execution.outputs, "shown_files": turn.shown_files}
-    return {
-        "version": PAUSE_VERSION,
+    unmasked = {
         "data": to_json(data),
         "files": list(_file_paths(data, [])),  # by place, so that no user's JSON can pass for a file
-        "nodes": to_json([node_to_json(node) for node in execution.nodes]),
         "sources": [source_to_json(source) for source in turn.sources],
+    }
+    sealed, salt = seal(list(unmasked.values()), turn.services.secrets)
+    return dict(zip(unmasked, sealed, strict=True)) | {
+        "version": PAUSE_VERSION,
+        "salt": salt,
+        "nodes": [node_to_json(node) for node in execution.nodes],
         "speakers": turn.speakers,
         "warnings": turn.warnings,
         "summaries": [usage.to_json() for usage in turn.summaries],
@@ -35,8 +42,11 @@ def save_pause(state: State, execution: Execution, turn: Turn) -> Json:
 
 
 async def restore_pause(saved: Json, fresh: State, execution: Execution, turn: Turn, files: Files) -> State:
-    data = saved["data"]
-    for *path, last in saved["files"]:
+    execution.nodes += map(node_from_json, saved["nodes"])
+    sealed = [saved["data"], saved["files"], saved["sources"]]
+    unsealing = partial(unseal, sealed, saved.get("salt", ""), turn.services.secrets)
+    data, file_paths, sources = await offload(unsealing, copying_size(sealed))
+    for *path, last in file_paths:
         holder = data
         for step in path:
             holder = holder[step]
@@ -45,9 +55,8 @@ async def restore_pause(saved: Json, fresh: State, execution: Execution, turn: T
     state: State = data["state"]
     written = state["values"]["conversation"]
     execution.written, execution.outputs = set(written), data["outputs"]
-    execution.nodes += map(node_from_json, saved["nodes"])
     turn.shown_files, turn.speakers, turn.warnings = data["shown_files"], saved["speakers"], saved["warnings"]
-    turn.sources = [source_from_json(source) for source in saved["sources"]]
+    turn.sources = [source_from_json(source) for source in sources]
     turn.summaries += map(Usage.from_json, saved.get("summaries", ()))
     state["values"] |= {
         "env": fresh["values"]["env"],

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from time import time
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
@@ -15,15 +15,19 @@ from chatloom.engine.events import SUCCEEDED, Event, NodeFinished, NodeRetried, 
 from chatloom.engine.execution import Execution, Paused, RunFailure, TooManySteps
 from chatloom.engine.frame import State, new_state
 from chatloom.engine.walk import Walk
+from chatloom.errors import SetupError
 from chatloom.models.base import Usage
+from chatloom.offload import VERY_LONG, copying_size, offload
 from chatloom.prompts.citations import citation_block
 from chatloom.runtime.pause import restore_pause, save_pause
 from chatloom.runtime.run import Run
-from chatloom.runtime.trace import TRACE_VERSION, mask, node_to_json
+from chatloom.runtime.trace import TRACE_VERSION, Masker, node_to_json
 from chatloom.store.bills import total_bill
 from chatloom.store.records import Claim, Outcome
 from chatloom.turn import Turn
 from chatloom.values import File, Json, describes_file, redact, to_json
+
+_MANY_STEPS = 5000
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +42,7 @@ class Play:
     def __init__(self, app: App, run: Run, turn: Turn, claim: Claim) -> None:
         self._app, self._run, self._turn = app, run, turn
         self._secrets = turn.services.secrets
+        self._masker = Masker(self._secrets)
         self._said = [run.record.answer]
         self._variables = _variables(app, claim)
         self._state = self._fresh_state(claim)
@@ -47,16 +52,30 @@ class Play:
     async def outcome(self, saved: Json | None) -> Outcome:
         """`saved` is the state of a run that goes on after a pause."""
         run, result, turn = self._run, self._run.result, self._turn
-        if saved:
-            await self._restore(saved)
+        try:
+            if saved:
+                await self._restore(saved)
+        except SetupError as error:
+            result.status, result.error, result.error_type = "failed", str(error), type(error).__name__
         run.emit(RunStarted(run.id, result.conversation_id, turn.inputs, resumed=turn.reply is not None))
-        if run.preset_answer is None:
-            await self._walk()
-        else:
+        if run.preset_answer is not None:
             self._say(run.preset_answer, ())
             result.status = "succeeded"
+        elif result.status == "running":
+            await self._walk()
         if result.status in SUCCEEDED and self._app.settings.citations_in_answer and turn.citations:
             self._say(citation_block(turn.citations), ())
+        size = self._size()
+        return await offload(partial(self._outcome, size), size)
+
+    def _size(self) -> int:
+        nodes = self._execution.nodes
+        if len(nodes) > _MANY_STEPS:
+            return VERY_LONG
+        return copying_size([(node.inputs, node.outputs, node.details, node.calls) for node in nodes])
+
+    def _outcome(self, size: int) -> Outcome:
+        run, result, turn = self._run, self._run.result, self._turn
         self._conclude()
         values = self._state["values"]["conversation"]
         written = self._execution.written if result.status in SUCCEEDED else ()
@@ -70,6 +89,7 @@ class Play:
             made=[file.id for file in turn.saved_files],
             pause=save_pause(self._state, self._execution, turn) if paused else None,
             forms=[asdict(form) for form in result.forms],
+            size=size,
         )
 
     async def _restore(self, saved: Json) -> None:
@@ -132,9 +152,10 @@ class Play:
 
     def _emit_masked(self, event: Event) -> None:
         if isinstance(event, NodeFinished):
-            mask(event.node, self._secrets)
+            self._masker.mask(event.node)
         elif isinstance(event, NodeRetried):
-            mask(event.node, self._secrets)
+            # Its values may yet change, which a masker that remembers them would miss.
+            Masker(self._secrets).mask(event.node)
             event.error = redact(event.error, self._secrets)
         self._run.emit(event)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import fields
+from typing import Any
 
 from chatloom.engine.events import NodeRun
 from chatloom.models.base import Usage
@@ -22,8 +23,21 @@ def node_from_json(data: Json) -> NodeRun:
     return NodeRun(**values)
 
 
-def mask(node: NodeRun, secrets: Collection[str]) -> None:
-    """Mask secrets in the record. The values that the run works with are other objects, and stay whole."""
-    node.inputs, node.outputs, node.details, node.error = redact(
-        to_json([node.inputs, node.outputs, node.details, node.error]), secrets
-    )
+class Masker:
+    """Masks secrets in one run's records. The run works with other objects, which stay whole."""
+
+    def __init__(self, secrets: Collection[str]) -> None:
+        self._secrets = secrets
+        self._masked: dict[int, tuple[Any, Any]] = {}
+        """By id, so that a value which every round reads is copied once. Each is held, to keep its id."""
+
+    def mask(self, node: NodeRun) -> None:
+        node.inputs, node.details = self._mapping(node.inputs), self._mapping(node.details)
+        node.outputs = node.outputs and self._mapping(node.outputs)
+        node.error = redact(node.error, self._secrets)
+
+    def _mapping(self, named: Json) -> Json:
+        for value in named.values():
+            if id(value) not in self._masked:
+                self._masked[id(value)] = value, redact(to_json(value), self._secrets)
+        return {redact(name, self._secrets): self._masked[id(value)][1] for name, value in named.items()}

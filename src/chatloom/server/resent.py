@@ -109,7 +109,7 @@ class Resent:
         for later, earlier in zip(turns[:0:-1], turns[-2::-1], strict=True):
             earlier.run.created_at = min(earlier.run.created_at, later.run.created_at - 0.001)
         append_turns(connection, turns)
-        for name, value in match.mark.variables.items() if match else ():
+        for name, value in bookmarks.variables_at(connection, match.mark).items() if match else ():
             write_variable(connection, conversation_id, name, value)
         return conversation_id
 

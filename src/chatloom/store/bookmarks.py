@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from time import time
+from typing import Any
 
 from sqlalchemy import Connection, insert, literal, select, update
 
+from chatloom.store.packing import Packer, Unpacker
+from chatloom.store.pieces import Pieces
 from chatloom.store.records import RunRecord
 from chatloom.store.tables import bookmarks, conversations, runs
 from chatloom.store.variables import read_values
@@ -19,18 +22,28 @@ class Bookmark:
     conversation_id: str
     turn: int
     is_last: bool
-    variables: Json
+    variables: Json | list[Any]
+    """As stored: see `variables_at`."""
 
 
 def add_bookmark(connection: Connection, run: RunRecord, digest: str) -> None:
     """Nothing, if the conversation was deleted meanwhile."""
-    values = literal(read_values(connection, run.conversation_id or ""), bookmarks.c.variables.type)
+    packer = Packer(pieces := Pieces(run.id, run.conversation_id))
+    packed = [packer.mapping(read_values(connection, run.conversation_id or "")), packer.values]
+    values = literal(packed, bookmarks.c.variables.type)
     row = select(runs.c.id, literal(digest), literal(False), values, literal(time())).where(
         runs.c.id == run.id
     )
-    connection.execute(
-        insert(bookmarks).from_select(["run_id", "hash", "continued", "variables", "created_at"], row)
-    )
+    adding = insert(bookmarks).from_select(["run_id", "hash", "continued", "variables", "created_at"], row)
+    if connection.scalar(adding.returning(bookmarks.c.run_id)):
+        pieces.write(connection)
+
+
+def variables_at(connection: Connection, mark: Bookmark) -> Json:
+    if isinstance(mark.variables, dict):  # as 0.1.0 stored them
+        return mark.variables
+    packed, values = mark.variables
+    return Unpacker(connection, values).mapping(packed)
 
 
 def find_bookmarks(connection: Connection, digest: str) -> list[Bookmark]:

@@ -2,10 +2,11 @@
 
 import asyncio
 import json
+import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,18 +17,22 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from chatloom.errors import SetupError, StoreError, missing_extra
 from chatloom.settings import at_home
 from chatloom.store.group_commit import GroupCommit
+from chatloom.store.log_eraser import LogEraser
 from chatloom.store.migrate import is_current, migrate
+from chatloom.store.watchdog import Watchdog
 from chatloom.values import File
 
 T = TypeVar("T")
 
-POSTGRES_CONNECTIONS = 8
+POSTGRES_CONNECTIONS = 6
 _SQLITE_READERS = 2
+_SCANNERS = 2
 _DEADLOCK = "40P01"
+_OUTAGES = ("08", "57P")  # the connection failed; the server is stopping or starting
 # Either end notices within seconds that the other's machine is gone, and its locks with it.
 _POSTGRES_OPTIONS = {
     "application_name": "chatloom",
-    "connect_timeout": "10",
+    "connect_timeout": "5",
     "keepalives_idle": "4",
     "keepalives_interval": "2",
     "keepalives_count": "2",
@@ -41,6 +46,7 @@ _SQLITE_SESSION = (
     "PRAGMA synchronous = NORMAL",  # a commit outlives its process; see docs/deployment.md
     "PRAGMA journal_size_limit = 67108864",
 )
+_CREATING = threading.Lock()  # closing a file drops every lock that this process's connections hold on it
 _encode = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=File.to_json
 ).encode
@@ -59,7 +65,12 @@ class Database:
         size = POSTGRES_CONNECTIONS if self.is_postgres else _SQLITE_READERS
         in_memory = not (self.is_postgres or self.url.database)
         self._pool = self._writer if in_memory else ThreadPoolExecutor(size, "chatloom-db")
+        self._scanners = self._writer if in_memory else ThreadPoolExecutor(_SCANNERS, "chatloom-db")
         self._group = GroupCommit(self._writer, self._sqlite_writing)
+        self._has_log = not (self.is_postgres or in_memory)
+        self._eraser = LogEraser(self._writer, self._open)
+        self._watchdog = Watchdog(self._answers)
+        self._is_closed = False
 
     @property
     def name(self) -> str:
@@ -71,49 +82,79 @@ class Database:
     async def read(self, work: Callable[[Connection], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._pool, self._transact, work)
 
+    async def scan(self, work: Callable[[Connection], T]) -> T:
+        """A read that may take long, such as a search of every run. No turn waits behind it."""
+        return await asyncio.get_running_loop().run_in_executor(self._scanners, self._transact, work)
+
     async def write(self, work: Callable[[Connection], T], *, urgent: bool = False) -> T:
         """Run `work` whole or not at all. It has committed when this returns.
 
         Urgent work does not queue behind this process's other writes. Work may be run a second time.
         """
-        if self.is_postgres:
-            threads = self._writer if urgent else self._pool
-            return await asyncio.get_running_loop().run_in_executor(threads, self._transact, work)
         with self._explained():
-            return await self._group.write(work, urgent)
+            return await asyncio.wrap_future(self._submit(work, urgent))
+
+    def write_from_thread(self, work: Callable[[Connection], T]) -> T:
+        """An urgent write, for a thread that must not depend on the event loop."""
+        with self._explained():
+            return self._submit(work, urgent=True).result()
 
     async def empty_log(self) -> None:
-        """SQLite's write-ahead log keeps deleted text until it is emptied."""
-
-        def empty() -> None:
-            with self._explained(), (self._engine or self._open()).connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
-
-        if not self.is_postgres:
-            await asyncio.get_running_loop().run_in_executor(self._writer, empty)
+        """Erase deleted text from SQLite's log: now, or else as soon as no one reads it."""
+        if self._has_log:
+            await asyncio.wrap_future(self._eraser.now())
 
     async def close(self) -> None:
-        await self._group.drain()
-        for threads in {self._pool, self._writer}:
+        if self._is_closed:
+            return
+        self._is_closed = True
+        self._writer.submit(self._eraser.close)
+        for threads in {self._scanners, self._pool, self._writer}:
             await asyncio.to_thread(threads.shutdown)
+        self._watchdog.close()
         if self._engine:
             self._engine.dispose()
 
+    def connect_arguments(self) -> tuple[str, dict[str, Any]]:
+        """For psycopg, to open a connection outside the pool."""
+        url = self.url.set(drivername="postgresql", query={})
+        return url.render_as_string(hide_password=False), dict(self.url.query)
+
+    def _submit(self, work: Callable[[Connection], T], urgent: bool) -> Future[T]:
+        if self.is_postgres:
+            return (self._writer if urgent else self._pool).submit(self._transact, work)
+        return self._group.write(work, urgent)
+
     def _transact(self, work: Callable[[Connection], T], may_retry: bool = True) -> T:
-        with self._explained(), (self._engine or self._open()).begin() as connection:
+        if self._watchdog.is_silent:
+            raise _outage(f"The database ({self.name}) does not answer. Check that it is running.")
+        with self._explained(), (self._engine or self._open()).connect() as connection:
             driver: Any = connection.connection.driver_connection
             if not self.is_postgres:
-                driver.execute("BEGIN")
-                return work(connection)
-            try:
-                return work(connection)
-            except DBAPIError as error:
-                # Nothing was committed. A pooled connection is dead after a restart, and a new one is not.
-                if not (may_retry and (driver.closed or getattr(error.orig, "sqlstate", "") == _DEADLOCK)):
-                    raise
-                with suppress(DBAPIError):
-                    connection.rollback()
+                with connection.begin():
+                    driver.execute("BEGIN")
+                    return work(connection)
+            with self._watchdog.watching(driver), connection.begin():
+                try:
+                    return work(connection)
+                except DBAPIError as error:
+                    # Nothing was committed. A pooled connection is dead after a restart; a new one is not.
+                    is_deadlock = getattr(error.orig, "sqlstate", "") == _DEADLOCK
+                    if not (may_retry and (driver.closed or is_deadlock)):
+                        raise
+                    with suppress(DBAPIError):
+                        connection.rollback()
         return self._transact(work, may_retry=False)
+
+    def _answers(self) -> bool:
+        import psycopg
+
+        address, options = self.connect_arguments()
+        try:
+            psycopg.connect(address, **options).close()
+        except psycopg.Error as error:  # a refusal is an answer
+            return not isinstance(error, psycopg.errors.ConnectionTimeout)
+        return True
 
     @contextmanager
     def _sqlite_writing(self) -> Iterator[tuple[Connection, sqlite3.Connection]]:
@@ -121,7 +162,10 @@ class Database:
             driver: Any = connection.connection.driver_connection
             # A reader that later writes cannot wait for SQLite's lock, so writers take it first.
             driver.execute("BEGIN IMMEDIATE")
+            changes = driver.total_changes
             yield connection, driver
+            if self._has_log and driver.total_changes != changes:
+                self._eraser.later()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -130,7 +174,8 @@ class Database:
         except (DBAPIError, sqlite3.Error) as error:
             cause = getattr(error, "orig", error)
             reason = str(cause).strip().partition("\n")[0].rstrip(".")
-            raise StoreError(f"The database ({self.name}) failed: {reason}.{_remedy(cause)}") from error
+            failure = _outage if self.is_postgres and _is_outage(error) else StoreError
+            raise failure(f"The database ({self.name}) failed: {reason}.{_remedy(cause)}") from error
 
     def _open(self) -> Engine:
         with self._opening:
@@ -146,7 +191,8 @@ class Database:
 
     def _postgres_engine(self) -> Engine:
         try:
-            engine = create_engine(self.url, json_serializer=_json_text, pool_size=POSTGRES_CONNECTIONS + 1)
+            size = POSTGRES_CONNECTIONS + _SCANNERS + 1
+            engine = create_engine(self.url, json_serializer=_json_text, pool_size=size)
         except ImportError as error:
             raise missing_extra("PostgreSQL", "postgres") from error
         event.listen(engine, "connect", _prepare_postgres)
@@ -155,7 +201,7 @@ class Database:
     def _sqlite_engine(self) -> Engine:
         if self.url.database:
             try:
-                Path(self.url.database).parent.mkdir(parents=True, exist_ok=True)
+                create_private(Path(self.url.database))
             except OSError as error:
                 raise StoreError(f"{self.name} cannot be created ({error.strerror}).") from error
             if Path(f"{self.url.database}-wal").exists():
@@ -170,6 +216,13 @@ class Database:
         )
         event.listen(engine, "connect", _prepare_sqlite)
         return engine
+
+
+def create_private(path: Path) -> None:
+    """Unless it exists, make an empty file that only its owner can read. SQLite's log takes the same mode."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _CREATING, suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
 
 
 def read_only(path: Path) -> Engine:
@@ -204,13 +257,26 @@ def _json_text(value: Any) -> str:
         return _encode(json.loads(json.dumps(value, default=File.to_json), parse_constant=lambda _: None))
 
 
+def _outage(message: str) -> StoreError:
+    error = StoreError(message)
+    error.is_outage = True
+    return error
+
+
+def _is_outage(error: Exception) -> bool:
+    import psycopg
+
+    cause = getattr(error, "orig", None)
+    return isinstance(cause, psycopg.OperationalError) and (cause.sqlstate or "08").startswith(_OUTAGES)
+
+
 def _remedy(error: object) -> str:
     code = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None) or ""
     if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "53100")):
         return " Check that its disk is not full."
     if code.startswith("SQLITE_BUSY"):
         return " Another process has held it for too long: try again."
-    if type(error).__name__ == "OperationalError" and not code:
+    if type(error).__name__ in ("OperationalError", "ConnectionTimeout") and not code:
         return " Check that it is running and that its URL is right."
     return ""
 

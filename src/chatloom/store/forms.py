@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from time import time
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, true
 
 from chatloom.store.tables import forms, runs
 from chatloom.values import Json
@@ -17,6 +17,10 @@ def open_forms(connection: Connection, run_id: str) -> list[Json]:
 
 def expired_forms(connection: Connection, apps: Collection[str]) -> list[tuple[str, str]]:
     """The app and token of forms whose runs are due to take their time-out branch."""
-    due = (forms.c.open, forms.c.expires_at <= time(), runs.c.status == "paused", runs.c.app.in_(apps))
-    query = select(runs.c.app, forms.c.token).select_from(forms).join(runs).where(*due).limit(_AT_ONCE)
-    return [(row.app, row.token) for row in connection.execute(query)]
+    # Subqueries, since a planner would begin a join from all of the apps' runs.
+    app = select(runs.c.app).where(runs.c.id == forms.c.run_id, runs.c.status == "paused").scalar_subquery()
+    due = (forms.c.open == true(), forms.c.expires_at <= time(), app.in_(apps))
+    return [
+        (name, token)
+        for name, token in connection.execute(select(app, forms.c.token).where(*due).limit(_AT_ONCE))
+    ]

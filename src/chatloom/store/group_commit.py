@@ -1,10 +1,9 @@
 """SQLite has one writer. Writes that wait for it share a commit, and each still fails alone."""
 
-import asyncio
 import sqlite3
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from time import monotonic
@@ -21,58 +20,47 @@ _LONGEST_GROUP_SECONDS = 0.02
 @dataclass(slots=True)
 class _Write:
     work: Callable[[Connection], Any]
-    done: asyncio.Future[Any]
+    done: Future[Any]
     result: Any = None
     error: Exception | None = None
 
 
 class GroupCommit:
+    """Any thread may write. Nothing here waits for an event loop."""
+
     def __init__(self, thread: Executor, begin: Begin) -> None:
         self._thread, self._begin = thread, begin
         self._waiting: deque[_Write] = deque()
-        self._committing: asyncio.Task[None] | None = None
 
-    def write(self, work: Callable[[Connection], T], urgent: bool) -> asyncio.Future[T]:
-        write = _Write(work, asyncio.get_running_loop().create_future())
+    def write(self, work: Callable[[Connection], T], urgent: bool) -> Future[T]:
+        write = _Write(work, Future())
         (self._waiting.appendleft if urgent else self._waiting.append)(write)
-        if self._committing is None or self._committing.done():
-            self._committing = asyncio.create_task(self._commit_all())
+        self._thread.submit(self._commit_some)  # it finds nothing to do if an earlier one took this write
         return write.done
 
-    async def drain(self) -> None:
-        if self._committing and not self._committing.done():
-            await asyncio.wait([self._committing])
-
-    async def _commit_all(self) -> None:
-        while self._waiting:
-            try:
-                group = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit_some)
-            except RuntimeError as closed:
-                group = [self._waiting.popleft()]
-                group[0].error = closed
-            for write in group:
-                if write.done.cancelled():
-                    continue
-                if write.error:
-                    write.done.set_exception(write.error)
-                else:
-                    write.done.set_result(write.result)
-
-    def _commit_some(self) -> list[_Write]:
+    def _commit_some(self) -> None:
+        if not self._waiting:
+            return
         group: list[_Write] = []
+        is_locked = False
         try:
             with self._begin() as (connection, driver):
-                deadline = monotonic() + _LONGEST_GROUP_SECONDS
-                while self._waiting and monotonic() < deadline:
-                    group.append(write := self._waiting.popleft())
-                    if not write.done.cancelled():
+                is_locked, deadline = True, monotonic() + _LONGEST_GROUP_SECONDS
+                while self._waiting and not (group and monotonic() > deadline):
+                    if (write := self._waiting.popleft()).done.set_running_or_notify_cancel():
+                        group.append(write)
                         _attempt(write, connection, driver)
         except Exception as error:
-            if not group:  # the lock was not to be had, and the others would wait as long again
-                group = [self._waiting.popleft() for _ in range(len(self._waiting))]
+            if not is_locked:  # the others would wait as long again
+                waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
+                group = [write for write in waiting if write.done.set_running_or_notify_cancel()]
             for write in group:
                 write.error = error
-        return group
+        for write in group:
+            if write.error:
+                write.done.set_exception(write.error)
+            else:
+                write.done.set_result(write.result)
 
 
 def _attempt(write: _Write, connection: Connection, driver: sqlite3.Connection) -> None:

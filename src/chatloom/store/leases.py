@@ -7,6 +7,7 @@ and so cannot deadlock with a turn.
 
 import asyncio
 import logging
+import threading
 from collections.abc import Callable, Collection
 from time import monotonic
 
@@ -35,8 +36,10 @@ _RENEW = (
     .values(expires_at=Now() + LEASE_SECONDS)
 )
 _WANTED = select(leases.c.run_id).where(_MANY, ~leases.c.stop_requested)
-_RUNNING = select(leases.c.run_id).join(runs).where(runs.c.status == "running")
-_INTERRUPTED = _RUNNING.where(IS_LAPSED).limit(_IDS_AT_ONCE).with_for_update(skip_locked=True)
+# Not a join, which a planner may begin from `runs`: these must cost the same however many runs there are.
+STATUS = select(runs.c.status).where(runs.c.id == leases.c.run_id).correlate(leases).scalar_subquery()
+_RUNNING = select(leases.c.run_id).where(STATUS == "running")
+_INTERRUPTED = _RUNNING.where(IS_LAPSED).limit(_IDS_AT_ONCE).with_for_update(skip_locked=True, of=leases)
 
 
 def grant(connection: Connection, run_id: str) -> None:
@@ -71,20 +74,28 @@ def _fail(connection: Connection, run_ids: Collection[str]) -> None:
 
 
 class Leases:
-    """Renews this process's leases, all at once, and stops a run that was asked to or has lost its own."""
+    """Renews this process's leases, all at once, and stops a run that was asked to or has lost its own.
+
+    Renewal has a thread of its own, so that a busy event loop cannot make live runs look dead.
+    """
 
     def __init__(self, database: Database, signals: Signals, stop: Callable[[str], object]) -> None:
         self._database, self._stop = database, stop
         self._held: dict[str, float] = {}
         """Each with the time it was taken."""
-        self._renewing: asyncio.Task[None] | None = None
+        self._renewing: threading.Thread | None = None
+        self._closed = threading.Event()
         self._last_trouble = -LEASE_SECONDS
         signals.on("stop", stop)
 
     def hold(self, run_id: str) -> None:
         self._held[run_id] = monotonic()
-        if self._renewing is None or self._renewing.done():
-            self._renewing = asyncio.create_task(self._keep_renewing())
+        if self._renewing is None:
+            loop = asyncio.get_running_loop()
+            self._renewing = threading.Thread(
+                target=self._keep_renewing, args=[loop], name="chatloom-leases", daemon=True
+            )
+            self._renewing.start()
 
     def drop(self, run_id: str) -> None:
         self._held.pop(run_id, None)
@@ -110,27 +121,33 @@ class Leases:
             raise
 
     async def close(self) -> None:
-        if self._renewing and self._renewing.cancel():
-            await asyncio.wait([self._renewing])
+        self._closed.set()
+        if self._renewing:
+            await asyncio.to_thread(self._renewing.join)
 
-    async def _keep_renewing(self) -> None:
-        while self._held:
-            await asyncio.sleep(RENEW_SECONDS)
+    def _keep_renewing(self, loop: asyncio.AbstractEventLoop) -> None:
+        while not self._closed.wait(RENEW_SECONDS) and not loop.is_closed():
             asked, held = monotonic(), list(self._held)
             try:
                 for start in range(0, len(held), _IDS_AT_ONCE):
-                    for run_id in await self._renew(held[start : start + _IDS_AT_ONCE]):
-                        if self._held.get(run_id, asked) < asked:  # not one that paused and went on since
-                            self._stop(run_id)
+                    if unwanted := self._renew(held[start : start + _IDS_AT_ONCE]):
+                        loop.call_soon_threadsafe(self._stop_all, unwanted, asked)
             except StoreError as error:
                 self._last_trouble = monotonic()
                 log.warning("Leases were not renewed: %s", error)
+            except RuntimeError:  # the program is ending, and has not closed its runtime
+                return
 
-    async def _renew(self, run_ids: list[str]) -> set[str]:
+    def _renew(self, run_ids: list[str]) -> set[str]:
         """Returns the runs that are to stop."""
 
         def work(connection: Connection) -> set[str]:
             renew(connection, run_ids)
             return set(run_ids).difference(connection.scalars(_WANTED, {"runs": run_ids}))
 
-        return await self._database.write(work, urgent=True)
+        return self._database.write_from_thread(work)
+
+    def _stop_all(self, run_ids: Collection[str], asked: float) -> None:
+        for run_id in run_ids:
+            if self._held.get(run_id, asked) < asked:  # not one that paused and went on since
+                self._stop(run_id)

@@ -48,6 +48,9 @@ class MemoryJournal:
                 return found.is_being_summarised
         return False
 
+    def stop_waiting(self) -> None:
+        """Nothing is waited for here."""
+
     def abandon(self, run: RunRecord) -> None:
         """Nothing is held here between a claim and its finish."""
 

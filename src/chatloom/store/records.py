@@ -76,6 +76,8 @@ class Outcome:
     forms: Sequence[Json] = ()
     summary_every: int | None = None
     """For a conversation that is summarised in the background: the turns between summaries."""
+    size: int = 0
+    """How much work its trace is to store, as `offload` measures it."""
 
     def as_turn(self, number: int) -> PastTurn:
         run = self.run
@@ -100,6 +102,10 @@ class Journal(Protocol):
 
     async def finish(self, outcome: Outcome) -> bool:
         """True if a summary is now due, and the caller is to write it and then call `end_summary`."""
+        ...
+
+    def stop_waiting(self) -> None:
+        """The process is to end, so a finish no longer waits for a database that is down."""
         ...
 
     def abandon(self, run: RunRecord) -> None:

@@ -75,13 +75,11 @@ class Signals:
     async def _keep_listening(self) -> None:
         import psycopg
 
-        url = self._database.url.set(drivername="postgresql")
+        address, options = self._database.connect_arguments()
         while True:
             try:
                 async with await psycopg.AsyncConnection.connect(
-                    url.set(query={}).render_as_string(hide_password=False),
-                    autocommit=True,
-                    **dict[str, Any](url.query),
+                    address, autocommit=True, **options
                 ) as connection:
                     await connection.execute(f"LISTEN {_CHANNEL}")
                     self.connected.set()

@@ -1,29 +1,38 @@
 """A turn's two transactions, claim and finish, on SQLite or PostgreSQL. Nothing is held between them."""
 
+import asyncio
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import fields
-from time import time
+from dataclasses import dataclass, fields
+from functools import partial
+from time import monotonic, time
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Row, bindparam, delete, insert, literal, select, update
 
 from chatloom.errors import FormClosedError, NoConversationError, NotFoundError, StoreError
+from chatloom.offload import LONG, offload
 from chatloom.store.database import Database
 from chatloom.store.end_users import note_user
 from chatloom.store.leases import Leases, fail_if_lapsed, give_up, grant
 from chatloom.store.ledger import read_turns, write_sources
+from chatloom.store.packing import Packer, Unpacker
+from chatloom.store.pieces import Pieces
 from chatloom.store.records import Claim, OpenForm, Outcome, RunRecord
+from chatloom.store.repeats import without_repeats
 from chatloom.store.signals import Signals
 from chatloom.store.statements import upsert
 from chatloom.store.summary_leases import adopt_lapsed, keep_for_summary
-from chatloom.store.tables import conversations, files, forms, pauses, run_files, runs
-from chatloom.store.traces import add_summary, write_trace
+from chatloom.store.tables import conversations, files, forms, leases, pauses, run_files, runs, traces
+from chatloom.store.traces import add_summary, trace_row, write_trace
 from chatloom.store.variables import read_values, write_variable
 from chatloom.store.waiting import Taken, Waiting
 from chatloom.values import Json
 
 T = TypeVar("T")
 
+OUTAGE_SECONDS = 20.0
+"""For which a turn that has ended waits for a database that is down."""
+_RETRY_SECONDS = 0.25
 _NAME_LENGTH = 50
 _RUN_FIELDS = tuple(field.name for field in fields(RunRecord))
 RUN_COLUMNS = runs.c[_RUN_FIELDS]
@@ -36,6 +45,15 @@ _INSERT_RUN = insert(runs)
 _UPDATE_RUN = update(runs).where(runs.c.id == bindparam("run"))
 
 
+@dataclass(frozen=True, slots=True)
+class _Packed:
+    """A run's trace and pause, ready to be written."""
+
+    trace: Json
+    pause: Json | None
+    pieces: Pieces
+
+
 class SqlJournal:
     def __init__(self, database: Database, stop: Callable[[str], object]) -> None:
         """`stop` is called with the id of a run of ours that another process wants stopped."""
@@ -43,6 +61,7 @@ class SqlJournal:
         self.signals = Signals(database)
         self.leases = Leases(database, self.signals, stop)
         self._waiting = Waiting(self.signals)
+        self._waits_out_outages = True
 
     async def claim(self, run: RunRecord, *, new: bool, known_turns: int, sent: Sequence[str] = ()) -> Claim:
         def work(connection: Connection) -> Claim:
@@ -74,19 +93,24 @@ class SqlJournal:
                 raise Taken if status in ("running", "paused") else FormClosedError
             connection.execute(_UPDATE_RUN, {"run": run.id, "status": "running"})
             _begin(connection, run, sent)
+            if "values" in state:  # version 1 has none
+                state["nodes"] = Unpacker(connection, state.pop("values")).nodes(state["nodes"])
             return claim, state
 
         return await self._when_free(run, work)
 
     async def finish(self, outcome: Outcome) -> bool:
         try:
-            owes_summary = await self._database.write(lambda connection: _finish(connection, outcome))
+            owes_summary = await self._store_patiently(outcome)
         finally:
             self.leases.drop(outcome.run.id)
         if owes_summary:
             self.leases.hold(outcome.run.id)
         await self._waiting.freed(outcome.run)
         return owes_summary
+
+    def stop_waiting(self) -> None:
+        self._waits_out_outages = False
 
     def abandon(self, run: RunRecord) -> None:
         self.leases.drop(run.id)
@@ -121,6 +145,31 @@ class SqlJournal:
     async def close(self) -> None:
         await self.leases.close()
         await self.signals.close()
+
+    async def _store_patiently(self, outcome: Outcome) -> bool:
+        """The answer has been sent and paid for, so it is worth waiting for the database to come back."""
+        deadline, is_retry = monotonic() + OUTAGE_SECONDS, False
+        while True:
+            try:
+                return await self._store(outcome, is_retry)
+            except StoreError as error:
+                if not (error.is_outage and self._waits_out_outages) or monotonic() > deadline:
+                    raise
+            is_retry = True
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _store(self, outcome: Outcome, is_retry: bool) -> bool:
+        packed = None
+        if outcome.size >= LONG:  # packed ahead, so that no other writer waits for it
+            trace = await self._database.read(partial(_trace_of, outcome=outcome))
+            packed = await offload(partial(_pack, outcome, trace), outcome.size)
+
+        def work(connection: Connection) -> bool:
+            if is_retry and _was_stored(connection, outcome.run):
+                return False  # a summary that it made due is adopted when its lease lapses
+            return _finish(connection, outcome, packed or _pack(outcome, _trace_of(connection, outcome)))
+
+        return await self._database.write(work)
 
     async def _when_free(self, run: RunRecord, claim: Callable[[Connection], T]) -> T:
         self.signals.listen()
@@ -204,7 +253,29 @@ def _adopt_summaries(connection: Connection, apps: Collection[str]) -> list[tupl
     return adopted
 
 
-def _finish(connection: Connection, outcome: Outcome) -> bool:
+def _trace_of(connection: Connection, outcome: Outcome) -> Json:
+    trace = outcome.trace()
+    return trace | {"nodes": without_repeats(connection, outcome.run.conversation_id, trace["nodes"])}
+
+
+def _pack(outcome: Outcome, trace: Json) -> _Packed:
+    pieces, pause = Pieces(outcome.run.id, outcome.run.conversation_id), outcome.pause
+    if pause is not None:
+        packer = Packer(pieces)
+        pause = pause | {"nodes": packer.nodes(pause["nodes"]), "values": packer.values}
+    return _Packed(trace_row(trace, pieces), pause, pieces)
+
+
+def _was_stored(connection: Connection, run: RunRecord) -> bool:
+    """By an attempt whose connection broke as it committed. Its locks are waited for, in a finish's order."""
+    connection.execute(_LOCK_CONVERSATION, {"conversation": run.conversation_id})
+    connection.execute(select(leases.c.run_id).where(leases.c.run_id == run.id).with_for_update())
+    # Only a finish sets the time that a run took, and each stretch between pauses sets a later one.
+    stored = select(runs.c.id).join(traces).where(runs.c.id == run.id, runs.c.elapsed >= run.elapsed)
+    return connection.scalar(stored) is not None
+
+
+def _finish(connection: Connection, outcome: Outcome, packed: _Packed) -> bool:
     run, dialect = outcome.run, connection.dialect.name
     key = {"conversation": run.conversation_id}
     conversation = connection.execute(_LOCK_CONVERSATION, key).first() if run.conversation_id else None
@@ -223,10 +294,11 @@ def _finish(connection: Connection, outcome: Outcome) -> bool:
     for name in ("id", "conversation_id", "app", "created_at"):  # setting them would rewrite their indexes
         del row[name]
     connection.execute(_UPDATE_RUN, row | {"run": run.id})
-    write_trace(connection, run.id, run.conversation_id, outcome.trace())
+    packed.pieces.write(connection)
+    write_trace(connection, run.id, packed.trace)
     link_files(connection, run.id, outcome.made)
     if outcome.pause is not None:
-        connection.execute(insert(pauses), {"run_id": run.id, "state": outcome.pause})
+        connection.execute(insert(pauses), {"run_id": run.id, "state": packed.pause})
     for form in outcome.forms:
         waiting = {"token": form["token"], "run_id": run.id, "body": form, "expires_at": form["expires_at"]}
         connection.execute(upsert(dialect, forms), waiting | {"open": True})

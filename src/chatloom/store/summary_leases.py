@@ -8,14 +8,17 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection, bindparam, select
 
-from chatloom.store.leases import IS_LAPSED, give_up, grant, renew
+from chatloom.store.leases import IS_LAPSED, STATUS, give_up, grant, renew
 from chatloom.store.tables import leases, runs
 
 _AT_ONCE = 8
-_OF_SUMMARIES = select(leases.c.run_id).join(runs).where(runs.c.status != "running")
-_OF_CONVERSATION = _OF_SUMMARIES.add_columns(IS_LAPSED).where(
-    runs.c.conversation_id == bindparam("conversation")
+_OF_SUMMARIES = select(leases.c.run_id).where(STATUS != "running")
+_OF_CONVERSATION = (
+    select(leases.c.run_id, IS_LAPSED)
+    .join(runs)
+    .where(runs.c.conversation_id == bindparam("conversation"), runs.c.status != "running")
 )
+_APP = select(runs.c.app).where(runs.c.id == leases.c.run_id).scalar_subquery()
 
 
 def keep_for_summary(connection: Connection, conversation_id: str, run_id: str) -> bool:
@@ -30,7 +33,7 @@ def keep_for_summary(connection: Connection, conversation_id: str, run_id: str) 
 
 def adopt_lapsed(connection: Connection, apps: Collection[str]) -> list[str]:
     """Take over some summaries of these apps from dead processes. Returns the runs that made them due."""
-    lapsed = _OF_SUMMARIES.where(IS_LAPSED, runs.c.app.in_(apps)).limit(_AT_ONCE)
+    lapsed = _OF_SUMMARIES.where(IS_LAPSED, _APP.in_(apps)).limit(_AT_ONCE)
     run_ids = list(connection.scalars(lapsed.with_for_update(skip_locked=True, of=leases)))
     if run_ids:
         renew(connection, run_ids)

@@ -18,6 +18,7 @@ from sqlalchemy import (
 metadata = MetaData()
 
 _CALLED = text("called_by IS NOT NULL")
+_ALONE = text("conversation_id IS NULL")
 
 
 def belongs_to(table: str, name: str, *, key: bool = False, nullable: bool = False) -> Column[str]:
@@ -43,6 +44,7 @@ conversations = Table(
     Column("updated_at", Double, nullable=False),
     Column("handoff_id", Text),  # set while a person answers in place of the app
     Index("conversations_by_user", "app", "end_user", "updated_at"),
+    Index("conversations_by_time", "updated_at"),
 )
 
 variables = Table(
@@ -94,6 +96,7 @@ runs = Table(
     Index("runs_by_app", "app", "created_at"),
     Index("runs_by_time", "created_at"),
     Index("runs_by_caller", "called_by", sqlite_where=_CALLED, postgresql_where=_CALLED),
+    Index("lone_runs_by_user", "end_user", "app", sqlite_where=_ALONE, postgresql_where=_ALONE),
 )
 
 # One row for each run that is under way. Its process renews it; a lapsed one means that the process died.
@@ -116,6 +119,18 @@ traces = Table(
     Column("bill", JSON),  # null for a trace of version 1
     Column("written", JSON, nullable=False),  # the names of the conversation variables that it changed
     Column("body", LargeBinary, nullable=False),
+)
+
+# Of the long values in traces, pauses and bookmarks. Each belongs to a conversation, or else to a run.
+pieces = Table(
+    "pieces",
+    metadata,
+    Column("hash", LargeBinary, primary_key=True),
+    belongs_to("conversations", "conversation_id", nullable=True),
+    belongs_to("runs", "run_id", nullable=True),
+    Column("body", LargeBinary, nullable=False),
+    Index("pieces_by_conversation", "conversation_id"),
+    Index("pieces_by_run", "run_id"),
 )
 
 pauses = Table(
@@ -147,6 +162,16 @@ files = Table(
     Column("mime_type", Text, nullable=False),
     Column("size", Integer, nullable=False),
     Column("created_at", Double, nullable=False),
+    Column("data", LargeBinary, nullable=False),  # its start; the rest is in `file_parts`
+    Index("files_by_user", "end_user", "app"),
+    Index("files_by_time", "created_at"),
+)
+
+file_parts = Table(
+    "file_parts",
+    metadata,
+    belongs_to("files", "file_id", key=True),
+    Column("start", Integer, primary_key=True),
     Column("data", LargeBinary, nullable=False),
 )
 
@@ -186,6 +211,7 @@ end_users = Table(
     Column("end_user", Text, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("updated_at", Double, nullable=False),
+    Index("end_users_by_time", "updated_at"),
 )
 
 feedback = Table(
