@@ -56,7 +56,7 @@ def compile_prompt(
     query: str,
     budget: int | Literal["auto"],
     system: str = "",
-    passages: Sequence[Passage | str] | None = (),
+    passages: Sequence[Passage | str | Any] | None = (),
     data: Any = None,
     memory: Memory | None = None,
     options: Options | None = None,
@@ -70,7 +70,7 @@ def compile_prompt(
     With `"auto"` for a budget, each prompt adds to the last, so that a provider's cache pays for most of it.
 
     Args:
-        passages: This turn's retrieval, best first.
+        passages: This turn's retrieval, best first. Dicts, LangChain's and LlamaIndex's objects also do.
         data: A tool's result: JSON text, a parsed value or plain text.
         counter: Counts a text's tokens. The default is o200k_base.
         now: The time in seconds, on the clock of `Memory.add_turn`'s `at`.

@@ -1,5 +1,6 @@
 """What a turn brings to the compiler."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -45,11 +46,34 @@ class Source:
     """A model's summary of this source for this query. It leads the source's text, and is not kept."""
 
 
-def default_source(passages: Sequence[Passage | str] | None, data: Any) -> Source:
-    if isinstance(passages, str):
-        passages = [passages]
-    listed = [Passage(text=item) if isinstance(item, str) else item for item in passages or ()]
-    for item in listed:
-        if not isinstance(item, Passage):
-            raise TypeError(f"Each of the passages must be a Passage or a string, not {type(item).__name__}.")
-    return Source(DEFAULT_SOURCE, listed, data, arguments=None)
+def as_passage(item: Any) -> Passage:
+    """Also from a string, a dict, LangChain's `Document` or a LlamaIndex node, which are known by shape."""
+    if isinstance(item, Passage):
+        return item
+    if isinstance(item, str):
+        return Passage(text=item)
+    item = getattr(item, "node", item)  # LlamaIndex wraps a node with its score
+    text = _first(item, "page_content", "content", "text")
+    if text is None and callable(getattr(item, "get_content", None)):
+        text = item.get_content()
+    if not isinstance(text, str):
+        raise TypeError(
+            "Each of the passages must be a Passage, a string, or hold its text as `text`, `content` or"
+            f" `page_content`. This {type(item).__name__} does not."
+        )
+    given = _first(item, "metadata")
+    # A memory is saved as JSON, and a loader's metadata may hold dates or paths.
+    metadata = json.loads(json.dumps(dict(given), default=str)) if isinstance(given, Mapping) else {}
+    identity = _first(item, "id", "node_id") or metadata.get("segment_id")
+    title = _first(item, "title") or _first(metadata, "title", "file_name")
+    return Passage("" if identity is None else identity, title or "", text, metadata)
+
+
+def _first(item: Any, *names: str) -> Any:
+    values = (item.get(name) if isinstance(item, Mapping) else getattr(item, name, None) for name in names)
+    return next((value for value in values if value is not None), None)
+
+
+def default_source(passages: Sequence[Any] | None, data: Any) -> Source:
+    listed = [passages] if isinstance(passages, str | Mapping) else passages or ()
+    return Source(DEFAULT_SOURCE, [as_passage(item) for item in listed], data, arguments=None)

@@ -40,7 +40,7 @@ class Memory:
         *,
         query: str,
         answer: str = "",
-        passages: Sequence[Passage | str] | None = (),
+        passages: Sequence[Passage | str | Any] | None = (),
         data: Any = None,
         sources: Sequence[Source] = (),
         at: float | None = None,
