@@ -95,3 +95,14 @@ def test_under_auto_messages_only_add_and_the_context_holds_all_evidence(client)
     (conversation,) = client("plain").get("/conversations")["data"]
     stored = client("plain").get("/messages", conversation_id=conversation["id"])["data"]
     assert [message["query"] for message in stored] == ["What does the kettle weigh?", "And the toaster?"]
+
+
+def test_the_apps_context_table_applies_and_unknown_fields_are_named(serve, tmp_path):
+    (tmp_path / "support.yml").write_bytes(EXAMPLE.read_bytes())
+    (tmp_path / "chatloom.toml").write_text('[apps.support.context]\ndeny_fields = ["phone"]')
+    caller, data = serve(tmp_path).client("support"), {"order": 7, "phone": "555-0142"}
+    for budget in (150, "auto"):
+        fields = {"conversation_id": "c", "query": "Which phone is on order 7?", "budget": budget}
+        reply = caller.post("/context/compile", data=data, pasages=["A typo."], **fields)
+        assert '"order":7' in reply["context"] and "555-0142" not in json.dumps(reply)
+        assert reply["unknown_fields"] == ["pasages"]

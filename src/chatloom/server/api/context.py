@@ -5,7 +5,7 @@ from time import time
 from typing import Annotated, Any
 from uuid import uuid4
 
-from pydantic import AliasChoices, BeforeValidator, Field, field_validator
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, field_validator
 
 from chatloom.context import BudgetError, Passage, PromptCache, compile_prompt
 from chatloom.context.selection import Excerpt
@@ -47,6 +47,8 @@ Item = Annotated[Retrieved, BeforeValidator(_as_item, json_schema_input_type=Ret
 
 
 class CompileRequest(Params):
+    model_config = ConfigDict(extra="allow")
+
     conversation_id: str = Field(min_length=1, max_length=255)
     user: User
     query: str
@@ -97,6 +99,7 @@ async def compile_context(call: AppCall, params: CompileRequest) -> Json:
                     passages=passages,
                     data=data,
                     memory=memory,
+                    options=call.app.settings.context,
                     now=now,
                     cache=cache,
                 )
@@ -112,6 +115,7 @@ async def compile_context(call: AppCall, params: CompileRequest) -> Json:
         "tokens": prompt.tokens,
         "sources": [_source(excerpt) for excerpt in prompt.sources],
         "evidence_found": prompt.evidence_found,
+        "unknown_fields": sorted(params.model_extra or ()),
     }
 
 
