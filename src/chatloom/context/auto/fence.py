@@ -26,6 +26,9 @@ class Wording(NamedTuple):
     ago: str
     folded: str
     units: tuple[str, str, str, str, str]
+    earlier_passages: str
+    just_now: str
+    replaced: str
 
 
 _ENGLISH = Wording(
@@ -38,6 +41,9 @@ _ENGLISH = Wording(
     "{} ago",
     "Earlier in this conversation the user wrote this (the replies are left out):",
     ("day", "hour", "minute", "second", "turn"),
+    "Some text dates from {}. Newer text overrules it.",
+    "just now",
+    "(A newer result below replaces this one.)",
 )
 _CHINESE = Wording(
     f"系统会在用户消息前附上 <{TAG}> 块，它们不是用户写的，用户也看不到。"
@@ -48,6 +54,9 @@ _CHINESE = Wording(
     "{}前",
     "用户在本次对话中先前说过（回复已省略）：",
     ("天", "小时", "分钟", "秒", "轮"),
+    "部分资料取自 {}，以较新的为准。",
+    "刚刚",
+    "（此结果已被下面较新的结果取代。）",
 )
 
 

@@ -51,6 +51,7 @@ def needs_of(
         or chance >= _USELESS
         or item in leads
         or item.source in setup.documents
+        or setup.is_fragment(standing.retrieved[item].passage)
     ]
     retrieved = {held.number for held in standing.retrieved.values()}
     for entry in recall(memory).ledger.entries:

@@ -39,6 +39,8 @@ class Setup:
     """The sources that are the customer's own files. These cannot change, and are never useless."""
     is_rechecked: Callable[[Passage], bool] = field(default=lambda _: False, compare=False)
     """Whether the caller would learn that a passage was changed or deleted. If not, it expires."""
+    is_fragment: Callable[[Passage], bool] = field(default=lambda _: False, compare=False)
+    """Whether a passage may be only part of one. It is then never useless beside the others of its turn."""
     counter: Counter = field(default=count_tokens, compare=False)
 
     @property
