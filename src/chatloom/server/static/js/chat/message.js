@@ -1,6 +1,7 @@
 // One turn on the chat page: what was asked, the answer as it arrives, and any form that it waits for.
 
 import { Answer } from "../answer.js";
+import { savingsOf } from "../bill.js";
 import { moment } from "../format.js";
 import { Icon } from "../icons.js";
 import { t } from "../language.js";
@@ -53,6 +54,8 @@ export function Reply({ message, thread }) {
                     (tokens === faithful
                       ? t("{tokens} prompt tokens", counts)
                       : t("{tokens} prompt tokens, against {faithful} without the compiler", counts)),
+                  message.bill?.cached_tokens > 0 && t("{n} cached", { n: message.bill.cached_tokens }),
+                  ...savingsOf(message.bill),
                 ]}
               />
               ${answer && html`<${Copy} text=${() => answer} />`}

@@ -58,6 +58,10 @@ export function Replies({ run, visit, replay }) {
         <${ToolCalls} calls=${tool_calls} />
       </div>
     </li>`;
+  const ask =
+    replay.budget === "auto"
+      ? t("Ask the model with the auto budget")
+      : t("Ask the model with {n} tokens", { n: replay.budget });
   return html`<section class="card" aria-label=${t("Reply")}>
     <header>
       <h3>${t("Reply")}</h3>
@@ -69,7 +73,7 @@ export function Replies({ run, visit, replay }) {
           title=${t("Calls the model again. The record does not change.")}
         >
           ${again.busy ? html`<i class="spinner" />` : html`<${Icon} name="repeat" />`}
-          ${replay.budget ? t("Ask the model with {n} tokens", { n: replay.budget }) : t("Replay")}
+          ${replay.budget ? ask : t("Replay")}
         </button>
       </div>
     </header>

@@ -10,7 +10,7 @@ import { classes, html, useMemo } from "../ui.js";
 import { Empty, Failure, Waiting } from "../widgets.js";
 import { callersIn, CallerSelect, chosenCaller } from "./callers.js";
 import { runName } from "./listing.js";
-import { BudgetBar, originNames, stretchesOf } from "./prompt.js";
+import { BudgetBar, limitOf, originNames, stretchesOf } from "./prompt.js";
 
 const DIFF_MILLISECONDS = 500;
 const SENTENCE_END = /\n|(?<=\D[.!?]) |(?<=[。！？])/;
@@ -79,7 +79,7 @@ function counterpart(run, visit) {
 function Prompts({ names, before, after }) {
   const rows = useMemo(() => aligned(promptLines(before), promptLines(after)), [before, after]);
   const scale = Math.max(
-    ...[before, after].flatMap((call) => (call ? [call.tokens, call.budget, call.faithful_tokens] : [])),
+    ...[before, after].flatMap((call) => (call ? [call.tokens, limitOf(call), call.faithful_tokens] : [])),
   );
   const head = (call, index) =>
     html`<div>

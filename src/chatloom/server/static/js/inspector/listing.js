@@ -1,5 +1,6 @@
 // Conversations or workflow runs, newest first, with search and filters.
 
+import { savingsOf } from "../bill.js";
 import { asText, duration, moment, number, percent } from "../format.js";
 import { Icon } from "../icons.js";
 import { t } from "../language.js";
@@ -105,9 +106,18 @@ const briefly = (value) =>
     .join(", ")
     .slice(0, 200);
 
+/** In money where that is known, since a longer prompt may be the cheaper one. */
+function Saved({ item }) {
+  const savings = savingsOf(item.bill);
+  if (savings.length) return savings.map((saving) => html`<div>${saving}</div>`);
+  const fewer = 1 - item.tokens / item.faithful_tokens;
+  if (!fewer) return "–";
+  const change = percent(Math.abs(fewer));
+  return fewer > 0 ? t("{change} fewer tokens", { change }) : t("{change} more tokens", { change });
+}
+
 function Row({ item, isRun }) {
   const target = isRun ? { run: item.id } : { conversation: item.id, run: item.found_run };
-  const saved = 1 - item.tokens / item.faithful_tokens;
   return html`<tr>
     <td>
       <div class="subject">
@@ -122,9 +132,7 @@ function Row({ item, isRun }) {
     <td class="wide">${item.end_user}</td>
     <td class="figure">${isRun ? duration(item.elapsed) : number(item.turns)}</td>
     <td class="figure wide">${item.tokens ? number(item.tokens) : "–"}</td>
-    <td class="figure wide">
-      ${saved ? html`<span class=${classes(saved > 0 && "gain")}>${percent(saved)}</span>` : "–"}
-    </td>
+    <td class="figure wide"><${Saved} item=${item} /></td>
     <td class="figure when">${moment(isRun ? item.created_at : item.updated_at)}</td>
   </tr>`;
 }

@@ -1,5 +1,6 @@
 // A conversation over time: what the compiler saved, and the tokens of each turn.
 
+import { gainOrLoss } from "../bill.js";
 import { largest, money, number, percent, sum } from "../format.js";
 import { t } from "../language.js";
 import { linkTo } from "../route.js";
@@ -10,37 +11,8 @@ const MOST_LABELLED = 12;
 
 export function Overview({ route, conversation, turns }) {
   const ended = turns.filter((turn) => turn.turn);
-  const sent = sum(turns, (turn) => turn.tokens);
-  const faithful = sum(turns, (turn) => turn.faithful_tokens);
-  const price = sum(turns, (turn) => turn.saved_price);
-  const currency = turns.find((turn) => turn.saved_price)?.currency;
-  const figure = (label, value, note, good) =>
-    html`<div class="card">
-      <dt>${label}</dt>
-      <dd class=${classes(good && "gain")}>${value}</dd>
-      <dd class="muted">${note}</dd>
-    </div>`;
-  const each = (tokens) => t("{n} a turn", { n: Math.round(tokens / (turns.length || 1)) });
-  const grew = sent > faithful;
   return html`<div class="stack">
-    <dl class="totals">
-      ${figure(t("Prompt tokens sent"), number(sent), each(sent))}
-      ${figure(t("Without the compiler"), number(faithful), each(faithful))}
-      ${figure(
-        grew ? t("Tokens added") : t("Tokens saved"),
-        percent(Math.abs(faithful - sent) / (faithful || 1)),
-        t("{n} token|{n} tokens", { n: Math.abs(faithful - sent) }),
-        sent < faithful,
-      )}
-      ${figure(
-        price < 0 ? t("Cost added") : t("Cost saved"),
-        price ? money(Math.abs(price), currency) : "–",
-        price || sent === faithful
-          ? t("Estimated from the model's price")
-          : t("The model's price is not known"),
-        price > 0,
-      )}
-    </dl>
+    <${Totals} bill=${conversation.bill} turns=${turns} />
     ${ended.length > 0 && html`<${Plot} conversation=${conversation.id} turns=${ended} />`}
     <${Ledger} route=${route} turns=${ended} />
     ${
@@ -51,6 +23,58 @@ export function Overview({ route, conversation, turns }) {
       </section>`
     }
   </div>`;
+}
+
+const figure = (label, value, note, tone) =>
+  html`<div class="card">
+    <dt>${label}</dt>
+    <dd class=${tone}>${value}</dd>
+    <dd class="muted">${note}</dd>
+  </div>`;
+
+const cachedShare = (bill) =>
+  bill?.cached_tokens ? bill.cached_tokens / (bill.cached_tokens + bill.cache_write_tokens + bill.uncached_tokens) : 0;
+
+function Totals({ bill, turns }) {
+  const sent = sum(turns, (turn) => turn.tokens);
+  const faithful = sum(turns, (turn) => turn.faithful_tokens);
+  const each = (tokens) => t("{n} a turn", { n: Math.round(tokens / (turns.length || 1)) });
+  const counts = { cached: bill.cached_tokens, uncached: bill.cache_write_tokens + bill.uncached_tokens };
+  const change = figure(
+    sent > faithful ? t("Tokens added") : t("Tokens saved"),
+    percent(Math.abs(faithful - sent) / (faithful || 1)),
+    t("{n} token|{n} tokens", { n: Math.abs(faithful - sent) }),
+  );
+  const cached = figure(t("Read from the cache"), percent(cachedShare(bill)), t("{cached} cached, {uncached} uncached", counts));
+  return html`<dl class="totals">
+    ${figure(t("Prompt tokens sent"), number(sent), each(sent))}
+    ${figure(t("Without the compiler"), number(faithful), each(faithful))}
+    ${bill.cached_tokens ? cached : change} ${costFigures(bill, turns)}
+  </dl>`;
+}
+
+/** One for each currency. */
+function costFigures(bill, turns) {
+  const cost = (saved, currency, note) =>
+    figure(saved < 0 ? t("Loss") : t("Cost saved"), money(Math.abs(saved), currency), note, gainOrLoss(saved));
+  if (!bill.prices.length) {
+    // A trace of version 1 has no bill, only its difference in tokens at the full price.
+    const saved = sum(turns, (turn) => turn.saved_price);
+    const currency = turns.find((turn) => turn.saved_price)?.currency;
+    return saved
+      ? cost(saved, currency, t("Estimated from tokens, without caching or summaries"))
+      : figure(t("Cost saved"), "–", t("The price or the usage is not known"));
+  }
+  const isPartial = bill.unpriced_calls > 0 || turns.some((turn) => turn.tokens && !turn.bill);
+  return bill.prices.map(({ currency, price, summary_price: summaries, faithful_price: faithful, saved_price: saved }) => {
+    const prices = { price: money(price + summaries, currency), faithful: money(faithful, currency) };
+    const notes = [
+      t("{price}, against {faithful} without the compiler", prices),
+      summaries > 0 && t("Summaries: {amount}", { amount: money(summaries, currency) }),
+      isPartial && t("Calls with no known price are left out"),
+    ];
+    return cost(saved, currency, notes.filter(Boolean).map((note) => html`<div>${note}</div>`));
+  });
 }
 
 /** A step of 1, 2 or 5 times a power of ten, of which at most `count` cover `span`. */
@@ -84,7 +108,11 @@ function Plot({ conversation, turns }) {
         style=${{ height: height(turn.faithful_tokens) }}
         data-tokens=${number(turn.faithful_tokens)}
       />
-      <i class="sent" style=${{ height: height(turn.tokens) }} data-tokens=${number(turn.tokens)} />
+      <i
+        class="sent"
+        style=${{ height: height(turn.tokens), "--cached": `${100 * cachedShare(turn.bill)}%` }}
+        data-tokens=${number(turn.tokens)}
+      />
       ${turn.turn % labelEvery === 0 && html`<small>${turn.turn}</small>`}
     </a>
   `;
@@ -95,6 +123,7 @@ function Plot({ conversation, turns }) {
       <ul class="legend push">
         <li><i class="swatch faithful" />${t("Without the compiler")}</li>
         <li><i class="swatch sent" />${t("Sent")}</li>
+        ${turns.some((turn) => cachedShare(turn.bill)) && html`<li><i class="swatch cached" />${t("Sent, and read from the cache")}</li>`}
       </ul>
     </header>
     <div

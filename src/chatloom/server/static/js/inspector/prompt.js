@@ -1,5 +1,6 @@
 // A prompt with its explanation: the budget bar, the messages by origin, and what was left out.
 
+import { CallBill } from "../bill.js";
 import { number, percent } from "../format.js";
 import { Icon } from "../icons.js";
 import { t } from "../language.js";
@@ -28,22 +29,28 @@ const reasons = () => ({
   denied: t("Denied field"),
 });
 
+/** The budget in tokens. `auto` has no number. */
+export const limitOf = ({ budget }) => Number(budget) || 0;
+
 /** `scale` is the number of tokens that fills the bar, so that two bars can be compared. */
 export function BudgetBar({
   call,
   children,
-  scale = Math.max(call.tokens, call.budget, call.faithful_tokens),
+  scale = Math.max(call.tokens, limitOf(call), call.faithful_tokens),
 }) {
-  const { tokens, budget, faithful_tokens: faithful } = call;
+  const { tokens, faithful_tokens: faithful } = call;
+  const budget = limitOf(call);
   const share = (count) => `${(100 * count) / scale}%`;
   const parts = Object.entries(originNames()).filter(([origin]) => call.origins[origin]);
   const change = { change: percent(Math.abs(1 - tokens / faithful)), faithful };
   const limit = { n: budget };
   const against = tokens > budget ? t("tokens, over the budget of {n}", limit) : t("of {n} tokens", limit);
+  const layouts = { appended: t("tokens, laid out for the provider's cache"), compiled: t("tokens, compact") };
+  const unlimited = call.budget ? (layouts[call.mode] ?? t("tokens, with the auto budget")) : t("tokens, with no budget");
   return html`<div class="budget">
     <p>
       <strong>${number(tokens)}</strong>
-      <span>${budget ? against : t("tokens, with no budget")}</span>
+      <span>${budget ? against : unlimited}</span>
       ${call.mode === "overflow" && html`<span class="badge warning">${t("Cut to the model's window")}</span>`}
       ${
         tokens !== faithful &&
@@ -55,12 +62,13 @@ export function BudgetBar({
     <div class="bar" aria-hidden="true">
       <i class="faithful" style=${{ width: share(faithful) }} />
       ${parts.map(([origin, name]) => html`<i data-origin=${origin} title=${name} style=${{ width: share(call.origins[origin]) }} />`)}
-      ${budget && html`<b title=${t("Budget")} style=${{ left: share(budget) }} />`}
+      ${budget > 0 && html`<b title=${t("Budget")} style=${{ left: share(budget) }} />`}
     </div>
     <ul class="legend">
       ${parts.map(([origin, name]) => html`<li><i class="swatch" data-origin=${origin} />${name}<b>${number(call.origins[origin])}</b></li>`)}
       ${children && html`<li class="push">${children}</li>`}
     </ul>
+    <${CallBill} call=${call} />
   </div>`;
 }
 

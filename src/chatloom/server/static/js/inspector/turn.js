@@ -2,6 +2,7 @@
 
 import { Answer } from "../answer.js";
 import { at } from "../api.js";
+import { savingsOf } from "../bill.js";
 import { duration, moment, money } from "../format.js";
 import { t } from "../language.js";
 import { useData } from "../load.js";
@@ -44,6 +45,10 @@ export function Turn({ route, run, peers }) {
           run.trace && duration(run.elapsed),
           tokens > 0 && t("{n} tokens billed", { n: tokens }),
           Number(price) > 0 && money(price, currency),
+          ...(run.bill?.prices ?? [])
+            .filter((priced) => priced.summary_price)
+            .map((priced) => t("Summaries: {amount}", { amount: money(priced.summary_price, priced.currency) })),
+          ...savingsOf(run.bill),
         ]}
       />
       <${Status} status=${run.status} />

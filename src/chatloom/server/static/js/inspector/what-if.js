@@ -8,7 +8,7 @@ import { classes, html, useEffect, useState } from "../ui.js";
 import { Empty, Waiting } from "../widgets.js";
 import { Replies } from "./call.js";
 import { CallerSelect, chosenCaller } from "./callers.js";
-import { BudgetBar, LeftOut, Messages } from "./prompt.js";
+import { BudgetBar, LeftOut, limitOf, Messages } from "./prompt.js";
 
 const STEP = 10;
 const USUAL_BUDGET = 600;
@@ -21,12 +21,12 @@ export function WhatIf({ route, run }) {
 
 function Trial({ route, run, visit }) {
   const [recorded] = visit.calls;
-  const budget = Number(route.budget) || recorded.budget || USUAL_BUDGET;
+  const usual = limitOf(recorded) || USUAL_BUDGET;
+  const budget = route.budget === "auto" ? "auto" : Number(route.budget) || recorded.budget || usual;
   const path = at`runs/${run.id}/nodes/${visit.index}/what-if`;
   const [faithful, compiled] = [useData(path), useData(path, { budget })];
-  const scale = Math.max(budget, compiled.data?.tokens ?? 0, faithful.data?.tokens ?? 0);
-  const most =
-    Math.ceil(Math.max(recorded.faithful_tokens * 1.2, (recorded.budget ?? USUAL_BUDGET) * 2) / 100) * 100;
+  const scale = Math.max(limitOf({ budget }), compiled.data?.tokens ?? 0, faithful.data?.tokens ?? 0);
+  const most = Math.ceil(Math.max(recorded.faithful_tokens * 1.2, usual * 2) / 100) * 100;
   const side = (title, { data: call, ...state }) => html`
     <div class=${classes("stack", state.stale && "stale")}>
       <section class="card" aria-label=${title}>
@@ -39,7 +39,7 @@ function Trial({ route, run, visit }) {
   return html`
     <div class="toolbar">
       <${CallerSelect} run=${run} chosen=${visit} />
-      <${Slider} budget=${budget} most=${most} />
+      <${Slider} budget=${budget} usual=${usual} most=${most} />
       <span class="muted"
         >${t("Compiled from the saved inputs. No model is called, and nothing is stored.")}</span
       >
@@ -51,17 +51,21 @@ function Trial({ route, run, visit }) {
   `;
 }
 
-function Slider({ budget, most }) {
-  const [value, setValue] = useState(budget);
+/** Under `auto` it keeps the last number, and moving it chooses a number again. */
+function Slider({ budget, usual, most }) {
+  const isAuto = budget === "auto";
+  const [value, setValue] = useState(isAuto ? usual : budget);
   const apply = useDebounced((chosen) => amend({ budget: chosen }), 120);
-  useEffect(() => setValue(budget), [budget]);
+  useEffect(() => setValue((last) => (isAuto ? last : budget)), [budget]);
+  const toggle = () => amend({ budget: isAuto ? Math.round(value) || usual : "auto" });
   const move = ({ target }) => {
     setValue(target.value);
     if (target.valueAsNumber >= 1) apply(Math.round(target.valueAsNumber));
   };
-  return html`<div class="slider">
+  return html`<div class=${classes("slider", isAuto && "unused")}>
     <label for="budget">${t("Budget")}</label>
     <input id="budget" type="range" min=${STEP} max=${most} step=${STEP} value=${value} onInput=${move} />
     <input type="number" min="1" value=${value} onInput=${move} aria-label=${t("Budget in tokens")} />
+    <label class="inline"><input type="checkbox" checked=${isAuto} onChange=${toggle} />${t("Auto")}</label>
   </div>`;
 }
