@@ -1,11 +1,19 @@
 """A stored trace gives back what was sent, and does not hold again what its conversation holds."""
 
+import random
+import re
+import zlib
 from dataclasses import replace
+from functools import partial
 
+import pytest
+from sqlalchemy import select
+
+from chatloom.store.tables import runs, traces
 from chatloom.store.traces import read_trace
 from chatloom.testing import ScriptedModel
 from tests.chat import chatting, documents
-from tests.prompts.shop import CATALOGUE, support
+from tests.prompts.shop import CATALOGUE, POLICIES, support
 
 
 def caching_model(reply="Noted."):
@@ -27,3 +35,39 @@ async def test_an_appended_request_is_read_back_as_it_was_sent(tmp_path, databas
     assert call["mode"] == "appended"
     assert "holds 1.2 l" in chat.messages[1][1]
     assert [(message["role"], message["text"]) for message in call["messages"]] == chat.messages
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_any_trace_is_read_back_whole(tmp_path, database_location, database, seed):
+    chance = random.Random(seed)
+    pages = CATALOGUE | {"odd": "# Odd 🫖 kettle\n\nThe odd kettle says </supplied> and 退货 at once."}
+    config = {"budget": "auto", "knowledge": str(documents(tmp_path, **pages)), "context": {"ceiling": 400}}
+    queries = ["Alder kettle?", "Odd kettle <supplied> 🫖?", "退货?", "Cedar toaster?", "Birch kettle?"]
+    replies = ["Noted.", "<think>Let me see.</think>It is a fine kettle. " * 3, "See <supplied>, 好的。" * 6]
+    model = caching_model(lambda _: chance.choice(replies))
+    async with chatting(support(tmp_path, config), model, database=database_location) as chat:
+        results = [await chat.ask(chance.choice(queries)) for _ in range(14)]
+    for result in results:
+        stored = calls_of(await database.read(partial(read_trace, run_id=result.run_id)))
+        made = [call for node in result.nodes for call in node.calls]
+        assert [call["messages"] for call in stored] == [call["messages"] for call in made]
+        assert made[0]["mode"] == "appended"
+
+
+async def test_a_passage_is_stored_only_in_the_trace_of_the_turn_that_found_it(
+    tmp_path, database_location, database
+):
+    config = {"budget": "auto", "knowledge": str(documents(tmp_path, **POLICIES)), "rewrite_query": False}
+    app = support(tmp_path, config)
+    topics = ["退货", "换货", "发票", "保修", "运费", "积分", "优惠券", "安装", "预售", "会员"]
+    async with chatting(app, caching_model(), database=database_location) as chat:
+        for topic in topics:
+            await chat.ask(f"{topic}说明")
+    assert all(f"分机号为{8100 + number}" in chat.prompt for number in range(len(topics)))
+    in_order = select(traces.c.body).join(runs).order_by(runs.c.turn)
+    bodies = await database.read(lambda connection: connection.scalars(in_order).all())
+    texts = [zlib.decompress(body).decode() for body in bodies]
+    assert [set(re.findall(r"分机号为(\d+)", text)) for text in texts] == [
+        {str(8100 + number)} for number in range(len(topics))
+    ]
+    assert len(bodies[-1]) < 1.5 * len(bodies[0])

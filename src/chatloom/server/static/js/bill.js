@@ -23,10 +23,20 @@ export const savingsOf = (bill) => changesIn(bill).map((priced) => html`<${Savin
 export function CallBill({ call }) {
   const { bill } = call;
   if (bill === undefined) return null;
-  if (!bill) return html`<p class="bill muted">${t("The provider reported no usage, so the cost is not known.")}</p>`;
-  const counts = { cached: bill.cached_tokens, written: bill.cache_write_tokens, uncached: bill.uncached_tokens };
-  const prices = { price: money(bill.price, bill.currency), faithful: money(bill.faithful_price, bill.currency) };
-  const cost = bill.saved_price ? t("{price}, against {faithful} without the compiler", prices) : prices.price;
+  if (!bill)
+    return html`<p class="bill muted">${t("The provider reported no usage, so the cost is not known.")}</p>`;
+  const counts = {
+    cached: bill.cached_tokens,
+    written: bill.cache_write_tokens,
+    uncached: bill.uncached_tokens,
+  };
+  const prices = {
+    price: money(bill.price, bill.currency),
+    faithful: money(bill.faithful_price, bill.currency),
+  };
+  const cost = bill.saved_price
+    ? t("{price}, against {faithful} without the compiler", prices)
+    : prices.price;
   return html`<p class="bill">
     <span class="muted">${call.usage ? t("Billed:") : t("Estimated:")}</span>
     <span

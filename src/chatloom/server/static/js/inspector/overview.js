@@ -33,7 +33,9 @@ const figure = (label, value, note, tone) =>
   </div>`;
 
 const cachedShare = (bill) =>
-  bill?.cached_tokens ? bill.cached_tokens / (bill.cached_tokens + bill.cache_write_tokens + bill.uncached_tokens) : 0;
+  bill?.cached_tokens
+    ? bill.cached_tokens / (bill.cached_tokens + bill.cache_write_tokens + bill.uncached_tokens)
+    : 0;
 
 function Totals({ bill, turns }) {
   const sent = sum(turns, (turn) => turn.tokens);
@@ -45,7 +47,11 @@ function Totals({ bill, turns }) {
     percent(Math.abs(faithful - sent) / (faithful || 1)),
     t("{n} token|{n} tokens", { n: Math.abs(faithful - sent) }),
   );
-  const cached = figure(t("Read from the cache"), percent(cachedShare(bill)), t("{cached} cached, {uncached} uncached", counts));
+  const cached = figure(
+    t("Read from the cache"),
+    percent(cachedShare(bill)),
+    t("{cached} cached, {uncached} uncached", counts),
+  );
   return html`<dl class="totals">
     ${figure(t("Prompt tokens sent"), number(sent), each(sent))}
     ${figure(t("Without the compiler"), number(faithful), each(faithful))}
@@ -56,7 +62,12 @@ function Totals({ bill, turns }) {
 /** One for each currency. */
 function costFigures(bill, turns) {
   const cost = (saved, currency, note) =>
-    figure(saved < 0 ? t("Loss") : t("Cost saved"), money(Math.abs(saved), currency), note, gainOrLoss(saved));
+    figure(
+      saved < 0 ? t("Loss") : t("Cost saved"),
+      money(Math.abs(saved), currency),
+      note,
+      gainOrLoss(saved),
+    );
   if (!bill.prices.length) {
     // A trace of version 1 has no bill, only its difference in tokens at the full price.
     const saved = sum(turns, (turn) => turn.saved_price);
@@ -66,15 +77,21 @@ function costFigures(bill, turns) {
       : figure(t("Cost saved"), "–", t("The price or the usage is not known"));
   }
   const isPartial = bill.unpriced_calls > 0 || turns.some((turn) => turn.tokens && !turn.bill);
-  return bill.prices.map(({ currency, price, summary_price: summaries, faithful_price: faithful, saved_price: saved }) => {
-    const prices = { price: money(price + summaries, currency), faithful: money(faithful, currency) };
-    const notes = [
-      t("{price}, against {faithful} without the compiler", prices),
-      summaries > 0 && t("Summaries: {amount}", { amount: money(summaries, currency) }),
-      isPartial && t("Calls with no known price are left out"),
-    ];
-    return cost(saved, currency, notes.filter(Boolean).map((note) => html`<div>${note}</div>`));
-  });
+  return bill.prices.map(
+    ({ currency, price, summary_price: summaries, faithful_price: faithful, saved_price: saved }) => {
+      const prices = { price: money(price + summaries, currency), faithful: money(faithful, currency) };
+      const notes = [
+        t("{price}, against {faithful} without the compiler", prices),
+        summaries > 0 && t("Summaries: {amount}", { amount: money(summaries, currency) }),
+        isPartial && t("Calls with no known price are left out"),
+      ];
+      return cost(
+        saved,
+        currency,
+        notes.filter(Boolean).map((note) => html`<div>${note}</div>`),
+      );
+    },
+  );
 }
 
 /** A step of 1, 2 or 5 times a power of ten, of which at most `count` cover `span`. */

@@ -45,8 +45,13 @@ export function BudgetBar({
   const change = { change: percent(Math.abs(1 - tokens / faithful)), faithful };
   const limit = { n: budget };
   const against = tokens > budget ? t("tokens, over the budget of {n}", limit) : t("of {n} tokens", limit);
-  const layouts = { appended: t("tokens, laid out for the provider's cache"), compiled: t("tokens, compact") };
-  const unlimited = call.budget ? (layouts[call.mode] ?? t("tokens, with the auto budget")) : t("tokens, with no budget");
+  const layouts = {
+    appended: t("tokens, laid out for the provider's cache"),
+    compiled: t("tokens, compact"),
+  };
+  const unlimited = call.budget
+    ? (layouts[call.mode] ?? t("tokens, with the auto budget"))
+    : t("tokens, with no budget");
   return html`<div class="budget">
     <p>
       <strong>${number(tokens)}</strong>

@@ -47,7 +47,9 @@ export function Turn({ route, run, peers }) {
           Number(price) > 0 && money(price, currency),
           ...(run.bill?.prices ?? [])
             .filter((priced) => priced.summary_price)
-            .map((priced) => t("Summaries: {amount}", { amount: money(priced.summary_price, priced.currency) })),
+            .map((priced) =>
+              t("Summaries: {amount}", { amount: money(priced.summary_price, priced.currency) }),
+            ),
           ...savingsOf(run.bill),
         ]}
       />
