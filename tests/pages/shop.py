@@ -43,6 +43,8 @@ def write_apps(folder):
     for language, name in (("en", "support"), ("zh", "客服")):
         shutil.copytree(files("chatloom") / "demo" / language, folder / language)
         (folder / language / "support.yml").rename(folder / language / f"{name}.yml")
+        # A small budget, so that something is left out. test_bill.py has the views of `auto`.
+        (folder / language / "chatloom.toml").write_text('knowledge = "catalogue"\nbudget = 250\n')
     for build in (echo, brief, extract, refund, batch, reader):
         name, data = build.__name__, build()
         write(folder, data | {"app": data["app"] | {"name": name.title()}}, name)

@@ -97,7 +97,8 @@ def test_the_commands_name_a_saving_and_a_loss(server, talks):
     assert explained["bill"]["prices"][0]["saved_price"] == pytest.approx(
         explained["calls"][0]["bill"]["saved_price"]
     )
-    footers = [server.cli("run", server.path / "saves.yml", query, "-c").stderr for query in QUERIES[:3]]
+    asked = ("会员说明", "安装说明", "预售说明")
+    footers = [server.cli("run", server.path / "saves.yml", query, "-c").stderr for query in asked]
     assert " cached, " in footers[-1] and "for Dify's prompts. Saved 0.0" in footers[-1]
 
 

@@ -116,6 +116,13 @@ async def test_more_tokens_can_cost_less_and_fewer_can_cost_more(tmp_path):
     assert shorter["tokens"] < shorter["faithful_tokens"] and shorter["bill"]["saved_price"] < 0
 
 
+async def test_a_conversation_that_was_held_before_is_cached_for_dify_too(tmp_path):
+    model = Provider("Noted.")
+    await talk(tmp_path, "evidence first", "auto", model)
+    again = calls_of(await talk(tmp_path, "evidence first", "auto", model))
+    assert all(made["bill"]["uncached_tokens"] == 0 and made["bill"]["saved_price"] < 0 for made in again)
+
+
 async def test_with_no_price_there_are_only_tokens(tmp_path):
     results = await talk(tmp_path, "evidence first", "auto", Provider(prompt_price=Decimal(0)))
     bill = calls_of(results)[-1]["bill"]

@@ -69,6 +69,9 @@ def _faithful_usage(record: Json, usage: Usage, model: ModelInfo) -> Usage:
     cached = round((held + beside) * ratio) if held else 0
     if record["mode"] != "appended":  # it is laid out as Dify's is, and would have hit as often
         cached = max(cached, usage.cached_tokens)
+    missed = usage.prompt_tokens - usage.cached_tokens
+    if usage.cached_tokens and missed < count_tokens(record["messages"][-1]["text"][:10_000]) * ratio / 2:
+        cached = max(cached, tokens - missed)  # its new part was cached too, so someone had asked the same
     terms = _without_marks(record, model)
     cached = min(cached, tokens) if terms.cache_discount and cached >= terms.cache_minimum else 0
     written = tokens - cached if usage.cache_write_tokens and tokens >= terms.cache_minimum else 0

@@ -42,7 +42,9 @@ export function CallBill({ call }) {
     <span
       >${counts.written ? t("{cached} cached, {written} written to the cache, {uncached} uncached", counts) : t("{cached} cached, {uncached} uncached", counts)}</span
     >
-    <span class="push muted">${bill.price === null ? t("The model's price is not known") : cost}</span>
-    ${Boolean(bill.saved_price) && html`<${Saving} priced=${bill} />`}
+    <span class="cost">
+      <span class="muted">${bill.price === null ? t("The model's price is not known") : cost}</span>
+      ${Boolean(bill.saved_price) && html`<${Saving} priced=${bill} />`}
+    </span>
   </p>`;
 }
