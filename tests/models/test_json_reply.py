@@ -44,3 +44,7 @@ def test_a_value_comes_back_whole_whatever_it_holds_and_however_it_is_wrapped():
 )
 def test_loose_json_keeps_a_fence_in_a_value(reply):
     assert find_object(reply) == {"code": "Run ```ls``` now", "n": 1}
+
+
+def test_a_model_caught_in_a_loop_gives_no_object():
+    assert find_object("{a: '" * 50_000) is None

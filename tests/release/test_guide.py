@@ -51,4 +51,4 @@ def test_the_readmes_commands_run_as_they_stand(readme, monkeypatch):
         for _, *arguments in commands:
             result = CliRunner(env=environment).invoke(main, arguments, "Alder 退货\n")
             assert result.exit_code == 0, result.output
-    assert [call.json["model"] for call in provider.requests] == ["gpt-4o-mini"]
+    assert [call.json["model"] for call in provider.requests] == ["gpt-6-luna"]

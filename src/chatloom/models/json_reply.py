@@ -13,6 +13,8 @@ from chatloom.values import clean, map_text
 _FENCE = "```"
 _START = re.compile(r"""\{\s*(?:["'“}]|\w+\s*:)""")
 _STARTS_TRIED = 20
+# More is a model caught in a loop, and mending that takes quadratic time.
+_MOST_UNCLOSED = 100
 # A quote opens a string only where JSON allows one, so that an apostrophe in loose text does not.
 _STRING_OR_MARK = re.compile(
     r"""(?<=[{\[,:])\s*+(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')|[{}]|```""", re.DOTALL
@@ -46,6 +48,8 @@ def object_at(text: str, start: int) -> dict[str, Any] | None:
             found = json.JSONDecoder(strict=False).raw_decode(text, start)[0]
         except ValueError:
             loose = text[start : _end_of(text, start)].replace(_FENCE, _HIDDEN_FENCE)
+            if loose.count("{") - loose.count("}") > _MOST_UNCLOSED:
+                return None
             found = map_text(json_repair.loads(loose), lambda value: value.replace(_HIDDEN_FENCE, _FENCE))
     except (ValueError, RecursionError):
         return None
