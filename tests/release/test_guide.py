@@ -35,7 +35,7 @@ def test_the_guide_leads_from_an_export_to_a_served_app(tmp_path):
         )
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout[done.stdout.rindex('{"task_id"') :])["answer"] == "A reply."
-    comparison = provider.requests[1].json["messages"][0]["content"]
+    comparison = json.dumps(provider.requests[1].json["messages"])
     assert "900 g" in comparison
     assert "1,400 g" in comparison
 

@@ -17,6 +17,7 @@ from chatloom.context.auto.standing import Item, Standing
 from chatloom.context.memory import Memory, recall
 from chatloom.context.memory.past import Turn
 from chatloom.context.sources import Source
+from chatloom.context.text.records import as_text
 
 _HORIZON = 5
 """Starting again must pay for itself within so many turns."""
@@ -62,6 +63,8 @@ class _Planner:
         processes learn of that at different times."""
         self._last_turn: Turn | None = None
         self._last: Plan | None = None
+        self._planned: tuple[object, Plan | None] | None = None
+        """The latest plan and what it was made from, so that it is not made again when its turn arrives."""
         self._sizes: dict[Hashable, int] = {}
 
     def can_follow(self, turns: Sequence[Turn]) -> bool:
@@ -85,6 +88,17 @@ class _Planner:
 
     def plan(self, query: str, sources: Sequence[Source], now: float | None) -> Plan | None:
         """None if not even a new start is within the limit."""
+        given = [
+            (source.name, [*source.passages], source.data is None or as_text(source.data), source.arguments)
+            for source in sources
+            if source.passages or source.data is not None
+        ]
+        key = (self._memory.turn_count, query, given, now)
+        if self._planned is None or self._planned[0] != key:
+            self._planned = key, self._plan(query, sources, now)
+        return self._planned[1]
+
+    def _plan(self, query: str, sources: Sequence[Source], now: float | None) -> Plan | None:
         setup = self.setup
         standing = Standing(setup, recall(self._memory), sources, now)
         last = self._last if standing.turn % _EPOCH else None

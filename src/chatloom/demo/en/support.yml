@@ -71,7 +71,7 @@ workflow:
         title: Reply
         model:
           provider: langgenius/openai/openai
-          name: gpt-4o-mini
+          name: gpt-6-luna
           mode: chat
           completion_params:
             temperature: 0

@@ -71,7 +71,7 @@ workflow:
         title: 生成回复
         model:
           provider: langgenius/openai/openai
-          name: gpt-4o-mini
+          name: gpt-6-luna
           mode: chat
           completion_params:
             temperature: 0
