@@ -17,6 +17,7 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("CHATLOOM_HOME", str(folder))
     monkeypatch.delenv("CHATLOOM_DATABASE_URL", raising=False)
+    monkeypatch.setenv("CHATLOOM_OCR", "0")  # results must not depend on whether the extra is installed
     for name in [name for name in os.environ if name.endswith(("_API_KEY", "_BASE_URL"))]:
         monkeypatch.delenv(name)
     return folder

@@ -5,6 +5,7 @@ from io import BytesIO
 
 import docx
 import openpyxl
+from PIL import Image, ImageDraw
 from reportlab.pdfbase import cidfonts, pdfmetrics
 from reportlab.pdfgen.canvas import Canvas
 
@@ -56,3 +57,58 @@ def pdf(*lines, picture=None, **options):
         canvas.drawString(40, 800 - 30 * position, text)
     canvas.showPage()
     return canvas.getpdfdata()
+
+
+NAMESPACES = " ".join(
+    f'xmlns:{prefix}="http://schemas.openxmlformats.org/{path}"'
+    for prefix, path in {
+        "w": "wordprocessingml/2006/main",
+        "m": "officeDocument/2006/math",
+        "r": "officeDocument/2006/relationships",
+    }.items()
+)
+
+
+def word_of(body, numbering="", styles=""):
+    """A Word file with this XML as its body."""
+    data = rezipped(
+        word(""),
+        "word/document.xml",
+        lambda _: f"<w:document {NAMESPACES}><w:body>{body}</w:body></w:document>",
+    )
+    data = rezipped(
+        data, "word/numbering.xml", lambda _: f"<w:numbering {NAMESPACES}>{numbering}</w:numbering>"
+    )
+    return rezipped(
+        data, "word/styles.xml", lambda xml: xml.decode().replace("</w:styles>", f"{styles}</w:styles>")
+    )
+
+
+def drawn(*pages):
+    """A PDF. Each page is a function that draws on the canvas."""
+    canvas = Canvas(BytesIO())
+    for draw in pages:
+        canvas.setFont("Helvetica", 10)
+        draw(canvas)
+        canvas.showPage()
+    return canvas.getpdfdata()
+
+
+def scan(*lines):
+    """A picture of some lines of text."""
+    image = Image.new("RGB", (1000, 80 * len(lines) + 420), "white")
+    for at, line in enumerate(lines):
+        ImageDraw.Draw(image).text((60, 60 + 80 * at), line, "black", font_size=40)
+    return image
+
+
+def png(image):
+    stream = BytesIO()
+    image.save(stream, "PNG")
+    return stream.getvalue()
+
+
+def rows(text):
+    """The cells of every table row in a text, headers too."""
+    lines = (line for line in text.split("\n") if line.startswith("|") and not line.startswith("| ---"))
+    return [[cell.strip() for cell in line[1:-1].split("|")] for line in lines]

@@ -25,9 +25,10 @@ def encrypted(data):
     return stream.getvalue()
 
 
-def with_a_far_cell():
-    book = workbook(Sheet1=[["a"]])
-    book["Sheet1"]["XFD1048576"] = "stray"
+def with_a_long_diagonal():
+    book = workbook(Sheet1=[])
+    for at in range(1, 3300):
+        book["Sheet1"].cell(at, at, "x")
     return saved(book)
 
 
@@ -45,11 +46,11 @@ CASES = {
     "cut.pdf": (lambda: PDF[:300], "cut short"),
     "cut.docx": (lambda: WORD[:3000], "cut short"),
     "cut.xlsx": (lambda: EXCEL[:3000], "cut short"),
-    "misnamed.pptx": (lambda: WORD, "misnamed"),
+    "misnamed.pptx": (lambda: b"Hello", "misnamed"),
     "bomb.docx": (lambda: rezipped(WORD, "word/document.xml", lambda _: b" " * 30_000_000), "unpacks"),
     "bomb.xlsx": (lambda: rezipped(EXCEL, "xl/styles.xml", lambda _: b" " * 30_000_000), "unpacks"),
     "entities.docx": (lambda: rezipped(WORD, "word/document.xml", with_entities), "damaged"),
-    "far.xlsx": (with_a_far_cell, "far-off cell"),
+    "wide.xlsx": (with_a_long_diagonal, "10,000,000 cells"),
     "deep.html": (lambda: b"<div>" * 100_000, "nested"),
     "deep-enough.html": (lambda: b"<div>" * 3000, "nested"),
     "open-quote.csv": (lambda: b'a,b\n"' + b"1,2\n" * 50_000, "quote"),
@@ -57,8 +58,13 @@ CASES = {
     "header.eml": (lambda: b"To: a@\n\nHello", "damaged"),
     "binary.txt": (lambda: random.Random(0).randbytes(2000), "not text"),
     "huge.txt": (lambda: bytes(MAX_BYTES + 1), "100 MB"),
-    "old.doc": (lambda: b"", r"Save it as \.docx"),
-    "photo.png": (lambda: b"", "not a document"),
+    "empty.doc": (lambda: b"", "damaged"),
+    "cut.xls": (lambda: encrypted(EXCEL)[:600], "damaged"),
+    "locked.xls": (lambda: encrypted(EXCEL), "password"),
+    "text.msg": (lambda: b"Hello", "damaged"),
+    "apple.pages": (lambda: b"", r"Save it as \.docx"),
+    "photo.png": (lambda: b"", "`ocr` extra"),
+    "song.mp3": (lambda: b"", "not a document"),
     "nameless": (lambda: b"", "no extension"),
 }
 

@@ -18,7 +18,7 @@ TABLE = "| Model | Price |\n| --- | --- |\n| KT-200 | 19,90 |\n| KT-300 | 29,90 
         ("It’s 5 € at the café", "cp1252"),
         ("The kettle holds 1.7 l", "utf-16-le"),
         pytest.param("An English start. " * 20_000 + "保修期为两年。", "utf-8", id="late-utf-8"),
-        pytest.param("sku,名称\n" + "KT-200,Steel kettle with lid\n" * 40, "gbk", id="little-gbk"),
+        pytest.param("sku,名称\n" + "KT-200,不锈钢水壶 with lid\n" * 40, "gbk", id="mixed-gbk"),
         ("", "utf-8"),
         ("BMW 三系的保养周期是一年。", "utf-8"),
         ("BMW 三系的保养周期是一年。", "gbk"),

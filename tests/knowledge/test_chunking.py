@@ -1,5 +1,6 @@
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -95,3 +96,16 @@ def test_no_text_is_lost(text, size, overlaps):
 @given(st.lists(st.sampled_from(PARTS), max_size=80).map("".join), st.integers(20, 200))
 def test_a_separators_pieces_keep_to_the_size(text, size):
     assert all(len(piece) <= size for piece in contents(text, size=size, overlap=size // 2, separator="\n\n"))
+
+
+@pytest.mark.parametrize(
+    "matter",
+    [
+        "--- \ntitle: Kettle A\n---\t\n",
+        "\n---\r\n\r\n# a comment\r\nTitle: 'Kettle A'\r\n...\r\n",
+        "---\ntitle: >-\n  Kettle\n  A\n---\n",
+        '+++\ntitle = "Kettle A"\n+++\n',
+    ],
+)
+def test_front_matter_as_people_write_it(matter):
+    assert [draft.content for draft in split(f"{matter}It boils.", Chunking())] == ["# Kettle A\n\nIt boils."]

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from chatloom.cli import main
 from chatloom.errors import InputError, NotFoundError
-from chatloom.knowledge import folders, index
+from chatloom.knowledge import files, folders, index
 from chatloom.knowledge.settings import Chunking
 
 
@@ -152,3 +152,25 @@ def test_a_base_may_be_named_after_a_site_and_a_file_may_start_with_a_tilde(writ
     monkeypatch.chdir(write({"~draft.md": "Kettle"}))
     ran = CliRunner().invoke(main, ["knowledge", "add", "example.org", "~draft.md"])
     assert "1 added" in ran.stdout, ran.output
+
+
+def test_the_command_names_what_it_left_out(write):
+    folder = write({"a.html": "<s>30</s> 60 days"})
+    result = CliRunner().invoke(main, ["knowledge", "add", "shop", str(folder)])
+    assert (result.exit_code, result.stdout) == (0, "shop: 1 added.\n")
+    assert "a.html: left out struck-out text." in result.stderr
+
+
+async def test_files_that_an_earlier_release_read_are_named_and_can_be_read_again(
+    library, write, monkeypatch
+):
+    folder = write({"a.txt": "60 days"})
+    with monkeypatch.context() as earlier:
+        earlier.setattr(files, "VERSION", "")
+        earlier.setattr(files, "read_document", lambda *_: ("3060 days", []))
+        await library.add("shop", [folder])
+    report = await library.add("shop", [folder])
+    assert report.unchanged == ["a.txt"] and "--reread" in report.warnings[0]
+    assert (await library.add("shop", [folder], reread=True)).updated == ["a.txt"]
+    assert await found(library, "days") == ["60 days"]
+    assert (await library.add("shop", [folder])).warnings == []

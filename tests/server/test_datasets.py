@@ -99,6 +99,27 @@ def test_a_file_takes_its_settings_from_a_form_field(api, base):
     assert refusal(send("document/create-by-file", "a.md", "Text", "{"))[0] == 400
 
 
+def test_what_is_left_out_of_a_file_is_named_and_its_metadata_is_kept(api, base):
+    def send(page):
+        settings = json.dumps({"doc_metadata": {"year": 2025}})
+        files = {"file": ("a.html", page), "data": (None, settings)}
+        return api.raw("POST", f"{base}/document/create-by-file", files=files)
+
+    made = ok(send("<s>30</s> 60 days"))
+    assert made["warnings"] == ["a.html: left out struck-out text."]
+    assert [(field["name"], field["value"]) for field in made["document"]["doc_metadata"]] == [("year", 2025)]
+    refused = send("<img src=a.png>")
+    assert refused.status_code == 400 and "left out pictures" in refused.text
+    assert found(api, base, "days") == ["60 days"]
+
+
+@pytest.mark.parametrize("metadata", [{"team": "sales"}, [{"name": "team", "value": "sales"}]])
+def test_a_text_is_made_with_its_metadata(api, base, metadata):
+    api.post(f"{base}/document/create-by-text", name="a", text="Kettles boil.", doc_metadata=metadata)
+    [record] = api.post(f"{base}/retrieve", query="kettle")["records"]
+    assert record["segment"]["document"]["doc_metadata"] == {"team": "sales"}
+
+
 def test_segments_are_added_changed_and_deleted(api, base):
     document = api.post(f"{base}/document/create-by-text", name="faq", text="First.")["document"]["id"]
     segments = f"{base}/documents/{document}/segments"

@@ -56,6 +56,7 @@ def command() -> None:
 @click.option("--child-size", type=int, metavar="N", help="Search pieces of this size; return their segment.")
 @click.option("--metadata", multiple=True, metavar="NAME=VALUE", help="For retrieval nodes' filters.")
 @click.option("--description", metavar="TEXT", help="What the base is about, for a model that picks one.")
+@click.option("--reread", is_flag=True, help="Read even unchanged files, as after an upgrade.")
 @_embedder
 @_config
 def add(
@@ -63,6 +64,7 @@ def add(
     paths: Sequence[Path],
     metadata: Sequence[str],
     description: str | None,
+    reread: bool,
     embedder: str | None,
     config: Path | None,
     **cutting: Any,
@@ -82,6 +84,7 @@ def add(
     more: dict[str, Any] = {
         "embedder": embedder or settings.retrieval.embedder,
         "description": description,
+        "reread": reread,
         "metadata": dict(pair.split("=", 1) for pair in metadata) or None,
     }
     with indexing_progress() as progress:
@@ -204,10 +207,14 @@ def _in_library(work: Callable[[Library], Awaitable[T]], settings: AppSettings |
 def _show(name: str, report: Report) -> None:
     if skipped := report.skipped:
         named = ", ".join(skipped[:_SKIPPED_NAMED]) + (", …" if skipped[_SKIPPED_NAMED:] else "")
-        terminal.note(f"Passed over, as not documents ({len(skipped):,}): {named}")
+        terminal.note(f"Passed over, as not documents or as holding no text ({len(skipped):,}): {named}")
+    for message in report.warnings:
+        terminal.warn(message)
     for message in report.failed:
         terminal.error(message)
-    counts = [f"{len(names):,} {what}" for what, names in asdict(report).items() if names]
+    counts = [
+        f"{len(names):,} {what}" for what, names in asdict(report).items() if names and what != "warnings"
+    ]
     terminal.say(f"{name}: {', '.join(counts) or 'no documents'}.")
     if report.failed:
         raise SystemExit(1)

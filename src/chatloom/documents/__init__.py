@@ -2,42 +2,63 @@
 
 from importlib import import_module
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from chatloom.documents.formats import BY_EXTENSION, BY_MIME_TYPE, CONVERT_FIRST, NATIVE, SOURCE_EXTENSIONS
+from chatloom.documents import formats, ocr, omissions
+from chatloom.documents.formats import BY_EXTENSION, CONVERT_FIRST
 from chatloom.documents.limits import MAX_BYTES, UnreadableError, check_length
 from chatloom.errors import InputError
 from chatloom.values import clean_text
 
-__all__ = ["MAX_BYTES", "extract_text", "is_document", "is_spreadsheet"]
+__all__ = ["MAX_BYTES", "Reading", "extract_text", "is_document", "is_spreadsheet", "read_document"]
+
+VERSION = "2"
+"""Raise it when files come to be read differently, so that a base can tell which to read again."""
 
 
-def extract_text(name: str, data: bytes, mime_type: str = "") -> str:
+class Reading(NamedTuple):
+    text: str
+    warnings: list[str]
+    """Each names the file, and something that was left out or may be wrong."""
+
+
+def read_document(name: str, data: bytes, mime_type: str = "") -> Reading:
     """Blocks, so call it on a thread. Raises `InputError`, naming the file and the cause."""
     shown = clean_text(name) or "The file"
     try:
         if len(data) > MAX_BYTES:
             raise UnreadableError(f"larger than the limit of {MAX_BYTES // 1_000_000} MB")
-        text = _read(_format(_extension(name), mime_type), data)
+        with omissions.collected() as warnings:
+            text = _read(formats.of(_extension(name), mime_type, data), data)
         check_length(len(text))
     except UnreadableError as error:
         raise InputError(f"{shown}: {error}.") from error
     except RecursionError:
         raise InputError(f"{shown}: it is nested too deeply.") from None
-    return clean_text(text)
+    return Reading(clean_text(text), [clean_text(f"{shown}: {warning}.") for warning in warnings])
+
+
+def extract_text(name: str, data: bytes, mime_type: str = "") -> str:
+    """`read_document` without its warnings."""
+    return read_document(name, data, mime_type).text
 
 
 def is_document(name: str) -> bool:
     """Whether this names a document, even one that must be converted, rather than source code or media."""
-    return _extension(name) in BY_EXTENSION or _extension(name) in CONVERT_FIRST
+    return BY_EXTENSION.get(_extension(name), "picture") != "picture" or _extension(name) in CONVERT_FIRST
+
+
+def is_readable_picture(name: str) -> bool:
+    return BY_EXTENSION.get(_extension(name)) == "picture" and ocr.is_available()
 
 
 def is_spreadsheet(name: str) -> bool:
-    return BY_EXTENSION.get(_extension(name)) in ("spreadsheet", "delimited")
+    return _extension(name) in formats.SPREADSHEETS
 
 
 def _read(format_name: str, data: bytes) -> str:
     module = f"{__name__}.{format_name}"
-    if format_name in NATIVE:
+    if format_name in formats.APART or (format_name in formats.WITH_PICTURES and ocr.is_available()):
         from chatloom.documents.apart import read_apart
 
         return read_apart(module, data)
@@ -46,17 +67,3 @@ def _read(format_name: str, data: bytes) -> str:
 
 def _extension(name: str) -> str:
     return PurePosixPath(name.strip()).suffix.lower().removeprefix(".")
-
-
-def _format(extension: str, mime_type: str) -> str:
-    mime_type = mime_type.partition(";")[0].strip().lower()
-    if extension in SOURCE_EXTENSIONS:
-        return "text"
-    if extension in CONVERT_FIRST:
-        raise UnreadableError(f".{extension} files are not read. Save it as .{CONVERT_FIRST[extension]}")
-    if found := BY_EXTENSION.get(extension) or BY_MIME_TYPE.get(mime_type):
-        return found
-    if mime_type.startswith("text/"):
-        return "text"
-    kind = f"a .{extension} file is not a document that can be read" if extension else "it has no extension"
-    raise UnreadableError(f"{kind}. Use text, Markdown, HTML, PDF, Word, Excel, CSV or PowerPoint")

@@ -1,9 +1,10 @@
 """Runs a reader in a process of its own.
 
-The libraries for PDF and Excel are native code: a damaged file can make them hang, exhaust memory or abort,
-and pdfium must never run on two threads at once.
+A damaged file can make a library hang, exhaust memory or abort, and pdfium must never run on two threads at
+once.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -11,40 +12,63 @@ import threading
 from contextlib import suppress
 from importlib import import_module
 
+from chatloom.documents import ocr, omissions
 from chatloom.documents.limits import MAX_MEMORY, MAX_SECONDS, UnreadableError
 
-_REFUSED = 3
 _PROCESSES = threading.Semaphore(min(os.cpu_count() or 1, 4))
 
 
 def read_apart(module: str, data: bytes) -> str:
-    try:
-        with _PROCESSES:
-            command = [sys.executable, "-P", "-m", __name__, module]
-            done = subprocess.run(command, input=data, capture_output=True, timeout=MAX_SECONDS)
-    except subprocess.TimeoutExpired:
-        raise UnreadableError(f"reading it took longer than the limit of {MAX_SECONDS} seconds") from None
-    if done.returncode == 0:
-        return done.stdout.decode()
-    if done.returncode == _REFUSED:
-        raise UnreadableError(done.stdout.decode())
-    crash = RuntimeError(done.stderr.decode(errors="replace"))
-    raise UnreadableError(f"it is damaged, or needs more than {MAX_MEMORY // 10**9} GB of memory") from crash
+    command, pipe = [sys.executable, "-P", "-m", __name__, module], subprocess.PIPE
+    with _PROCESSES, subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as process:
+        output, errors = _wait(process, data)
+    if process.returncode:
+        crash = RuntimeError(errors.decode(errors="replace"))
+        raise UnreadableError(
+            f"it is damaged, or needs more than {MAX_MEMORY // 10**9} GB of memory"
+        ) from crash
+    result = json.loads(output)
+    if "refusal" in result:
+        raise UnreadableError(result["refusal"])
+    for warning in result["warnings"]:
+        omissions.warn(warning)
+    return str(result["text"])
 
 
-def _main(module: str) -> int:
+def _wait(process: "subprocess.Popen[bytes]", data: bytes | None) -> tuple[bytes, bytes]:
+    """A reader writes a space for each page that OCR has read, which earns it more time."""
+    pages = 0
+    while True:
+        try:
+            return process.communicate(data, timeout=MAX_SECONDS)
+        except subprocess.TimeoutExpired as late:
+            if len(late.output or b"") == pages:
+                process.kill()
+                raise UnreadableError(
+                    f"reading it took longer than the limit of {MAX_SECONDS} seconds"
+                ) from None
+            pages, data = len(late.output), None
+
+
+def _main(module: str) -> None:
     if sys.platform != "win32":
         import resource
 
         with suppress(ValueError, OSError):  # macOS has no such limit, and one may already be lower
-            resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY, MAX_MEMORY))
-    try:
-        text, status = import_module(module).read(sys.stdin.buffer.read()), 0
-    except UnreadableError as error:
-        text, status = str(error), _REFUSED
-    sys.stdout.buffer.write(text.encode(errors="replace"))
-    return status
+            resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
+    with os.fdopen(os.dup(1), "wb", buffering=0) as progress, os.fdopen(os.dup(1), "wb") as output:
+        os.dup2(2, 1)  # whatever a library prints stays out of the result
+        ocr.on_page = lambda: progress.write(b" ")
+        result: dict[str, object]
+        try:
+            with omissions.collected() as warnings:
+                result = {"text": import_module(module).read(sys.stdin.buffer.read()), "warnings": warnings}
+        except UnreadableError as error:
+            result = {"refusal": str(error)}
+        except RecursionError:
+            result = {"refusal": "it is nested too deeply"}
+        output.write(json.dumps(result, ensure_ascii=False).encode(errors="replace"))
 
 
 if __name__ == "__main__":
-    sys.exit(_main(sys.argv[1]))
+    _main(sys.argv[1])

@@ -7,7 +7,7 @@ from contextlib import suppress
 from io import StringIO
 from itertools import islice
 
-from chatloom.documents import markdown, text
+from chatloom.documents import sheets, text
 from chatloom.documents.limits import UnreadableError, check_length
 
 # In a tie the comma loses, since it is also a decimal mark and a part of sentences.
@@ -29,7 +29,7 @@ def read(data: bytes) -> str:
             rows.append(row)
             start, line = line, reader.line_num + 1
         if not rows[-1]:  # only an open quote takes in the empty line that was added
-            return markdown.sheet(rows)
+            return sheets.write(rows)
         line = start
     raise UnreadableError(f"line {line} is not valid CSV: is a quote left open?")
 

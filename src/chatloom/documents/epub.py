@@ -14,7 +14,7 @@ def read(data: bytes) -> str:
     package = archive.xml(name)
     files = {item.get("id"): beside(name, item.get("href", "")) for item in package.iter("item")}
     chapters = dict.fromkeys(files.get(entry.get("idref"), "") for entry in package.iter("itemref"))
-    if _ENCRYPTION in archive.names:
+    if _ENCRYPTION in archive:
         locked = (
             beside("", entry.get("URI", "")) for entry in archive.xml(_ENCRYPTION).iter("CipherReference")
         )

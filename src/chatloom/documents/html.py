@@ -3,14 +3,19 @@
 import re
 from collections.abc import Iterator
 from itertools import groupby
+from xml.etree.ElementTree import Element
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from chatloom.documents import markdown, text
+from chatloom.documents import equations, markdown, tables, text
 from chatloom.documents.archive import number
+from chatloom.documents.html_visibility import drop_unseen
 from chatloom.documents.limits import UnreadableError, check_length
+from chatloom.documents.markdown import Span
+from chatloom.documents.numerals import BY_EXAMPLE, numeral
+from chatloom.documents.omissions import OBJECTS, PICTURES, leave_out
 
-_NOT_CONTENT = "script, style, noscript, template, svg, nav, iframe, select, rt, annotation"
+_NOT_CONTENT = "script, style, noscript, template, rt, rp, annotation, datalist, svg:not(:has(text))"
 _BLOCK = re.compile(
     "address|article|aside|blockquote|body|caption|center|d[dlt]|details|div|fieldset|fig(ure|caption)|footer"
     "|form|h[1-6r]|header|li|main|[ou]l|p|pre|section|summary|table|t[dhr]|t(body|head|foot)"
@@ -18,12 +23,24 @@ _BLOCK = re.compile(
 _SPACE = re.compile(r"[ \t\r\n\f\xa0]+")
 _NESTING = re.compile(r"<(/?)(?:div|section|blockquote|table|[oud]l|span|font|[biu])[\s>]", re.IGNORECASE)
 _MAX_DEPTH = 5000
+_FAR = 1_000_000
+_MARKS = {"sup": "^", "sub": "_"}
+_NO_VALUE = ("hidden", "password", "submit", "button", "reset", "image")
+_LIST_STYLES = {
+    **dict.fromkeys(("lower-alpha", "lower-latin"), "lowerLetter"),
+    **dict.fromkeys(("upper-alpha", "upper-latin"), "upperLetter"),
+    **dict.fromkeys(("cjk-ideographic", "chinese-informal"), "chineseCounting"),
+    "lower-roman": "lowerRoman",
+    "upper-roman": "upperRoman",
+    "decimal-leading-zero": "decimalZero",
+}
+_LIST_STYLE = re.compile("|".join(_LIST_STYLES))
 # XHTML may close any tag in itself, which HTML's rules read as leaving it open.
 _SELF_CLOSED = re.compile(r"<(?:title|script|style|iframe|a)\b[^<>]*/>", re.IGNORECASE)
 
 
 def read(data: bytes) -> str:
-    return convert(text.read(data))
+    return convert(text.read(data, is_markup=True))
 
 
 def convert(source: str) -> str:
@@ -37,7 +54,10 @@ def convert(source: str) -> str:
 
 
 def drop_furniture(page: LexborHTMLParser, *more: str) -> None:
-    """Removes scripts, menus and the like, and whatever `more` selects."""
+    """Removes scripts, menus, what is not seen, and whatever `more` selects."""
+    for node in reversed(page.css("nav")):  # first, so that a menu's hidden parts raise no warning
+        node.decompose()
+    drop_unseen(page)
     for node in reversed(page.css(", ".join([_NOT_CONTENT, *more]))):
         node.decompose()
 
@@ -64,7 +84,7 @@ def _is_block(node: LexborNode) -> bool:
 def _blocks(parent: LexborNode) -> Iterator[str]:
     for is_block, nodes in groupby(parent.iter(include_text=True), _is_block):
         if not is_block:
-            lines = "".join(map(_inline, nodes)).split("\n")
+            lines = markdown.spans(span for node in nodes for span in _spans(node)).split("\n")
             yield "\n".join(_SPACE.sub(" ", line).strip() for line in lines).strip()
             continue
         for node in nodes:
@@ -74,53 +94,100 @@ def _blocks(parent: LexborNode) -> Iterator[str]:
                 yield "```\n" + node.text().strip("\n") + "\n```"
             elif node.tag in ("ul", "ol"):
                 yield "\n".join(_items(node))
-            elif node.tag == "table" and not node.css_first("td table, h1, h2"):  # else it is page layout
-                yield from (block for caption in _children(node, "caption") for block in _blocks(caption))
-                yield markdown.table(_rows(node))
+            elif node.tag == "table" and not _is_layout(node):
+                yield from _table(node)
             else:
                 yield from _blocks(node)
 
 
 def _items(parent: LexborNode) -> Iterator[str]:
-    position = number(parent.attributes.get("start"), 1, 1_000_000)
+    step = -1 if "reversed" in parent.attributes else 1
+    position = number(parent.attributes.get("start"), len(_children(parent, "li")) if step < 0 else 1, _FAR)
+    named = _LIST_STYLE.search(parent.attributes.get("style") or "")
+    style = _LIST_STYLES[named[0]] if named else BY_EXAMPLE.get(parent.attributes.get("type") or "1", "")
     for item in parent.iter():
         if item.tag in ("ul", "ol"):  # editors put a sublist beside its item, not in it
             yield from ("  " + inner.replace("\n", "\n  ") for inner in _items(item))
-        elif content := "\n".join(filter(None, _blocks(item))):
-            yield (f"{position}. " if parent.tag == "ol" else "- ") + content.replace("\n", "\n  ")
-            position += 1
+            continue
+        position = number(item.attributes.get("value"), position, _FAR)
+        if content := "\n".join(filter(None, _blocks(item))):
+            label = f"{numeral(position, style)}." if parent.tag == "ol" else "-"
+            yield f"{label} " + content.replace("\n", "\n  ")
+        position += step * (item.tag == "li")
 
 
-def _rows(table: LexborNode) -> Iterator[list[str]]:
-    """A cell that spans rows is repeated in each, so that each row makes sense alone."""
-    spanning: dict[int, tuple[str, int]] = {}  # by column: the text, and its last row
-    for position, row in enumerate(table.css("tr")):
-        spanning = {column: span for column, span in spanning.items() if span[1] >= position}
-        cells: list[str] = []
-        for cell in [*_children(row, "td", "th"), None]:
-            while len(cells) in spanning:
-                cells.append(spanning[len(cells)][0])
-            if cell is not None:
-                content = "\n".join(_blocks(cell))
-                last = position + number(cell.attributes.get("rowspan"), 1, 1000) - 1
-                for shown in [content, *[""] * (number(cell.attributes.get("colspan"), 1, 100) - 1)]:
-                    spanning[len(cells)] = (shown, last)
-                    cells.append(shown)
-        yield cells
+def _own_rows(table: LexborNode) -> list[LexborNode]:
+    groups = [group for tag in ("thead", "tbody", "tfoot") for group in _children(table, tag)]
+    return [row for group in groups for row in _children(group, "tr")]
 
 
-def _inline(node: LexborNode) -> str:
-    if node.tag == "-text":
-        return _SPACE.sub(" ", node.text())
+def _is_layout(table: LexborNode) -> bool:
+    if table.attributes.get("role") == "presentation":
+        return True
+    has_names = any(_children(row, "th") for row in _own_rows(table)[:2])
+    return not has_names and (len(table.css("table")) > 1 or table.css_first("h1, h2") is not None)
+
+
+def _table(table: LexborNode, in_cell: bool = False) -> Iterator[str]:
+    def cells(row: LexborNode) -> Iterator[tuple[str, int, int]]:
+        for cell in _children(row, "td", "th"):
+            inner = _children(cell, "table")
+            nested = [block for found in inner for block in _table(found, in_cell=True)]
+            for found in inner:
+                found.decompose()
+            width = number(cell.attributes.get("colspan"), 1, 100)
+            # A height of 0 reaches to the table's end.
+            height = number(cell.attributes.get("rowspan"), 1, _FAR) or _FAR
+            yield "\n".join([*_blocks(cell), *nested]), width, height
+
+    yield from (markdown.caption(" ".join(_blocks(caption))) for caption in _children(table, "caption"))
+    rows = tables.placed(map(cells, _own_rows(table)))
+    marked = sum(len(_children(head, "tr")) for head in _children(table, "thead"))
+    yield tables.flattened(rows) if in_cell else tables.write(rows, marked)
+
+
+def _spans(node: LexborNode) -> Iterator[Span]:
+    tag = node.tag
+    if tag == "-text":
+        yield _SPACE.sub(" ", node.text()), ""
+    elif tag in ("a", "code", "sup", "sub"):
+        inner = markdown.spans(span for child in node.iter(include_text=True) for span in _spans(child))
+        inner = f"`{inner}`" if tag == "code" and inner else inner
+        yield markdown.link(inner, node.attributes.get("href") or ""), _MARKS.get(tag, "")
+    elif (own := _replaced(node)) is not None:
+        yield own, ""
+    else:
+        yield from (span for child in node.iter(include_text=True) for span in _spans(child))
+
+
+def _replaced(node: LexborNode) -> str | None:
+    """The text of an element that shows something other than its children."""
     if node.tag == "br":
         return "\n"
     if node.tag == "img":
+        leave_out(PICTURES)
         source, label = node.attributes.get("src") or "", node.attributes.get("alt") or ""
         return f"![{label}]({source})" if source.startswith(("http://", "https://")) else label
-    inner = "".join(map(_inline, node.iter(include_text=True)))
-    target = (node.attributes.get("href") or "") if node.tag == "a" else ""
-    if target.startswith(("http://", "https://")) and inner.strip() not in ("", target):
-        return f"[{inner.strip()}]({target})"
-    if node.tag == "sup":
-        return markdown.raised(inner)
-    return f"`{inner}`" if node.tag == "code" and inner else inner
+    if node.tag == "math":
+        return f" {equations.from_mathml(_as_xml(node))} "
+    if node.tag == "svg":
+        return " ".join(label.text() for label in node.css("text"))
+    if node.tag == "select":
+        chosen = node.css("option[selected]") or node.css("option")[:1]
+        return f" {', '.join(option.text() for option in chosen)} "
+    if node.tag == "input":
+        kind = (node.attributes.get("type") or "").lower()
+        if kind in ("checkbox", "radio"):
+            return f" {markdown.checkbox('checked' in node.attributes)} "
+        return "" if kind in _NO_VALUE else f" {node.attributes.get('value') or ''} "
+    if node.tag in ("iframe", "object", "embed", "video", "audio"):
+        leave_out(OBJECTS)
+        return ""
+    return None
+
+
+def _as_xml(node: LexborNode) -> Element:
+    element = Element(node.tag or "", {name: value or "" for name, value in node.attributes.items()})
+    element.text = node.text(deep=False)
+    element.extend(_as_xml(child) for child in node.iter() if child.tag != "-comment")
+    return element

@@ -4,6 +4,7 @@ MAX_BYTES = 100_000_000
 MAX_CHARACTERS = 30_000_000
 MAX_CELLS = 10_000_000
 MAX_PAGES = 10_000
+MAX_OCR_PAGES = 500
 MAX_SECONDS = 120
 MAX_MEMORY = 2_000_000_000
 MAX_UNPACKED = 300_000_000
@@ -17,3 +18,8 @@ class UnreadableError(Exception):
 def check_length(characters: int) -> None:
     if characters > MAX_CHARACTERS:
         raise UnreadableError(f"its text is longer than the limit of {MAX_CHARACTERS:,} characters")
+
+
+def check_cells(count: int) -> None:
+    if count > MAX_CELLS:
+        raise UnreadableError(f"a table spans more than the limit of {MAX_CELLS:,} cells. Split it")

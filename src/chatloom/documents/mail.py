@@ -1,16 +1,16 @@
-"""An email: its subject, its correspondents and its body. Attachments are named but not read."""
+"""An email, or a web page saved as one: its subject, its correspondents and its body."""
 
+import email.header
 import email.policy
-import re
+from collections.abc import Iterable, Mapping
+from email.message import EmailMessage
 
+from chatloom.decoding import decode
 from chatloom.documents import html, markdown, text
 from chatloom.documents.limits import UnreadableError
+from chatloom.documents.omissions import leave_out
 
-_HEADERS = ("From", "To", "Cc", "Date")
-# Mail programs name a charset and write its superset.
-_MEANT = {"gb2312": "gb18030", "gbk": "gb18030", "big5": "big5hkscs", "shift_jis": "cp932", "euc-kr": "cp949"}
-# Not Latin-1, which they name by default, whatever they write.
-_AS_NAMED = re.compile(r"gb18030|euc-jp|iso-2022-jp|iso-8859-([2-9]|1[3-6])|windows-125[0-8]|koi8-[ru]")
+HEADERS = ("From", "To", "Cc", "Bcc", "Date")
 
 
 def read(data: bytes) -> str:
@@ -20,19 +20,60 @@ def read(data: bytes) -> str:
         raise UnreadableError("not a valid email: one of its headers is damaged") from error
 
 
+def write(headers: Mapping[str, str], attachments: Iterable[str], body: str) -> str:
+    lines = [f"{name}: {headers[name]}" for name in HEADERS if headers.get(name)]
+    for name in attachments:
+        lines.append(f"Attachment: {name}")
+        leave_out("attachments", name)
+    return markdown.join([markdown.heading(1, headers.get("Subject", "")), "\n".join(lines), body.strip()])
+
+
 def _read(data: bytes) -> str:
-    message = email.message_from_bytes(data.removeprefix(b"\xef\xbb\xbf"), policy=email.policy.default)
-    lines = [f"{name}: {message[name]}" for name in _HEADERS if message[name]]
-    lines += [f"Attachment: {name}" for part in message.iter_attachments() if (name := part.get_filename())]
-    body = ""
-    if part := message.get_body(("plain", "html")):
-        payload = part.get_payload(decode=True)
-        body = _decoded(payload, part.get_content_charset("")) if isinstance(payload, bytes) else ""
-        body = html.convert(body) if part.get_content_subtype() == "html" else body.strip()
-    return markdown.join([markdown.heading(1, message["Subject"] or ""), "\n".join(lines), body])
+    # An editor saved the whole message again, so what its parts declare no longer holds.
+    is_resaved = data.startswith((b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf")) or b"\0" in data[:2]
+    source = text.read(data).encode() if is_resaved else data
+    message = email.message_from_bytes(source.lstrip(), policy=email.policy.default)
+    bodies, attachments = [], []
+    for part in _parts(message):
+        if part.get_content_type() in ("text/plain", "text/html") and not part.is_attachment():
+            is_raw = part.get("Content-Transfer-Encoding", "").lower() not in ("base64", "quoted-printable")
+            bodies.append(_body(part, "utf-8" if is_resaved and is_raw else part.get_content_charset()))
+        elif part.get_content_type() == "message/rfc822" and not part.is_attachment():
+            bodies.append(_read(part.get_content().as_bytes()))
+        else:
+            attachments.append(part.get_filename() or part.get_content_type())
+    headers = {name: _header(message, name) for name in ("Subject", *HEADERS)}
+    return write(headers, attachments, markdown.join(bodies))
 
 
-def _decoded(payload: bytes, charset: str) -> str:
-    if charset in _MEANT or _AS_NAMED.fullmatch(charset):
-        return payload.decode(_MEANT.get(charset, charset), "replace").replace("\r\n", "\n")
-    return text.read(payload)
+def _parts(part: EmailMessage) -> list[EmailMessage]:
+    """Of alternatives, HTML is what people see: only it shows tables, and what is struck out."""
+    if part.get_content_maintype() != "multipart" or not part.is_multipart():
+        return [part]
+    groups = [_parts(inner) for inner in part.iter_parts() if isinstance(inner, EmailMessage)]
+    if part.get_content_subtype() == "alternative" and groups:
+        return max(groups, key=lambda group: any(p.get_content_type() == "text/html" for p in group))
+    return [inner for group in groups for inner in group]
+
+
+def _body(part: EmailMessage, charset: str | None) -> str:
+    payload, is_html = part.get_payload(decode=True), part.get_content_subtype() == "html"
+    # ASCII is what a program declares when it has not looked.
+    charset = None if charset == "us-ascii" else charset
+    body = text.read(payload, charset, is_markup=is_html) if isinstance(payload, bytes) else ""
+    return html.convert(body) if is_html else body.strip()
+
+
+def _header(message: EmailMessage, name: str) -> str:
+    if "\ufffd" not in (parsed := str(message[name] or "")):
+        return parsed
+    # `email` takes an encoded word's charset literally, and bytes outside ASCII for UTF-8.
+    raw = next(value for key, value in message.raw_items() if key.lower() == name.lower())
+    if raw.isascii():
+        return decoded_header(raw)
+    return decode(raw.encode(errors="surrogateescape"), message.get_content_charset()).text
+
+
+def decoded_header(raw: str) -> str:
+    words = email.header.decode_header(raw)
+    return "".join(word if isinstance(word, str) else decode(word, label).text for word, label in words)

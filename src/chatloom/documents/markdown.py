@@ -2,76 +2,66 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, zip_longest
+from itertools import groupby
 
-from chatloom.documents.limits import MAX_CELLS, UnreadableError, check_length
+Span = tuple[str, str]
+"""A text, and `^` if it is raised, `_` if it is lowered, or else nothing."""
 
-_ROWS_SAMPLED = 30
-_NOT_A_NAME = re.compile(r"[\d?？。]")
+_ADDRESS = re.compile(r"(?:https?|ftp)://|mailto:|tel:", re.IGNORECASE)
+_MAX_LINK = 2000
+_ORDINAL = re.compile(r"st|nd|rd|th|e|er|re|ème|[oaº°]")
 
 
 def join(blocks: Iterable[str]) -> str:
     return "\n\n".join(block for block in blocks if block.strip())
 
 
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
 def heading(level: int, text: str) -> str:
-    return f"{'#' * min(max(level, 1), 6)} {' '.join(text.split())}" if text.strip() else ""
+    return f"{'#' * min(max(level, 1), 6)} {one_line(text)}" if text.strip() else ""
 
 
-def raised(text: str) -> str:
-    """A raised number, marked so that 10³ is not read as 103. Other raised text, as in 2nd, runs on."""
-    return f"^{text}" if text.lstrip("-−")[:1].isdigit() else text
+def caption(text: str) -> str:
+    """A table's title. Unlike a heading, it does not reach past its table."""
+    return f"**{one_line(text)}**" if text.strip() else ""
 
 
-def table(rows: Iterable[Sequence[str]]) -> str:
-    """The first row is the header. Empty rows and columns are left out."""
-    filled, length = [], 0
-    for row in rows:
-        check_length(length := length + len(row) + sum(map(len, row)))
-        if any(cells := [_cell(text) for text in row]):
-            filled.append(cells)
-    check_cells(len(filled) * max(map(len, filled), default=0))
-    columns = [column for column in zip_longest(*filled, fillvalue="") if any(column)]
-    lines = [f"| {' | '.join(row)} |" for row in zip(*columns, strict=True)]
-    return "\n".join([lines[0], "|" + " --- |" * len(columns), *lines[1:]]) if lines else ""
+def link(text: str, target: str) -> str:
+    """Only an address that a reader could follow is kept."""
+    label = text.strip()
+    if not label or not _ADDRESS.match(target) or len(target) > _MAX_LINK:
+        return text
+    if label.rstrip("/") in (target.rstrip("/"), target.partition(":")[2]):
+        return text
+    return text.replace(label, f"[{label}]({target.replace(' ', '%20')})", 1)
 
 
-def sheet(rows: Sequence[Sequence[str]]) -> str:
-    """A table under the title and notes that people type above its header."""
-    top = [[cell.strip() for cell in row if cell.strip()] for row in rows[:_ROWS_SAMPLED]]
-    width = max(map(len, top), default=0)
-    start = 0
-    while start < len(top) - 1 and width > 1:
-        stands_alone = len(top[start]) < width and not top[start + 1]
-        # A header may leave the cell above the rows' names empty.
-        is_title = len(top[start]) <= 1 and (width > 2 or not top[start] or bool(rows[start][0].strip()))
-        if not (is_title or stands_alone):
-            break
-        start += 1
-    title, *notes = [" ".join(cells) for cells in top[:start] if cells] or [""]
-    return join([heading(3, title), *notes, table(_under_one_header(rows[start:]))])
+def checkbox(is_checked: bool) -> str:
+    return "☒" if is_checked else "☐"
 
 
-def _under_one_header(rows: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
-    """Join a row of group names, such as "Size" above "Width" and "Height", to the names below it."""
-    if len(rows) < 3 or len(rows[0]) != len(rows[1]) or _NOT_A_NAME.search("".join(rows[1])):
-        return rows
-    groups, names = ([cell.strip() for cell in row] for row in rows[:2])
-    gaps = [i for i in range(1, len(groups)) if groups[i - 1] and not groups[i] and names[i - 1] and names[i]]
-    # A gap alone may be a column that was given no name, above a first row of words.
-    has_tall_cell = any(group and name in ("", group) for group, name in zip(groups, names, strict=True))
-    if not (gaps and (has_tall_cell or any(map(str.isdigit, "".join(rows[2]))))):
-        return rows
-    spread: Iterable[str] = accumulate(groups, lambda left, group: group or left)
-    header = [f"{group} {name}" if group != name else name for group, name in zip(spread, names, strict=True)]
-    return [header, *rows[2:]]
+def spans(parts: Iterable[Span]) -> str:
+    """Marks raised and lowered text that would change a number: 10³ is not 103, but 2nd and H2O run on."""
+    pieces = [""]
+    for mark, group in groupby((part for part in parts if part[0]), lambda part: part[1]):
+        text = "".join(text for text, _ in group)
+        follows_digit, is_number = pieces[-1][-1:].isdigit(), text.lstrip("-−+")[:1].isdigit()
+        is_power = is_number or (follows_digit and text.isalnum() and not _ORDINAL.fullmatch(text))
+        if (mark == "^" and is_power) or (mark == "_" and follows_digit and is_number):
+            text = mark + text
+        elif pieces[-1].startswith("^") and follows_digit and text[0].isdigit():
+            text = f" {text}"
+        pieces.append(text)
+    return re.sub(r"(?<=\S) {2,}", " ", "".join(pieces))
 
 
-def check_cells(count: int) -> None:
-    if count > MAX_CELLS:
-        raise UnreadableError(
-            f"a table spans more than the limit of {MAX_CELLS:,} cells. Split it, or clear any far-off cell"
-        )
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the header."""
+    lines = [f"| {' | '.join(map(_cell, row))} |" for row in rows]
+    return "\n".join([lines[0], "|" + " --- |" * len(rows[0]), *lines[1:]]) if lines else ""
 
 
 def _cell(text: str) -> str:

@@ -16,8 +16,15 @@ _MAX_HEADING = 200
 
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+\S")
 _UNDERLINE = re.compile(r"(={3,}|-{3,})\s*")
-_FRONT_MATTER = re.compile(r"---\n(\w[\w-]*+:.*\n(?:.*\n){0,100}?)---\n")
-_TITLE = re.compile(r"^title:(.+)\n", re.MULTILINE)
+_FRONT_MATTER = re.compile(
+    r"\s*+(?:---|\+\+\+)[ \t]*+\n"
+    r"((?:[ \t]*+(?:#.*)?\n){0,20}+[\"']?\w[\w .-]*+[\"']?[:=].*\n(?:.*\n){0,100}?)"
+    r"(?:---|\.\.\.|\+\+\+)[ \t]*+(?:\n|\Z)"
+)
+_TITLE = re.compile(
+    r"^[\"']?title[\"']? *[:=] *(?:[>|][+-]?)?(.*(?:\n[ \t]+\S.*)*)\n", re.MULTILINE | re.IGNORECASE
+)
+_CAPTION = re.compile(r"\*\*[^*].{0,300}\*\*")
 _QUOTES = "\"'"
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})[^`]*")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[ |:-]+")
@@ -46,6 +53,8 @@ class _Block:
     kind: Literal["prose", "code", "table"]
     headings: tuple[str, ...]
     lines: list[str]
+    caption: str = ""
+    """The bold lines above a table, which each of its segments repeats."""
 
 
 def split(text: str, chunking: Chunking) -> Iterator[Draft]:
@@ -91,14 +100,14 @@ def _size(text: str, chunking: Chunking) -> int:
 
 def _by_structure(text: str, chunking: Chunking) -> Iterator[Draft]:
     for headings, group in groupby(_blocks(_under_its_title(text).split("\n")), lambda block: block.headings):
-        blocks = list(group)
+        blocks = list(_with_captions(group))
         title = "\n".join(headings) + "\n\n" * bool(headings)
         size = _size("".join(line for block in blocks for line in block.lines), chunking)
         room = max(size - len(title), (size + chunking.overlap) // 2 + 1)
         for is_sheet, run in groupby(blocks, partial(_is_sheet, room=room)):
             if is_sheet:
                 for table in run:
-                    yield from _rows(table, title, room)
+                    yield from _rows(table, title + table.caption, max(room - len(table.caption), room // 2))
             else:
                 for body in _pack(_pieces(run, room - chunking.overlap), room, chunking.overlap):
                     yield Draft(title + body)
@@ -109,8 +118,9 @@ def _under_its_title(text: str) -> str:
     if not (matter := _FRONT_MATTER.match(text)):
         return text
     title = _TITLE.search(matter[1])
-    heading = f"# {title[1].strip().strip(_QUOTES)}\n\n" if title else ""
-    return f"{heading}{_TITLE.sub('', matter[1])}\n{text[matter.end() :]}"
+    heading = " ".join(title[1].split()).strip(_QUOTES) if title else ""
+    fields = re.sub(r"(?m)^#.*\n", "", _TITLE.sub("", matter[1]))  # a comment would read as a heading
+    return (f"# {heading}\n\n" if heading else "") + f"{fields}\n{text[matter.end() :]}"
 
 
 def _blocks(lines: list[str]) -> Iterator[_Block]:
@@ -138,6 +148,20 @@ def _blocks(lines: list[str]) -> Iterator[_Block]:
         yield _Block("prose", tuple(text for _, text in path[:-1]), [path[-1][1]])
 
 
+def _with_captions(blocks: Iterable[_Block]) -> Iterator[_Block]:
+    bold: list[_Block] = []
+    for block in blocks:
+        if block.kind == "prose" and len(block.lines) == 1 and _CAPTION.fullmatch(block.lines[0]):
+            bold.append(block)
+            continue
+        if block.kind == "table":
+            block = replace(block, caption="".join(f"{above.lines[0]}\n\n" for above in bold[-2:]))
+            del bold[-2:]
+        yield from [*bold, block]
+        bold = []
+    yield from bold
+
+
 def _extent(lines: list[str], start: int) -> tuple[Literal["prose", "code", "table"], int]:
     """The kind of the block that starts at a line, and the line after it."""
     rest = range(start + 1, len(lines))
@@ -161,7 +185,8 @@ def _is_sheet(block: _Block, room: int) -> bool:
     """Whether a table's rows are each a segment. A small table stays whole, beside its text."""
     if block.kind != "table" or len(block.lines) < 3:
         return False
-    return sum(len(line) + 1 for line in block.lines) > room or _question_columns(block) is not None
+    length = len(block.caption) + sum(len(line) + 1 for line in block.lines)
+    return length > room or _question_columns(block) is not None
 
 
 def _question_columns(table: _Block) -> tuple[int, int] | None:
@@ -204,7 +229,7 @@ def _labelled(names: list[str], cells: list[str], skip: tuple[int, ...] = ()) ->
 
 def _pieces(blocks: Iterable[_Block], room: int) -> Iterator[str]:
     for block in blocks:
-        text = "\n".join(block.lines)
+        text = block.caption + "\n".join(block.lines)
         opening, closing = block.lines[0], block.lines[-1]
         if block.kind == "code" and len(text) > room and len(opening) + len(closing) < room // 4:
             inner = _cut("\n".join(block.lines[1:-1]), room - len(opening) - len(closing) - 2)

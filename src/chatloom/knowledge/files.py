@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from chatloom.documents import MAX_BYTES, extract_text, is_document
+from chatloom.documents import MAX_BYTES, VERSION, is_document, is_readable_picture, read_document
 from chatloom.errors import InputError
 from chatloom.knowledge.bases import MAX_NAME
 from chatloom.knowledge.documents import Edition
@@ -54,7 +54,7 @@ def scan(paths: Iterable[Path]) -> Listing:
             listing.folders.append(folder := path.resolve())
             for found in _walk(folder, listing):
                 name = found.relative_to(folder).as_posix()
-                if is_document(name) and found.is_file():
+                if (is_document(name) or is_readable_picture(name)) and found.is_file():
                     _note(listing, found, name)
                 else:
                     listing.skipped.append(clean_text(name))
@@ -65,18 +65,24 @@ def scan(paths: Iterable[Path]) -> Listing:
 
 def read(
     file: SourceFile, name: str, chunking: Chunking, metadata: dict[str, Any] | None, known: str
-) -> Edition | None:
-    """None if the digest is the `known` one."""
+) -> tuple[Edition | None, list[str]]:
+    """The edition and its warnings. There is none if the file is as it was when its digest was `known`."""
     try:
         with file.path.open("rb") as stream:
             data = stream.read(min(os.fstat(stream.fileno()).st_size, MAX_BYTES) + 1)
     except OSError as error:
         raise InputError(f"{name}: cannot be read ({error.strerror}).") from error
     digest = digest_of(data, chunking.model_dump_json(exclude_defaults=True))
-    if digest == known:
-        return None
-    text = extract_text(name, data)
-    return Edition.of(name, text, chunking, source=file.source, digest=digest, metadata=metadata)
+    if digest == known.partition(" ")[0]:
+        return None, []
+    text, warnings = read_document(name, data)
+    fields = {"source": file.source, "digest": f"{digest} {VERSION}", "metadata": metadata}
+    return Edition.of(name, text, chunking, **fields), warnings
+
+
+def is_outdated(digest: str) -> bool:
+    """Whether a document's file was read by an earlier release."""
+    return digest.partition(" ")[2] != VERSION
 
 
 def _walk(folder: Path, listing: Listing) -> Iterator[Path]:

@@ -66,16 +66,17 @@ class Library:
         embedder: str | None = None,
         description: str | None = None,
         metadata: dict[str, Any] | None = None,
+        reread: bool = False,
     ) -> Report:
         """Add files and folders, making the base if need be. A file that has left its folder is removed.
 
-        Whatever is None stays as it was last given.
+        Whatever is None stays as it was last given. `reread` reads even the files that have not changed.
         """
         listing = await asyncio.to_thread(files.scan, paths)
         if listing.unreadable and not listing.files:
             raise InputError(" ".join(listing.unreadable.values()))
         base = await self._open(name, chunking, embedder, description)
-        report = await self._apply(base, chunking, metadata, progress, listing)
+        report = await self._apply(base, chunking, metadata, progress, listing, lambda _: reread)
         await self._embedding.finish(base.id, progress)
         return report
 
@@ -223,8 +224,9 @@ class Library:
         if listing == before:
             return
         base = await self.bases.create(name, exist_ok=True)
-        report = await self._apply(base, settings.chunking or Chunking(), None, progress, listing, before)
-        for message in report.failed:
+        chunking = settings.chunking or Chunking()
+        report = await self._apply(base, chunking, None, progress, listing, files.is_outdated, before)
+        for message in [*report.failed, *report.warnings]:
             _log.warning("%s", message)
         if before:
             self._embed_soon(base.id)
@@ -242,6 +244,7 @@ class Library:
         metadata: dict[str, Any] | None,
         progress: OnProgress | None,
         listing: files.Listing,
+        reread: Callable[[str], bool],
         before: files.Listing | None = None,
     ) -> Report:
         change = await Update.begin(self._database, base)
@@ -250,7 +253,7 @@ class Library:
         touched = [
             file for source, file in listing.files.items() if not before or before.files.get(source) != file
         ]
-        await change.add_files(touched, chunking, metadata, progress)
+        await change.add_files(touched, chunking, metadata, progress, reread)
         await change.remove(await asyncio.to_thread(listing.gone, change.known))
         return change.report
 

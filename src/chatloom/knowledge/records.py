@@ -254,6 +254,8 @@ class Report:
     """Files that hold no text, and those in a folder that are not documents, such as images."""
     failed: list[str] = field(default_factory=list)
     """A message for each file that could not be read. An earlier version of it stays."""
+    warnings: list[str] = field(default_factory=list)
+    """What was left out of the files that were read, or may be wrong in them."""
 
 
 @dataclass(frozen=True, slots=True)

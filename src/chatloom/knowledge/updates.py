@@ -1,7 +1,7 @@
 """Brings a base into step with where its documents come from, writing only what changed."""
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import astuple
 from functools import partial
 from pathlib import Path
@@ -46,7 +46,10 @@ class Update:
         chunking: Chunking | None,
         metadata: dict[str, Any] | None,
         progress: OnProgress | None,
+        reread: Callable[[str], bool],
     ) -> None:
+        """`reread` picks, by their digests, the documents to read even if their files are unchanged."""
+        outdated = 0
         for done, file in enumerate(found):
             if progress:
                 progress(Progress("reading", done, len(found)))
@@ -54,18 +57,25 @@ class Update:
             name = old.name if old else file.name
             rules = chunking or (Chunking(**old.chunking) if old else self._base.chunking)
             merged = old.metadata | (metadata or {}) if old else metadata
-            digest = old.digest if old and merged == old.metadata else ""
+            digest = old.digest if old and merged == old.metadata and not reread(old.digest) else ""
             try:
-                edition = await asyncio.to_thread(files.read, file, name, rules, merged, digest)
+                edition, warnings = await asyncio.to_thread(files.read, file, name, rules, merged, digest)
             except InputError as error:
                 self.report.failed.append(str(error))
                 continue
+            self.report.warnings += warnings
             if edition is None:
+                outdated += files.is_outdated(digest)
                 self.report.unchanged.append(name)
             elif edition.drafts or old:
                 await self.put(edition)
             else:
                 self.report.skipped.append(name)
+        if outdated:
+            self.report.warnings.append(
+                f"An earlier release read {outdated:,} of these files, and may have misread them. Add "
+                "--reread to read them again, which undoes any edits to their segments."
+            )
         if progress:
             progress(Progress("reading", len(found), len(found)))
 

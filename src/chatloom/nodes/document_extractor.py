@@ -3,7 +3,7 @@
 import asyncio
 
 from chatloom.context import Passage
-from chatloom.documents import extract_text
+from chatloom.documents import read_document
 from chatloom.dsl.references import NOTHING, Selector
 from chatloom.dsl.section import Section
 from chatloom.dsl.types import type_name
@@ -29,7 +29,9 @@ def document_extractor(config: ExtractorConfig, site: Site) -> Step:
         documents = []
         for file in files:
             data = await ctx.turn.services.read_file(file)
-            text = await asyncio.to_thread(extract_text, file.name, data, file.mime_type)
+            text, warnings = await asyncio.to_thread(read_document, file.name, data, file.mime_type)
+            for warning in warnings:
+                ctx.turn.warn(warning)
             documents.append(Passage(id=file.id or file.url, title=file.name, text=text))
         ctx.annotate(documents)
         texts = [document.text for document in documents]

@@ -18,6 +18,7 @@ from chatloom.outbound import Response, Timeouts
 from chatloom.values import UNKNOWN_TYPE, File, clean_text, dumps
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
+_DECODED_AT_ONCE = 100_000  # bytes
 _TEXT_TYPES = ("json", "xml", "javascript", "yaml", "x-www-form-urlencoded", "graphql")
 
 
@@ -145,7 +146,9 @@ async def _own_file(ctx: Context, file: File, url: str) -> dict[str, Any]:
 async def _outputs(ctx: Context, response: Response) -> dict[str, Any]:
     outputs = {"status_code": response.status, "body": "", "headers": dict(response.headers), "files": []}
     if not _is_file(response):
-        return outputs | {"body": clean_text(response.text)}
+        is_short = len(response.body) < _DECODED_AT_ONCE
+        text = response.text if is_short else await asyncio.to_thread(lambda: response.text)
+        return outputs | {"body": clean_text(text)}
     name = response.filename or "download"
     if "." not in name:
         name += mimetypes.guess_extension(response.mime_type) or ""
@@ -162,4 +165,6 @@ def _is_file(response: Response) -> bool:
     # Servers often send JSON under a type that says nothing, and Dify then takes it for text.
     if subtype.endswith(_TEXT_TYPES) or response.body.lstrip()[:1] in (b"", b"{", b"[", b"<"):
         return False
-    return bool(mimetypes.guess_extension(response.mime_type)) or "\ufffd" in response.text
+    return bool(mimetypes.guess_extension(response.mime_type)) or "\ufffd" in response.body.decode(
+        errors="replace"
+    )

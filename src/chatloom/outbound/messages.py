@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
+from chatloom.decoding import decode, is_markup
+
 Pairs = Mapping[str, str] | Sequence[tuple[str, str]]
 
 
@@ -63,10 +65,7 @@ class Response:
 
     @property
     def text(self) -> str:
-        try:
-            return self.body.decode(self.charset or "utf-8", "replace").removeprefix("\ufeff")
-        except (LookupError, UnicodeError):
-            return self.body.decode("utf-8-sig", "replace")
+        return decode(self.body, self.charset, is_markup=is_markup(self.mime_type)).text
 
     @property
     def filename(self) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from mimetypes import guess_extension
 from typing import Any, TypeVar
 
+from chatloom.decoding import decode, is_markup
 from chatloom.models.base import Attachment, Chunk, Message, Reasoning, Request, ToolCall
 from chatloom.models.catalog import Profile
 from chatloom.models.endpoint import Fault, reason_in
@@ -104,7 +105,7 @@ def text_of(attachment: Attachment) -> str | None:
     is_text = attachment.mime_type.startswith("text/") or subtype in ("json", "xml", "yaml", "x-yaml")
     if attachment.data is None or not is_text:
         return None
-    return f"{attachment.name}:\n{attachment.data.decode('utf-8-sig', errors='replace')}"
+    return f"{attachment.name}:\n{decode(attachment.data, is_markup=is_markup(attachment.mime_type)).text}"
 
 
 def arguments_of(call: ToolCall) -> Json:

@@ -1,12 +1,13 @@
 """A base's documents."""
 
 import asyncio
+import logging
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from chatloom.documents import extract_text
+from chatloom.documents import Reading, read_document
 from chatloom.errors import InputError, NotFoundError
 from chatloom.knowledge.originals import Original
 from chatloom.knowledge.records import Document, Form, Shown
@@ -30,7 +31,18 @@ _ACTIONS: Mapping[str, tuple[bool | None, bool | None]] = {
 """Whether the document is then enabled, and whether it is archived."""
 _SYNONYMS: Mapping[str, Shown | None] = {"all": None, "enabled": "available", "completed": "available"}
 
+_log = logging.getLogger(__name__)
+
 route = Router("Knowledge", dataset_key)
+
+
+def _by_name(metadata: Any) -> Any:
+    """Clients send an object, or the list of names and values that a document is returned with."""
+    if isinstance(metadata, list) and all(
+        isinstance(item, dict) and isinstance(item.get("name"), str) for item in metadata
+    ):
+        return {item["name"]: item.get("value") for item in metadata} or None
+    return metadata or None
 
 
 class Processing(Params):
@@ -39,6 +51,7 @@ class Processing(Params):
     process_rule: ProcessRule | None = None
     retrieval_model: RetrievalModel | None = None
     original_document_id: Id = ""
+    doc_metadata: Annotated[dict[Id, Any] | None, BeforeValidator(_by_name)] = None
 
     def chunking(self, before: Chunking) -> Chunking:
         with_children = self.doc_form == "hierarchical_model"
@@ -95,16 +108,11 @@ async def create_from_text(call: Call, params: NewText) -> Json:
 @route("POST /v1/datasets/{dataset_id}/document/create_by_file")
 @route("POST /v1/datasets/{dataset_id}/document/create-by-file")
 async def create_from_file(call: Call, params: NewFile) -> Json:
-    """Add a file. `data` holds the settings as JSON text."""
-    processing, text = await _read(call, params)
-    return await _create(
-        call,
-        params.dataset_id,
-        params.file.name,
-        text,
-        processing,
-        Original(params.file.name, params.file.data),
-    )
+    """Add a file. `data` holds the settings as JSON text. `warnings` names what was left out."""
+    processing, (text, warnings) = await _read(call, params)
+    original = Original(params.file.name, params.file.data)
+    written = await _create(call, params.dataset_id, params.file.name, text, processing, original)
+    return written | {"warnings": warnings}
 
 
 @route("POST /v1/datasets/{dataset_id}/documents/{document_id}/update_by_text")
@@ -123,10 +131,11 @@ async def update_from_text(call: Call, params: ChangedText) -> Json:
 @route("PATCH /v1/datasets/{dataset_id}/documents/{document_id}")
 async def update_from_file(call: Call, params: ChangedFile) -> Json:
     """Replace a document by a file."""
-    processing, text = await _read(call, params)
+    processing, (text, warnings) = await _read(call, params)
     name = processing.name or params.file.name
     original = Original(params.file.name, params.file.data)
-    return await _update(call, params.dataset_id, params.document_id, name, text, processing, original)
+    written = await _update(call, params.dataset_id, params.document_id, name, text, processing, original)
+    return written | {"warnings": warnings}
 
 
 @route("GET /v1/datasets/{dataset_id}/documents")
@@ -168,7 +177,7 @@ async def change_status(call: Call, params: StatusChange) -> Json:
     return SUCCESS
 
 
-async def _read(call: Call, params: NewFile) -> tuple[Processing, str]:
+async def _read(call: Call, params: NewFile) -> tuple[Processing, Reading]:
     file, limit = params.file, call.server.settings.upload_mb.bytes_for("document")
     if len(file.data) > limit:
         raise file_too_large(file.name, limit)
@@ -177,7 +186,12 @@ async def _read(call: Call, params: NewFile) -> tuple[Processing, str]:
     except ValidationError as error:
         raise InputError(f"data.{describe(error)}.") from None
     await call.server.library.bases.get(params.dataset_id)
-    return processing, await asyncio.to_thread(extract_text, file.name, file.data, file.mime_type)
+    reading = await asyncio.to_thread(read_document, file.name, file.data, file.mime_type)
+    if reading.warnings and not reading.text.strip():
+        raise InputError(" ".join([f"{file.name}: it holds no text that can be read.", *reading.warnings]))
+    for warning in reading.warnings:  # a script written for Dify does not look for them in the reply
+        _log.warning("%s", warning)
+    return processing, reading
 
 
 def _as_file(name: str, text: str) -> Original:
@@ -195,7 +209,14 @@ async def _create(
     base = await library.bases.get(dataset)
     chunking = processing.chunking(base.chunking)
     document = await library.documents.create(
-        base.id, name, text, chunking=chunking, form=processing.doc_form, replace=True, original=original
+        base.id,
+        name,
+        text,
+        chunking=chunking,
+        form=processing.doc_form,
+        metadata=processing.doc_metadata,
+        replace=True,
+        original=original,
     )
     # As on Dify, later documents are cut by the latest rule, and the first may say how the base is searched.
     first = processing.retrieval_model if "retrieval_model" not in base.extra else None
@@ -225,6 +246,7 @@ async def _update(
             chunking=chunking,
             form=processing.doc_form,
             original=original,
+            metadata=processing.doc_metadata,
         )
     )
 

@@ -49,7 +49,7 @@ def _text(response: Response) -> str:
         return f"Unsupported content-type [{response.mime_type}] of URL."
     is_typed = response.mime_type not in ("", UNKNOWN_TYPE)
     body = (
-        response.text.encode()
+        response.text.encode("utf-8-sig")
         if response.charset and response.mime_type.startswith("text/")
         else response.body
     )
@@ -61,19 +61,16 @@ def _page(response: Response) -> str:
 
     from chatloom.documents import html
 
+    source = response.text
     try:
-        html.check_depth(response.text)
+        html.check_depth(source)
     except UnreadableError as error:
         raise InputError(f"The page cannot be read: {error}.") from None
-    page = (
-        LexborHTMLParser(response.text)
-        if response.charset
-        else LexborHTMLParser(response.body, encoding=True)
-    )
+    page = LexborHTMLParser(source)
     title, author = page.css_first("title"), page.css_first('meta[name="author"]')
     html.drop_furniture(page, *_AROUND_CONTENT)
     content = page.css_first("main") or page.body
-    text = extract_text("page.html", (content.html or "").encode()) if content else ""
+    text = extract_text("page.html", (content.html or "").encode("utf-8-sig")) if content else ""
     if not text.strip():
         return ""
     byline = author.attributes.get("content") or "" if author else ""
