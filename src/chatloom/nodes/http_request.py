@@ -14,11 +14,11 @@ from chatloom.engine.graph import Result, Step
 from chatloom.errors import InputError, NodeError, SetupError
 from chatloom.nodes.http_body import BodyConfig, JsonTemplate, build_body
 from chatloom.nodes.registry import Context, Site, node
+from chatloom.offload import offload
 from chatloom.outbound import Response, Timeouts
 from chatloom.values import UNKNOWN_TYPE, File, clean_text, dumps
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
-_DECODED_AT_ONCE = 100_000  # bytes
 _TEXT_TYPES = ("json", "xml", "javascript", "yaml", "x-www-form-urlencoded", "graphql")
 
 
@@ -146,8 +146,7 @@ async def _own_file(ctx: Context, file: File, url: str) -> dict[str, Any]:
 async def _outputs(ctx: Context, response: Response) -> dict[str, Any]:
     outputs = {"status_code": response.status, "body": "", "headers": dict(response.headers), "files": []}
     if not _is_file(response):
-        is_short = len(response.body) < _DECODED_AT_ONCE
-        text = response.text if is_short else await asyncio.to_thread(lambda: response.text)
+        text = await offload(lambda: response.text, len(response.body))
         return outputs | {"body": clean_text(text)}
     name = response.filename or "download"
     if "." not in name:
@@ -165,6 +164,5 @@ def _is_file(response: Response) -> bool:
     # Servers often send JSON under a type that says nothing, and Dify then takes it for text.
     if subtype.endswith(_TEXT_TYPES) or response.body.lstrip()[:1] in (b"", b"{", b"[", b"<"):
         return False
-    return bool(mimetypes.guess_extension(response.mime_type)) or "\ufffd" in response.body.decode(
-        errors="replace"
-    )
+    is_binary = "\ufffd" in response.body.decode(errors="replace") and not response.charset
+    return is_binary or bool(mimetypes.guess_extension(response.mime_type))
