@@ -125,6 +125,7 @@ def _chats(call):
     call.command("explain", second)
     call.command("explain", second, "--app", call.server.path / "support.yml", "--budget", 30)
     call.command("logs")
+    call.command("evaluate", call.server.path / "support.yml", "--budgets", "30,auto")
     call("DELETE /v1/conversations/{conversation_id}")
 
 

@@ -25,6 +25,7 @@ COMMANDS = {
     "logs": "List past runs.",
     "explain": "Show what went into a run's prompts, what did not, and why.",
     "test": "Run an app's regression tests.",
+    "evaluate": "Replay conversations, to see what a budget or an edit would change.",
     "copy": "Copy the SQLite store to PostgreSQL.",
 }
 

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
@@ -11,7 +13,11 @@ from rich.cells import cell_len
 from chatloom.cli import terminal
 
 if TYPE_CHECKING:
+    from rich.progress import Progress as Bars
+
     from chatloom.knowledge.records import Progress
+
+_SECONDS_BETWEEN_LINES = 10
 
 
 def shortened(text: str, length: int) -> str:
@@ -37,18 +43,41 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], margin: int =
         terminal.say(" " * margin + "  ".join(cells).rstrip(), bold=line is lines[0])
 
 
+def _bars() -> "Bars":
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
+    from rich.progress import Progress as Bars
+
+    columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    return Bars(*columns, console=Console(stderr=True), transient=True)
+
+
+@contextmanager
+def progress(stage: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function that adds to the count. A terminal shows a bar, and a log a line now and then."""
+    if sys.stderr.isatty():
+        with _bars() as bars:
+            yield partial(bars.advance, bars.add_task(stage, total=total))
+        return
+    done, told = 0, monotonic()
+
+    def advance(count: int) -> None:
+        nonlocal done, told
+        done += count
+        if monotonic() - told > _SECONDS_BETWEEN_LINES:
+            told = monotonic()
+            terminal.note(f"{stage}: {done:,} of {total:,}")
+
+    yield advance
+
+
 @contextmanager
 def indexing_progress() -> Iterator[Callable[["Progress"], None]]:
     """A bar on stderr for each stage, if that is a terminal."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
-    from rich.progress import Progress as Bars
-
-    columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    bars = Bars(*columns, console=Console(stderr=True), transient=True)
+    bars = _bars()
 
     def show(progress: "Progress") -> None:
         stage = progress.stage.capitalize()

@@ -11,13 +11,11 @@ from urllib.parse import quote, urljoin
 from pydantic import ValidationError
 
 from chatloom.app import App
-from chatloom.context.sources import Source
-from chatloom.conversation import source_to_json
 from chatloom.dsl.section import Section
 from chatloom.dsl.types import canonical, fits
 from chatloom.errors import ChatloomError, InputError, NodeError, SetupError
-from chatloom.prompts.evidence import passage_of
 from chatloom.runtime.host import Host
+from chatloom.runtime.listed_passages import sources_from
 from chatloom.server.routing import MAX_PAGE
 from chatloom.settings import describe
 from chatloom.store.owned import ConversationRecord, Owner
@@ -131,28 +129,9 @@ class Cutover:
         run.answer, run.outputs = message.answer, {"answer": message.answer, "files": files[False]}
         run.citations = message.retriever_resources
         speakers = self._app.plan.speakers
-        return ToldTurn(run, self._evidence(message.retriever_resources), speakers, message.feedback.rating)
-
-    def _evidence(self, resources: list[Json]) -> list[Json]:
-        """A passage is credited to the retrieval node that searches its dataset, or to the only one."""
-        nodes = [node for node in self._app.export.nodes.values() if node.type == "knowledge-retrieval"]
-        sources = []
-        for node in nodes:
-            found = [
-                r
-                for r in resources
-                if len(nodes) == 1 or r.get("dataset_id") in (node.data.get("dataset_ids") or ())
-            ]
-            items = [
-                {
-                    "content": r.get("content"),
-                    "title": r.get("document_name"),
-                    "metadata": r | {"_source": "knowledge"},
-                }
-                for r in found
-            ]
-            sources.append(source_to_json(Source(f"{node.id}.result", [passage_of(item) for item in items])))
-        return sources
+        return ToldTurn(
+            run, sources_from(self._app, message.retriever_resources), speakers, message.feedback.rating
+        )
 
     async def _copy(self, owner: Owner, file: _File) -> Json:
         url = urljoin(f"{self._root}/", file.url)

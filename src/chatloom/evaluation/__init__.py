@@ -1,0 +1,1 @@
+"""`chatloom evaluate`: recorded conversations, replayed under other settings and compared."""

@@ -1,0 +1,41 @@
+"""Keeps finished work in a file, so that an evaluation that was stopped goes on where it was."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from chatloom.errors import SetupError
+from chatloom.settings import home
+
+
+class Checkpoint:
+    def __init__(self, identity: Iterable[bytes]) -> None:
+        """Work is reused only by an evaluation with the same `identity`."""
+        digest = hashlib.sha256(b"\0".join(identity)).hexdigest()[:32]
+        self.path = home() / "evaluations" / f"{digest}.jsonl"
+        self._done: dict[str, Any] = {}
+        with suppress(OSError), self.path.open("rb") as lines:
+            for line in lines:
+                with suppress(ValueError):  # the process may have died in the middle of a line
+                    key, value = json.loads(line)
+                    self._done[key] = value
+
+    def __bool__(self) -> bool:
+        return bool(self._done)
+
+    def get(self, key: str) -> Any:
+        return self._done.get(key)
+
+    def save(self, key: str, value: Any) -> None:
+        try:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with self.path.open("a", encoding="ascii") as file:
+                file.write(f"\n{json.dumps([key, value])}")
+        except OSError as error:
+            raise SetupError(f"{self.path} cannot be written ({error.strerror}).") from error
+
+    def discard(self) -> None:
+        self._done.clear()
+        self.path.unlink(missing_ok=True)

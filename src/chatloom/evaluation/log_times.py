@@ -1,0 +1,54 @@
+"""Reads a log's times, however they are spelled. One that could be either of two days is refused."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from dateutil import parser
+
+from chatloom.errors import InputError
+
+_NUMERIC_DAY = re.compile(r"(?<![\d/.:-])(\d{1,2})([/.-])(\d{1,2})\2\d{2,4}\b")
+_CHINESE_MARKS = str.maketrans({"年": "-", "月": "-", "日": " ", "时": ":", "点": ":", "分": ":", "秒": None})
+_HALF_OF_DAY = re.compile(r"(上午|下午)\s*([\d:]+)")
+_EXCEL_DAYS = (20_000, 80_000)
+_LONGEST = 64
+
+
+def read_times(written: Sequence[tuple[str, str]], day_first: bool | None) -> list[float]:
+    """From each time's place and text, to seconds since 1970. A time with no zone is local."""
+    days = [(place, text, day) for place, text in written if (day := _NUMERIC_DAY.search(text))]
+    if day_first is None:
+        shown = {int(day[1]) > 12 for _, _, day in days if max(int(day[1]), int(day[3])) > 12}
+        open_ones = [(place, text) for place, text, day in days if int(day[1]) != int(day[3])]
+        if len(shown) != 1 and open_ones:
+            place, text = open_ones[0]
+            raise InputError(f"{place}: `{text}` can be read as two days. Add --day-first or --month-first.")
+        day_first = shown == {True}
+    return [_seconds(place, text, day_first) for place, text in written]
+
+
+def _seconds(place: str, text: str, day_first: bool) -> float:
+    try:
+        return _moment(unicodedata.normalize("NFKC", text).strip(), day_first).timestamp()
+    except (ValueError, ArithmeticError, OSError):
+        raise InputError(
+            f"{place}: `{text[:_LONGEST]}` is not a time. Write it as 2026-01-31 14:05."
+        ) from None
+
+
+def _moment(text: str, day_first: bool) -> datetime:
+    if len(text) > _LONGEST:
+        raise ValueError(text)
+    if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):
+        return datetime.fromtimestamp(float(text) / (1000 if text.isdecimal() and len(text) == 13 else 1))
+    if re.fullmatch(r"\d{5}([.,]\d+)?", text) and _EXCEL_DAYS[0] < int(text[:5]) < _EXCEL_DAYS[1]:
+        return datetime(1899, 12, 30) + timedelta(days=float(text.replace(",", ".")))
+    text = text.translate(_CHINESE_MARKS).rstrip(": ")
+    text = _HALF_OF_DAY.sub(lambda half: f"{half[2]} {'AM' if half[1] == '上午' else 'PM'}", text)
+    is_day_first = day_first and bool(_NUMERIC_DAY.search(text))  # or dateutil would turn 2026-01-02 too
+    moment = parser.parse(text, default=datetime(1, 1, 1), dayfirst=is_day_first)
+    if moment.year < 1970:  # it named no year
+        raise ValueError(text)
+    return moment

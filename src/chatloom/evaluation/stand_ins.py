@@ -1,0 +1,314 @@
+"""An app whose nodes give what was recorded, so that a replay reaches nothing outside the process.
+
+Only the node types that are listed here as harmless really run. Any other, a new one too, is stood in for.
+"""
+
+import json
+import re
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from chatloom.agents.steps import Observation, Offer
+from chatloom.app import App
+from chatloom.context import Passage
+from chatloom.conversation import source_from_json
+from chatloom.dsl.export import EdgeSpec, NodeSpec
+from chatloom.engine.graph import SUCCESS, Graph, Node, Result
+from chatloom.errors import NodeError
+from chatloom.evaluation.recordings import RecordedTurn
+from chatloom.evaluation.words import Phrase
+from chatloom.models.base import Chunk, Finish, Model, Request, ToolCall, ToolSpec, Usage
+from chatloom.nodes.registry import Context
+from chatloom.values import File, Json, as_text, describes_file, dumps, files_in, to_json
+
+WRITERS = ("llm", "agent")
+"""The node types whose replies are held against their prompts."""
+_ASKERS = (*WRITERS, "question-classifier", "parameter-extractor")
+_HARMLESS = (
+    *("start", "answer", "end", "assigner", "if-else", "list-operator", "template-transform"),
+    *("variable-aggregator", "iteration", "iteration-start", "loop", "loop-start", "loop-end"),
+)
+_EMPTY: dict[str, Json] = {
+    "http-request": {"status_code": 200, "body": "", "headers": {}, "files": []},
+    "tool": {"text": "", "files": [], "json": []},
+    "document-extractor": {"text": ""},
+}
+_LISTED_TOOL = re.compile(r'^([\w-]+): ((?s:.*?)) (\{.*"properties".*\})$', re.M)
+
+Place = tuple[str, tuple[tuple[str, int], ...]]
+"""A node's id, and the round of each container around it."""
+
+
+def place_of(node_id: str, rounds: Sequence[Sequence[Any]]) -> Place:
+    return node_id, tuple((container, index) for container, index in rounds)
+
+
+@dataclass(slots=True)
+class Playback:
+    """One turn's recording, and what came of replaying it."""
+
+    recorded: RecordedTurn
+    visits: dict[Place, Json] = field(default_factory=dict)
+    obstacle: Phrase | None = None
+    gaps: list[str] = field(default_factory=list)
+    """The nodes whose results were not recorded, yet were read. They were taken to be empty."""
+    last_request: tuple[Model, Request] | None = None
+    """Of the last node that wrote, with the real model that it was meant for."""
+
+    def __post_init__(self) -> None:
+        nodes = self.recorded.trace["nodes"] if self.recorded.trace else ()
+        ended = (node for node in nodes if node["status"] != "paused")
+        self.visits = {place_of(node["node_id"], node["rounds"]): node for node in ended}
+
+    def source(self, name: str) -> Json | None:
+        return next((source for source in self.recorded.sources if source["name"] == name), None)
+
+    def give_up(self, key: str, subject: object = "") -> NodeError:
+        """The reason is kept, because the node's fail branch may catch the error."""
+        self.obstacle = self.obstacle or Phrase(key, {"subject": str(subject)})
+        return NodeError(self.obstacle.text())
+
+
+@dataclass(slots=True)
+class _Script:
+    node: NodeSpec
+    replies: Iterator[Json]
+    writes: bool
+    failure: str | None = None
+
+
+playing: ContextVar[Playback] = ContextVar("playing")
+_script: ContextVar[_Script] = ContextVar("script")
+
+
+class RecordedModel:
+    """Has a real model's window and cache, and gives the running node's recorded replies."""
+
+    def __init__(self, real: Model, *, links_files: bool) -> None:
+        self._real = real
+        self.info = real.info if links_files else replace(real.info, files_by_url=False)
+
+    async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
+        script, playback = _script.get(), playing.get()
+        if (call := next(script.replies, None)) is None:
+            raise (
+                NodeError(script.failure) if script.failure else playback.give_up("other_steps", script.node)
+            )
+        if script.writes:
+            playback.last_request = self._real, request
+        yield call["reply"]
+        for tool in call.get("tool_calls", ()):
+            yield ToolCall("", tool["name"], tool["arguments"])
+        yield Finish("stop", Usage())
+
+
+class _Gap(dict[str, Any]):
+    """The outputs of a node that was not recorded. They matter only if another node reads them."""
+
+    def __init__(self, outputs: Json, node: str) -> None:
+        super().__init__(outputs)
+        self._node, self._gaps = node, playing.get().gaps
+
+    def get(self, name: str, default: Any = None) -> Any:
+        if self._node not in self._gaps:
+            self._gaps.append(self._node)
+        return super().get(name, default)
+
+
+class StandIns:
+    def __init__(self, app: App, recorded_with: App, *, searches: bool) -> None:
+        """With `searches`, retrieval nodes search today's knowledge."""
+        self._sites, self._searches = app.plan.sites, searches
+        self._may_run_code = not (app.settings.code.network or app.settings.code.private_hosts)
+        self._version, before = recorded_with.version, recorded_with.export.nodes
+        self.edited = {
+            spec.id
+            for spec in app.export.nodes.values()
+            if spec.id in before and _settings_of(spec.data) != _settings_of(before[spec.id].data)
+        }
+        self.app = replace(app, plan=replace(app.plan, graph=self._graph(app.plan.graph)))
+
+    def _graph(self, graph: Graph) -> Graph:
+        nodes = [
+            Node(
+                node.spec,
+                node.step
+                if node.spec.type in _HARMLESS
+                else replace(node.step, run=partial(self._run, node)),
+                replace(node.recovery, retries=0),
+                node.body and self._graph(node.body),
+            )
+            for node in graph.nodes.values()
+        ]
+        edges = [edge for node in graph.nodes.values() for edge in node.outgoing]
+        return Graph(nodes, [EdgeSpec(e.source.spec.id, e.target.spec.id, e.handle) for e in edges])
+
+    async def _run(self, node: Node, ctx: Context) -> Result:
+        playback, kind = playing.get(), node.spec.type
+        visit = playback.visits.get((node.spec.id, ctx.record.rounds))
+        if kind in _ASKERS:
+            return await self._ask(node, ctx, visit)
+        if kind == "knowledge-retrieval" and self._searches:
+            _script.set(
+                _Script(node.spec, iter([*_replies(visit), {"reply": ""}, {"reply": ""}]), writes=False)
+            )
+            return await node.step.run(ctx)
+        if kind == "code" and self._may_run_code and not self._is_same_code(node, ctx, visit):
+            return await node.step.run(ctx)
+        if visit:
+            return _as_recorded(node, ctx, visit)
+        if kind == "document-extractor" and _are_stored(
+            ctx.get(node.spec.data.get("variable_selector") or ())
+        ):
+            return await node.step.run(ctx)
+        return _from_sources(node, ctx)
+
+    def _is_same_code(self, node: Node, ctx: Context, visit: Json | None) -> bool:
+        bindings = node.spec.data.get("variables") or ()
+        given = {b.get("variable"): ctx.get(b.get("value_selector") or ()) for b in bindings}
+        is_edited = node.spec.id in self.edited or playing.get().recorded.is_of_other(self._version)
+        return bool(visit and not is_edited and to_json(given) == visit["inputs"])
+
+    async def _ask(self, node: Node, ctx: Context, visit: Json | None) -> Result:
+        playback, writes = playing.get(), node.spec.type in WRITERS
+        guessed = None if visit else self._reply_without_trace(node)
+        replies = _replies(visit) if visit else [{"reply": guessed or "{}" * (not writes)}]
+        is_gap = not visit and guessed is None
+        _script.set(
+            script := _Script(
+                node.spec, iter(replies), writes and not is_gap, visit["error"] if visit else None
+            )
+        )
+        if run_with_tools := self._sites[node.spec.id].run_with_tools:
+            if not visit:
+                raise playback.give_up("no_result", node.spec)
+            result = await run_with_tools(ctx, _recorded_tools(visit, playback))
+        elif node.spec.type == "agent" and visit:
+            return _as_recorded(node, ctx, visit)
+        else:
+            result = await node.step.run(ctx)
+        if writes and next(script.replies, None):
+            raise playback.give_up("other_steps", node.spec)
+        if visit and visit["handle"] != result.handle and node.step.branches:
+            raise playback.give_up("other_steps", node.spec)
+        return replace(result, outputs=_Gap(result.outputs, str(node.spec))) if is_gap else result
+
+    def _reply_without_trace(self, node: Node) -> str | None:
+        playback = playing.get()
+        if node.spec.type == "question-classifier":
+            found = {s["name"].partition(".")[0] for s in playback.recorded.sources if s["passages"]}
+            handles = {e.handle for e in node.outgoing if found & _reached([e.target]).keys()}
+            if len(handles) != 1:
+                raise playback.give_up("no_result", node.spec)
+            return dumps({"category_id": handles.pop()})
+        if node.spec.type != "llm":
+            return None
+        later = _reached([edge.target for edge in node.outgoing]).values()
+        is_shown = any((node.spec.id, "text") in (other.step.says or ()) for other in later)
+        is_last = not any(other.spec.type in WRITERS for other in later)
+        run = playback.recorded.run
+        return (run.answer or as_text(next(iter(run.outputs.values()), ""))) if is_shown or is_last else None
+
+
+def _settings_of(data: Mapping[str, Any]) -> Json:
+    return {name: value for name, value in data.items() if name not in ("title", "desc", "selected")}
+
+
+def _reached(nodes: list[Node]) -> dict[str, Node]:
+    found: dict[str, Node] = {}
+    while nodes:
+        if (node := nodes.pop()).spec.id not in found:
+            found[node.spec.id] = node
+            nodes += [edge.target for edge in node.outgoing]
+    return found
+
+
+def _are_stored(value: Any) -> bool:
+    return all(file.id for file in files_in(value))
+
+
+def _replies(visit: Json | None) -> list[Json]:
+    """Without the rounds in which the model only asked for what a budget had cut."""
+    answered = (call for call in (visit["calls"] if visit else ()) if "reply" in call)
+    return [c for c in answered if {tool["name"] for tool in c.get("tool_calls", ())} != {"read_more"}]
+
+
+def _as_recorded(node: Node, ctx: Context, visit: Json) -> Result:
+    if visit["status"] != "succeeded":
+        raise NodeError(visit["error"] or "it was stopped.")
+    inputs, outputs = visit["inputs"], with_files(visit["outputs"])
+    if node.spec.type == "knowledge-retrieval":
+        ctx.annotate(_search_text(node, ctx))
+    elif node.spec.type == "document-extractor":
+        texts = outputs["text"] if isinstance(outputs["text"], list) else [outputs["text"]]
+        files = files_in(with_files(inputs["files"]))
+        ctx.annotate([Passage(f.id or f.url, f.name, text) for f, text in zip(files, texts, strict=False)])
+    elif node.spec.type in ("http-request", "tool"):
+        own = (s for s in playing.get().recorded.sources if s["name"].startswith(f"{node.spec.id}."))
+        ctx.annotate(next((source["arguments"] for source in own), dumps(list(inputs.values()))))
+    return Result(outputs, visit["handle"] or SUCCESS)
+
+
+def _from_sources(node: Node, ctx: Context) -> Result:
+    """For a node that no trace tells of."""
+    playback, spec = playing.get(), node.spec
+    if spec.type == "knowledge-retrieval":
+        if (source := playback.source(f"{spec.id}.result")) is None:
+            raise playback.give_up("no_passages", spec)
+        ctx.annotate(_search_text(node, ctx))
+        found = source["passages"]
+        return Result(
+            {
+                "result": [
+                    {"content": p["text"], "title": p["title"], "metadata": p["metadata"]} for p in found
+                ]
+            }
+        )
+    if spec.type not in _EMPTY:
+        raise playback.give_up("no_result", spec)
+    output = "body" if spec.type == "http-request" else "text"
+    if source := playback.source(f"{spec.id}.{output}"):
+        ctx.annotate(source["arguments"])
+        return Result(_EMPTY[spec.type] | {output: as_text(source["data"])})
+    return Result(_Gap(_EMPTY[spec.type], str(spec)))
+
+
+def _search_text(node: Node, ctx: Context) -> str:
+    """Read past a gap: the passages are the recorded ones, whatever was asked."""
+    gaps = playing.get().gaps
+    known = len(gaps)
+    text = as_text(ctx.get(node.spec.data.get("query_variable_selector") or ()))
+    del gaps[known:]
+    return text
+
+
+def _recorded_tools(visit: Json, playback: Playback) -> list[Offer]:
+    steps = [thought for thought in visit["details"].get("thoughts", ()) if thought["tool"]]
+
+    async def observe(name: str, arguments: Json) -> Observation:
+        for at, step in enumerate(steps):
+            if step["tool"] == name and not step["observation"].startswith("Error: the tool's input"):
+                del steps[: at + 1]
+                label, text = f"{name} {step['tool_input']}", step["observation"]
+                met = (source_from_json(s) for s in playback.recorded.sources if s["arguments"] == label)
+                passages = next((source.passages for source in met), ())
+                return Observation(text, passages, failed=text.startswith("Error: "))
+        raise playback.give_up("other_steps", visit["title"])
+
+    first = visit["calls"][0] if visit["calls"] else {}
+    specs = [ToolSpec(**spec) for spec in first.get("tool_specs", ()) if spec["name"] != "read_more"]
+    listed = _LISTED_TOOL.findall(first.get("instruction", ""))  # ReAct describes its tools in words
+    specs += [ToolSpec(name, description, json.loads(schema)) for name, description, schema in listed]
+    return [Offer(spec, partial(observe, spec.name)) for spec in specs]
+
+
+def with_files(value: Any) -> Any:
+    """A trace holds a file as its attributes."""
+    if describes_file(value):
+        return File.from_json(value)
+    if isinstance(value, dict):
+        return {name: with_files(item) for name, item in value.items()}
+    return [with_files(item) for item in value] if isinstance(value, list) else value

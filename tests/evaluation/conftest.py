@@ -1,0 +1,1 @@
+from tests.cli.conftest import chatloom, folder, provider  # noqa: F401
