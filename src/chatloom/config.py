@@ -63,6 +63,7 @@ class ConversationSummary(Summarising):
 class Limits(Settings):
     steps: PositiveInt = 100_000
     seconds: PositiveFloat = 1200
+    query_characters: PositiveInt = 1_000_000
 
 
 class _Compiling(Settings):

@@ -1,18 +1,27 @@
 """A conversation as a process holds it between turns, so that a turn reads only what is new."""
 
-from collections.abc import Collection
+import asyncio
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 from chatloom.context import Memory, Passage
 from chatloom.context.sources import Source
 from chatloom.context.text.clean import strip_reasoning
 from chatloom.context.tokens import count_tokens
+from chatloom.offload import LONG, begin, copying_size, offload, weigh
 from chatloom.store.records import Claim, PastTurn
 from chatloom.values import Json, redact, to_json
 
+T = TypeVar("T")
+
 CITATIONS_OPEN, CITATIONS_CLOSE = "\n\n<CONTEXT>\n", "\n</CONTEXT>"
+_MOST_WEIGHED = 20_000_000
+_CHARACTERS_FOR_AN_ITEM = 8
+_CHARACTERS_FOR_A_TURN = 100
+# Measured with `benchmarks/isolation.py cache`.
+_BYTES_FOR_A_CHARACTER, _BYTES_FOR_AN_ANALYSED_ONE = 3, 12
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,11 @@ class Exchange:
     def tokens(self) -> int:
         return count_tokens(self.past.query) + count_tokens(self.answer)
 
+    async def count(self) -> int:
+        """`tokens`, without holding up the event loop."""
+        size = 0 if "tokens" in vars(self) else len(self.past.query) + len(self.answer)
+        return await offload(lambda: self.tokens, size)
+
 
 class Conversation:
     def __init__(self, conversation_id: str, *, cites_in_answers: bool = False) -> None:
@@ -36,15 +50,25 @@ class Conversation:
         self._memory = Memory()
         self.passage_ids: set[str] = set()
         """Of the turns that were answered."""
-        self.unread = 0
-        """Characters that the compiler has yet to analyse, by which a caller can foresee a long wait."""
+        self._size = self._unread = self._largest_turn = 0
+        """In characters: of all turns, of those that the compiler has yet to see, and of the largest."""
+        self._computing = asyncio.Lock()
 
     def __len__(self) -> int:
         return len(self.exchanges)
 
-    def catch_up(self, claim: Claim) -> None:
-        for turn in claim.new_turns:
-            self.add(turn)
+    @property
+    def bytes_held(self) -> int:
+        """An estimate."""
+        return bytes_for(self._size, analysed=self._size - self._unread)
+
+    async def catch_up(self, claim: Claim) -> None:
+        def work() -> None:
+            for turn in claim.new_turns:
+                self.add(turn)
+
+        turns = claim.new_turns
+        await offload(work, len(turns) * _CHARACTERS_FOR_A_TURN + copying_size([t.sources for t in turns]))
         self.set_summary(claim.summary, claim.summary_turn)
 
     def add(self, turn: PastTurn) -> None:
@@ -56,16 +80,35 @@ class Conversation:
             passages = [passage for source in turn.sources for passage in source["passages"]]
             if answer:
                 self.passage_ids.update(passage["id"] for passage in passages)
-            self.unread += len(answer) + sum(len(passage["text"]) for passage in passages)
+            size = size_of_turn(turn)
+            self._size, self._unread = self._size + size, self._unread + size
+            self._largest_turn = max(self._largest_turn, size)
 
     def set_summary(self, text: str, last_turn: int) -> None:
         if last_turn > self.summary[1]:
             self.summary = (text, last_turn)
 
-    @property
-    def memory(self) -> Memory:
-        """The compiler's view. It is brought up to date on use, so a faithful app never pays for it."""
-        for exchange in self.exchanges[self._memory.turn_count :]:
+    async def compute(self, work: Callable[[Memory], T], size: int = 0) -> T:
+        """Call `work` with the compiler's view of the conversation, on a thread if that may take long.
+
+        `size` is that of what else it reads. The view is made on use, so a faithful app never pays for it.
+        """
+        await self._computing.acquire()
+        # The compiler analyses an old turn when it first needs it, which may be long after it has seen it.
+        size += max(self._unread, self._largest_turn)
+        exchanges, self._unread = self.exchanges[self._memory.turn_count :], 0
+        if size < LONG:
+            try:
+                return work(self._memory_with(exchanges))
+            finally:
+                self._computing.release()
+        job = asyncio.wrap_future(begin(lambda: work(self._memory_with(exchanges)), size))
+        # A stop cannot end the thread, so the next turn must wait for it.
+        job.add_done_callback(lambda _: self._computing.release())
+        return await asyncio.shield(job)
+
+    def _memory_with(self, exchanges: Sequence[Exchange]) -> Memory:
+        for exchange in exchanges:
             past = exchange.past
             sources = [source_from_json(source) for source in past.sources]
             # The compiler passes over a turn with no query, so one of files alone goes by their names.
@@ -73,10 +116,29 @@ class Conversation:
             self._memory.add_turn(
                 query=query, answer=exchange.answer, sources=sources, at=past.at, nodes=past.speakers
             )
-        self.unread = 0
-        if 0 < self.summary[1] <= len(self):
+        if 0 < self.summary[1] <= self._memory.turn_count:
             self._memory.set_summary(*self.summary)
         return self._memory
+
+
+def bytes_for(characters: int, *, analysed: int) -> int:
+    return characters * _BYTES_FOR_A_CHARACTER + analysed * _BYTES_FOR_AN_ANALYSED_ONE
+
+
+def size_of_turn(turn: PastTurn) -> int:
+    passages = sum(len(passage["text"]) for source in turn.sources for passage in source["passages"])
+    data = _data_size([source["data"] for source in turn.sources])
+    return _CHARACTERS_FOR_A_TURN + len(turn.query) + len(turn.answer) + passages + data
+
+
+def size_of(sources: Sequence[Source]) -> int:
+    """In characters."""
+    passages = sum(len(passage.text) for source in sources for passage in source.passages)
+    return passages + _data_size([source.data for source in sources])
+
+
+def _data_size(results: list[Any]) -> int:
+    return weigh(results, _MOST_WEIGHED, _CHARACTERS_FOR_AN_ITEM)
 
 
 def source_to_json(source: Source, secrets: Collection[str] = ()) -> Json:

@@ -1,17 +1,20 @@
 """What the nodes of one run share: who asks, what they sent, and what the run has met so far."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import time
-from typing import Any
+from typing import Any, TypeVar
 
+from chatloom.context import Memory
 from chatloom.context.sources import Source
-from chatloom.conversation import Conversation
+from chatloom.conversation import Conversation, size_of
 from chatloom.models.base import Usage
+from chatloom.offload import offload
 from chatloom.services import Services
 from chatloom.values import File
+
+T = TypeVar("T")
 
 TIMEOUT_ACTION = "__timeout"
 
@@ -53,8 +56,13 @@ class Turn:
     summaries: list[Usage] = field(default_factory=list)
     """The usage of each summary, of evidence or of the conversation. They belong to no node's own work."""
     warnings: list[str] = field(default_factory=list)
-    compiling: asyncio.Lock = field(default_factory=asyncio.Lock)
-    """Parallel nodes share the conversation's memory, which must not change while a thread reads it."""
+
+    async def compute(self, work: Callable[[Memory], T], sources: Sequence[Source] = ()) -> T:
+        """Call the compiler with the conversation's memory. `sources` are what else it will read."""
+        size = len(self.query) + size_of(sources)
+        if self.conversation is None:
+            return await offload(lambda: work(Memory()), size)
+        return await self.conversation.compute(work, size)
 
     async def save_file(self, name: str, data: bytes, mime_type: str) -> File:
         """Store a file that a node made. It is deleted with the run."""

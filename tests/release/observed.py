@@ -127,6 +127,7 @@ def _chats(call):
     call.command("logs")
     call.command("evaluate", call.server.path / "support.yml", "--budgets", "30,auto")
     call("DELETE /v1/conversations/{conversation_id}")
+    call("DELETE /v1/user-data", user="nobody")
 
 
 def _other_modes(call):

@@ -1,5 +1,6 @@
 """Each fault gives a clear error, and the next turn works."""
 
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -53,6 +54,8 @@ def test_the_disk_is_full(tmp_path, home, mock_model):
         mock_model.replies = [Stall("Half"), "Fine."]
         stream = client.stream(query="under way", conversation_id=talk)
         until(stream, "message")
+        reader = sqlite3.connect(server.database, isolation_level=None)  # so that the log is not emptied
+        reader.executescript("BEGIN; SELECT count(*) FROM runs")
         limit_files(Path(f"{server.database}-wal").stat().st_size)
         mock_model.release()
         frames = list(stream)
@@ -64,6 +67,7 @@ def test_the_disk_is_full(tmp_path, home, mock_model):
         assert messages(client, talk)[0] == ("first", "Hello.", "normal")
 
         limit_files(resource.RLIM_INFINITY)
+        reader.close()
         assert client.chat("next", talk)["answer"] == "Fine."
         assert logged(client, talk) == ["first", "next"]
         assert client.get(f"/workflows/run/{frames[-1]['message_id']}")["status"] == "failed"

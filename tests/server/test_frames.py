@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -21,7 +22,11 @@ def app(tmp_path_factory):
 
 def received(app, moderation, chunks, source=("llm", "text")):
     frames = Frames(app, moderation, RunRecord("run", "app", "ann", "conversation", "Hi", {}, [], 0))
-    sent = frames.of(TextDelta(chunk, source) for chunk in chunks)
+
+    async def texts():
+        return [text async for text in frames.of(TextDelta(chunk, source) for chunk in chunks)]
+
+    sent = "".join(asyncio.run(texts()))
     return answer_of(json.loads(line.removeprefix("data: ")) for line in sent.splitlines() if line)
 
 

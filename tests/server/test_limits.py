@@ -1,10 +1,11 @@
 import asyncio
 import json
+from contextlib import suppress
 
 import pytest
 import uvicorn
 
-from chatloom.server import streaming
+from chatloom.server import connections, streaming
 from tests.server.serving import ok, refusal
 
 
@@ -43,17 +44,23 @@ def test_text_that_a_database_would_refuse_is_mended(client):
 async def stream_of(monkeypatch):
     """Serves a generator as a stream, with short times, and gives a connection that has asked for it."""
     monkeypatch.setattr(streaming, "PING_SECONDS", 0.05)
-    monkeypatch.setattr(streaming, "STALL_SECONDS", 0.2)
+    monkeypatch.setattr(connections, "STALL_SECONDS", 0.2)
     opened = []
 
-    async def connect(frames):
-        config = uvicorn.Config(streaming.EventStream(frames), port=0, lifespan="off", log_config=None)
+    async def connect(frames, request=b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"):
+        config = uvicorn.Config(
+            streaming.EventStream(frames),
+            port=0,
+            http=connections.Connection,
+            lifespan="off",
+            log_config=None,
+        )
         config.load()
         server = uvicorn.Server(config)
         server.lifespan = config.lifespan_class(config)
         await server.startup()
         reader, writer = await asyncio.open_connection(*server.servers[0].sockets[0].getsockname())
-        writer.write(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        writer.write(request)
         opened.append((server, writer))
         return reader
 
@@ -81,9 +88,27 @@ async def test_a_client_that_stops_reading_is_buffered_for_little_and_then_dropp
             while True:
                 sent += 100_000
                 yield "x" * 100_000
+                await asyncio.sleep(0)
         finally:
             closed.set()
 
-    await stream_of(endless())
+    reader = await stream_of(endless())
     await closed.wait()
     assert sent < 20_000_000
+    with suppress(ConnectionResetError):
+        assert len(await reader.read()) < sent  # the connection is closed, and what waited is let go
+
+
+@pytest.mark.parametrize("said", [b"", b"GET / HTTP/1.1\r\nHost: loc"])
+async def test_a_client_that_sends_no_whole_request_is_dropped(stream_of, said):
+    reader = await stream_of(None, said)
+    with suppress(ConnectionResetError):
+        assert await reader.read() == b""
+
+
+async def test_a_quiet_stream_that_is_read_outlives_the_stall_limit(stream_of):
+    async def slow():
+        await asyncio.sleep(4 * connections.STALL_SECONDS)
+        yield "data: late\n\n"
+
+    await (await stream_of(slow())).readuntil(b"data: late")

@@ -26,6 +26,8 @@ COMMANDS = {
     "explain": "Show what went into a run's prompts, what did not, and why.",
     "test": "Run an app's regression tests.",
     "evaluate": "Replay conversations, to see what a budget or an edit would change.",
+    "erase": "Delete all of a user's data.",
+    "backup": "Back the store up while it is in use.",
     "copy": "Copy the SQLite store to PostgreSQL.",
 }
 

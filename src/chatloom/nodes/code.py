@@ -9,6 +9,7 @@ from chatloom.engine.frame import MISSING
 from chatloom.engine.graph import Result, Step
 from chatloom.errors import NodeError, SetupError
 from chatloom.nodes.registry import Context, Site, node
+from chatloom.offload import copying_size, offload
 from chatloom.sandbox import Program
 from chatloom.values import clean, redact, to_json
 
@@ -36,7 +37,8 @@ def code(config: CodeConfig, site: Site) -> Step:
     site.origins.yields("computed", site.spec.id)
 
     async def run(ctx: Context) -> Result:
-        inputs = to_json(ctx.read(config.variables))
+        given = ctx.read(config.variables)
+        inputs = await offload(lambda: to_json(given), copying_size(given))
         refusals: list[str] = []
         try:
             returned = await ctx.turn.services.shared.sandbox.run(program, inputs, settings, refusals.append)
@@ -45,7 +47,7 @@ def code(config: CodeConfig, site: Site) -> Step:
                 raise NodeError(f"{error}{_null_inputs(ctx, config, site)}") from error
             raise
         try:
-            outputs = _outputs(returned, config.outputs)
+            outputs = await offload(lambda: _outputs(returned, config.outputs), copying_size(returned))
         except NodeError as error:
             if not refusals:
                 raise

@@ -152,7 +152,7 @@ def knowledge_retrieval(config: RetrievalConfig, site: Site) -> Step:
         query = as_text(ctx.need(config.query_variable_selector))
         ctx.annotate(query)
         if rewrites(ctx.turn.services) and ctx.turn.conversation:
-            query = rewrite_query(query, ctx.turn.conversation.memory)
+            query = await ctx.turn.compute(partial(rewrite_query, query))
         ctx.record.inputs["query"] = query
         options = config.multiple_retrieval_config.options(await metadata_filter(ctx))
         hits = await ctx.turn.services.retriever.retrieve(

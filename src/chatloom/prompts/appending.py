@@ -1,10 +1,8 @@
 """Builds a node's request so that it starts as its last one did, and the provider's cache pays for that."""
 
-import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from chatloom.context import Memory, Passage
 from chatloom.context.auto.arrangement import Arrangement, arrange
@@ -15,11 +13,12 @@ from chatloom.context.auto.setup import Setup, limit_for
 from chatloom.context.selection import BREAK, Part
 from chatloom.context.sources import Source
 from chatloom.context.tokens import count_tokens
-from chatloom.conversation import source_from_json, source_to_json
+from chatloom.conversation import size_of, source_from_json, source_to_json
 from chatloom.engine.frame import Frame
 from chatloom.knowledge.records import is_local_segment
 from chatloom.models.base import ModelInfo
-from chatloom.prompts.chooser import deleted_from
+from chatloom.offload import offload
+from chatloom.prompts.chooser import forget_deleted
 from chatloom.prompts.fitted import Fitted
 from chatloom.prompts.history import History
 from chatloom.prompts.instructions import LONGEST_MOVED_VALUE, Instructions, obstacle
@@ -27,8 +26,6 @@ from chatloom.prompts.layout import Layout, Said, Sequel, count_messages
 from chatloom.prompts.prompt import Prompt
 from chatloom.prompts.slots import Slots
 from chatloom.turn import Turn
-
-T = TypeVar("T")
 
 _PLANNED_SHARE = 0.95
 """Of the limit. A plan only estimates fences and the last message's template."""
@@ -82,7 +79,6 @@ class Appender:
         self._prompt, self._frame, self._turn, self._model = prompt, frame, turn, model
         self._instruction, self._sequel = instruction, sequel
         self._slots, self._history = Slots(prompt, frame, turn), History(prompt, turn.conversation)
-        self._memory = turn.conversation.memory if turn.conversation else Memory()
         self._wording = wording_for("\n".join(prompt.own_text))
 
     async def fit(self, faithful: Fitted, sources: Sequence[Source], room: int | None) -> Fitted:
@@ -104,8 +100,10 @@ class Appender:
         own = count_tokens(self._wording.note + prompt.own_text[-1])
         setup = replace(setup, fixed=setup.fixed + own, limit=int(limit * _PLANNED_SHARE))
         # Later turns will find these as they are stored, with secrets masked, and must repeat the same text.
-        sources = await self._compute(partial(_as_stored, sources, turn))
-        plan = await self._compute(partial(plan_turn, setup, self._memory, turn.query, sources, turn.now))
+        sources = await offload(partial(_as_stored, sources, turn), size_of(sources))
+        plan = await turn.compute(
+            lambda memory: plan_turn(setup, memory, turn.query, sources, turn.now), sources
+        )
         if plan is None:
             raise CannotAppend(too_long)
         arranged = await self._arrange(plan, setup, sources)
@@ -140,15 +138,13 @@ class Appender:
     async def _arrange(self, plan: Plan, setup: Setup, sources: Sequence[Source]) -> Arrangement:
         turn = self._turn
 
-        def work() -> Arrangement:
+        def work(memory: Memory) -> Arrangement:
             so_far = _as_stored(turn.sources, turn)
-            return arrange(plan, setup, self._memory, sources, turn.now, self._wording, so_far)
+            return arrange(plan, setup, memory, sources, turn.now, self._wording, so_far)
 
-        arranged = await self._compute(work)
-        if gone := await deleted_from(arranged.selection, turn):
-            async with turn.compiling:
-                self._memory.forget(gone)
-            return await self._compute(work)
+        arranged = await turn.compute(work, sources)
+        if await forget_deleted(arranged.selection, turn):
+            return await turn.compute(work, sources)
         return arranged
 
     def _with_blocks(
@@ -188,10 +184,6 @@ class Appender:
         for said in (*marked, *rounds[-1:]):
             said.cache_mark = True
         return messages
-
-    async def _compute(self, work: Callable[[], T]) -> T:
-        async with self._turn.compiling:
-            return await asyncio.to_thread(work)
 
 
 _RESTARTS = {

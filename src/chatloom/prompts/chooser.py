@@ -1,13 +1,11 @@
 """Asks the compiler what to keep, and does for it the I/O that it cannot do itself."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TypeVar
 
 from chatloom.context import Memory, Options
-from chatloom.context.select import candidate_texts, rank
+from chatloom.context.select import Ranking, candidate_texts, rank
 from chatloom.context.selection import Exchange, Selection
 from chatloom.context.sources import Source
 from chatloom.errors import ChatloomError, ModelError
@@ -18,7 +16,6 @@ from chatloom.turn import Turn
 
 T = TypeVar("T")
 
-_LONG_WORK_CHARACTERS = 100_000
 _SUMMARY_INPUT_TOKENS = 3000
 
 
@@ -38,11 +35,6 @@ class Chooser:
         self._prompt, self._turn, self._query, self._options = prompt, turn, query, options
         self._sources = list(sources)
         self._similarity: Mapping[str, float] | None = None
-        conversation = turn.conversation
-        size = sum(len(p.text) for s in sources for p in s.passages) + sum(len(str(s.data)) for s in sources)
-        self._is_long = size + (conversation.unread if conversation else 0) > _LONG_WORK_CHARACTERS
-        # Even a node with no memory numbers its citations by the conversation's ledger.
-        self._memory: Memory | None = conversation.memory if conversation else None
         self._window = prompt.memory.earlier_turns if prompt.memory and with_history and not history else 0
         self._history = history
         self._node = prompt.node.id if prompt.settings.own_history else None
@@ -50,27 +42,38 @@ class Chooser:
     async def packer(self, allowance: int) -> Callable[[int], Awaitable[Selection]]:
         """Rank for up to `allowance` tokens. Only finding a deleted passage leads to ranking again."""
         turn = self._turn
-        ranked = partial(
-            rank, self._query, self._sources, self._memory, allowance, self._options, None, turn.now,
-            self._similarity, window=self._window, node=self._node, turn_sources=turn.sources,
-        )  # fmt: skip
+
+        def ranked(memory: Memory) -> Ranking:
+            # Even a node with no memory numbers its citations by the conversation's ledger.
+            return rank(
+                self._query, self._sources, memory, allowance, self._options, None, turn.now,
+                self._similarity, window=self._window, node=self._node, turn_sources=turn.sources,
+            )  # fmt: skip
+
         ranking = await self._compute(ranked)
 
         async def pack(tokens: int) -> Selection:
             nonlocal ranking
-            selection = await self._compute(partial(ranking.pack, tokens))
-            while self._memory and (gone := await deleted_from(selection, turn)):
-                async with turn.compiling:
-                    self._memory.forget(gone)
+            selection = await self._compute(lambda _: ranking.pack(tokens))
+            while turn.conversation and await forget_deleted(selection, turn):
                 ranking = await self._compute(ranked)
-                selection = await self._compute(partial(ranking.pack, tokens))
+                selection = await self._compute(lambda _: ranking.pack(tokens))  # noqa: B023
             return replace(selection, history=self._history) if self._history else selection
 
         return pack
 
     async def score_by_meaning(self, allowance: int, spec: str) -> None:
-        listing = partial(candidate_texts, self._query, self._sources, self._memory, allowance, self._options)
-        texts = await self._compute(partial(listing, window=self._window, node=self._node))
+        texts = await self._compute(
+            lambda memory: candidate_texts(
+                self._query,
+                self._sources,
+                memory,
+                allowance,
+                self._options,
+                window=self._window,
+                node=self._node,
+            )
+        )
         if not texts:
             return
         embedder = self._turn.services.models.embedder(spec)
@@ -105,9 +108,15 @@ class Chooser:
         index = next((i for i, source in enumerate(self._sources) if wide.sources[source.name].text), 0)
         self._sources[index] = replace(self._sources[index], summary=summary)
 
-    async def _compute(self, work: Callable[[], T]) -> T:
-        async with self._turn.compiling:
-            return await asyncio.to_thread(work) if self._is_long else work()
+    async def _compute(self, work: Callable[[Memory], T]) -> T:
+        return await self._turn.compute(work, self._sources)
+
+
+async def forget_deleted(selection: Selection, turn: Turn) -> bool:
+    """True if the selection carried a passage that is gone, and has to be made again."""
+    if gone := await deleted_from(selection, turn):
+        await turn.compute(lambda memory: memory.forget(gone))
+    return bool(gone)
 
 
 async def deleted_from(selection: Selection, turn: Turn) -> set[str]:

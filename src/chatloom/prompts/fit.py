@@ -1,10 +1,8 @@
 """Decides what one request holds: all that Dify would send, or what fits the budget or the model's window."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from chatloom.context import Memory
 from chatloom.context.auto.compact import Compact, compact_terms
 from chatloom.context.fitting import fit
 from chatloom.context.selection import Exchange as KeptExchange
@@ -79,7 +77,7 @@ class Fitter:
         left = UNKNOWN_WINDOW_HISTORY if room is None else room - tokens - self._file_tokens(bare)
         history: list[Exchange] = []
         for exchange in reversed(offered):
-            cost = exchange.tokens + 2 * MESSAGE_TOKENS
+            cost = await exchange.count() + 2 * MESSAGE_TOKENS
             left -= cost + sum(self._file_cost(file, is_old=True) for file in files_of(exchange))
             if left < 0 and history:
                 break
@@ -142,12 +140,10 @@ class Fitter:
         turn, sources = self._turn, [*self._observed, *sources]
         setup = setup_for(self._prompt, self._model.info, room, self._sequel, fixed)
         setup = replace(setup, wires=tuple(dict.fromkeys([*setup.wires, *(s.name for s in sources)])))
-        memory = turn.conversation.memory if turn.conversation else Memory()
         most_history = UNKNOWN_WINDOW_HISTORY if room is None else None
-        async with turn.compiling:
-            return await asyncio.to_thread(
-                compact_terms, setup, memory, turn.query, sources, turn.now, most_history
-            )
+        return await turn.compute(
+            lambda memory: compact_terms(setup, memory, turn.query, sources, turn.now, most_history), sources
+        )
 
     async def _squeeze(self, fitted: Fitted, room: int, *, carry: bool) -> Fitted:
         # A budget still holds, unless it is a document or a result outside it that must now be cut.

@@ -1,6 +1,5 @@
 """Arranges a prompt's filled messages, history, summary and files in the order that is sent."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -11,13 +10,14 @@ from chatloom.context.tokens import count_tokens
 from chatloom.engine.frame import Frame
 from chatloom.errors import NodeError
 from chatloom.models.base import ModelInfo, Role, ToolCall
+from chatloom.offload import offload
 from chatloom.prompts.prompt import HISTORY_SLOT, Draft, MemoryConfig, Prompt
 from chatloom.prompts.slots import KeptByName, Slots
 from chatloom.values import UNKNOWN_TYPE, File, files_in
 
 MESSAGE_TOKENS = 3
 """What providers spend on a message's role and marks."""
-_LONG_COUNT_CHARACTERS = 200_000
+_COUNTED_FOR_ONE_ANALYSED = 4
 _GAP = Part("\n\n", "template")
 _SUMMARY_LABEL = Part("Summary of the conversation so far: ", "template")
 
@@ -48,7 +48,7 @@ async def count_messages(messages: Sequence[Said]) -> int:
     def count() -> int:
         return sum(map(count_tokens, texts)) + MESSAGE_TOKENS * len(messages)
 
-    return await asyncio.to_thread(count) if sum(map(len, texts)) > _LONG_COUNT_CHARACTERS else count()
+    return await offload(count, sum(map(len, texts)) // _COUNTED_FOR_ONE_ANALYSED)
 
 
 class Sequel(Protocol):

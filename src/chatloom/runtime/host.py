@@ -15,11 +15,13 @@ from chatloom.dsl.inputs import MAX_INPUT_DEPTH, Input, check_inputs
 from chatloom.engine.events import SUCCEEDED, RunFinished
 from chatloom.errors import ChatloomError, ExportError, FormClosedError, InputError, NodeError, NotFoundError
 from chatloom.models.base import Usage
+from chatloom.offload import copying_size, offload
 from chatloom.runtime.play import Play
 from chatloom.runtime.recent import Recent
 from chatloom.runtime.run import Revise, Run
 from chatloom.runtime.summaries import Summaries
 from chatloom.runtime.turn_order import TurnOrder
+from chatloom.sandbox import shares
 from chatloom.services import Overrides, Services, Shared
 from chatloom.store.memory_journal import MemoryJournal
 from chatloom.store.records import Claim, Journal, OpenForm, Outcome, RunRecord
@@ -42,7 +44,7 @@ class Host:
         self.on_summary: Callable[[RunRecord, Usage], None] = lambda run, usage: None
         self._services: dict[App, Services] = {}
         self._sub_apps: dict[tuple[App, Path], App] = {}
-        self._conversations = Recent()
+        self._conversations = Recent[Conversation]()
         self._order = TurnOrder()
         self._summaries = Summaries(self.journal, lambda run, usage: self.on_summary(run, usage))
         self._tasks: set[asyncio.Task[None]] = set()
@@ -78,16 +80,21 @@ class Host:
         A `preset_answer` is said in place of running the graph. `revise` changes what is to be stored.
         """
         require_runnable(app)
+        if len(query) > (most := app.settings.limits.query_characters):
+            raise InputError(
+                f"The query has {len(query):,} characters, over the limit of {most:,}. "
+                "Send long text as a file, or raise `limits.query_characters` in the config."
+            )
         query, user = clean_text(query), clean_text(user)
         if app.export.is_chat and not query.strip() and not files:
             raise InputError(f"{app.name} is a chat app: give it a query.")
         if conversation_id and not app.export.is_chat:
             raise InputError(f"{app.name} is a {app.mode} app, which has no conversations.")
-        values = check_inputs(app.export.inputs, _taken(inputs or {}))
+        values, stored = await _checked(app.export.inputs, inputs or {})
         new = app.export.is_chat and not conversation_id
         conversation_id = str(uuid4()) if new else clean_text(conversation_id or "") or None
         record = RunRecord(
-            str(uuid4()), app.name, user, conversation_id, query, to_json(values), to_json(files), time()
+            str(uuid4()), app.name, user, conversation_id, query, stored, to_json(files), time()
         )
         record.called_by, record.version = called_by, app.version
         turn = self._turn(app, record, inputs=values, files=list(files), depth=depth)
@@ -117,7 +124,7 @@ class Host:
         actions = [offered["id"] for offered in opened.form["actions"]]
         if action not in actions:
             raise InputError(f"The form has no action `{action}`. Choose one of: {', '.join(actions)}.")
-        values = check_inputs([Input(**field) for field in opened.form["inputs"]], _taken(inputs))
+        values, _ = await _checked([Input(**field) for field in opened.form["inputs"]], inputs)
         return await self._resume(app, opened, Reply(token, action, values), revise)
 
     async def expire(self, app: App, token: str, revise: Revise | None = None) -> Run:
@@ -136,13 +143,16 @@ class Host:
         for record, claim in await self.journal.adopt_summaries(list(apps)):
             app = apps[record.app]
             conversation = _blank_conversation(app, record.conversation_id)
-            conversation.catch_up(claim)
+            await conversation.catch_up(claim)
             turn = self._turn(app, record, inputs=record.inputs, conversation=conversation)
             self._summaries.write_soon(app, turn, record)
 
     def forget(self, conversation_id: str) -> None:
         """Drop what this process holds of a conversation that was deleted."""
         self._conversations.forget(conversation_id)
+
+    def forget_idle(self) -> None:
+        self._conversations.forget_idle()
 
     async def unload(self, app: App) -> None:
         """Close the services of an app that was replaced, once the runs now under way have ended."""
@@ -170,6 +180,9 @@ class Host:
         for services in self._services.values():
             await services.close()
         await self.shared.close()
+
+    def _keep(self, conversation: Conversation) -> None:
+        self._conversations.keep(conversation.id, conversation, conversation.bytes_held)
 
     def _journal(self, database: str | Path | None) -> Journal:
         if database is None:
@@ -208,6 +221,8 @@ class Host:
         return run
 
     async def _carry_out(self, app: App, run: Run, turn: Turn, new: bool) -> None:
+        if not turn.depth:  # a workflow that is called as a tool uses its caller's share
+            shares.caller.set(shares.Caller(app.name, run.id))
         try:
             async with self._order.turn(run.record.conversation_id or run.id):
                 self.runs[run.id] = run
@@ -246,8 +261,8 @@ class Host:
         else:
             claim = await self.journal.claim(record, new=new, known_turns=known, sent=sent)
         if record.conversation_id:
-            conversation.catch_up(claim)
-            self._conversations.keep(conversation)
+            await conversation.catch_up(claim)
+            self._keep(conversation)
             turn.conversation = conversation
         return claim, saved
 
@@ -260,6 +275,7 @@ class Host:
         owes_summary = await self.journal.finish(outcome)
         if turn.conversation is not None and outcome.pause is None:
             turn.conversation.add(outcome.as_turn(len(turn.conversation) + 1))
+            self._keep(turn.conversation)
         if owes_summary:
             self._summaries.write_soon(app, turn, run.record)
 
@@ -290,6 +306,16 @@ class Host:
 
 def _blank_conversation(app: App, conversation_id: str | None) -> Conversation:
     return Conversation(conversation_id or "", cites_in_answers=app.settings.citations_in_answer)
+
+
+async def _checked(declared: Sequence[Input], inputs: Mapping[str, Any]) -> tuple[dict[str, Any], Json]:
+    """The inputs as a run takes them, and as they are stored."""
+
+    def work() -> tuple[dict[str, Any], Json]:
+        values = check_inputs(declared, _taken(inputs))
+        return values, to_json(values)
+
+    return await offload(work, copying_size(dict(inputs)))
 
 
 def _taken(inputs: Mapping[str, Any]) -> dict[str, Any]:

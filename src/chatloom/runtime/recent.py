@@ -1,33 +1,37 @@
-"""The conversations that a process holds between turns. Losing one costs only a read."""
+"""What a process holds of conversations between their turns. Losing one costs only a read."""
 
 from collections import OrderedDict
-from time import time
+from time import monotonic
+from typing import Generic, TypeVar
 
-from chatloom.conversation import Conversation
+T = TypeVar("T")
 
-_MOST_CONVERSATIONS = 256
-_MOST_TURNS = 3000  # beyond these only conversations in use stay, since a long one is slow to read again
-_IDLE_SECONDS = 120
+MOST_BYTES = 128_000_000
+_MOST_CONVERSATIONS = 2000
+_IDLE_SECONDS = 600
 
 
-class Recent:
+class Recent(Generic[T]):
     def __init__(self) -> None:
-        self._held: OrderedDict[str, tuple[Conversation, int]] = OrderedDict()
-        self._turns = 0
+        self._held: OrderedDict[str, tuple[T, int, float]] = OrderedDict()
+        """Each with its size in bytes, and when it was last used."""
+        self._bytes = 0
 
-    def get(self, conversation_id: str) -> Conversation | None:
+    def get(self, conversation_id: str) -> T | None:
         return self._held[conversation_id][0] if conversation_id in self._held else None
 
-    def keep(self, conversation: Conversation) -> None:
-        self.forget(conversation.id)
-        self._held[conversation.id] = (conversation, len(conversation))
-        self._turns += len(conversation)
-        while (oldest := next(iter(self._held.values()))[0]) is not conversation and self._must_go(oldest):
-            self.forget(oldest.id)
+    def keep(self, conversation_id: str, held: T, size: int) -> None:
+        """Call it again when the conversation has grown. The latest stays, however large it is."""
+        self.forget(conversation_id)
+        self._held[conversation_id] = (held, size, monotonic())
+        self._bytes += size
+        while len(self._held) > 1 and (self._bytes > MOST_BYTES or len(self._held) > _MOST_CONVERSATIONS):
+            self.forget(next(iter(self._held)))
 
     def forget(self, conversation_id: str) -> None:
-        self._turns -= self._held.pop(conversation_id, (None, 0))[1]
+        self._bytes -= self._held.pop(conversation_id, (None, 0, 0))[1]
 
-    def _must_go(self, oldest: Conversation) -> bool:
-        is_idle = not oldest.exchanges or oldest.exchanges[-1].past.at < time() - _IDLE_SECONDS
-        return len(self._held) > _MOST_CONVERSATIONS or (is_idle and self._turns > _MOST_TURNS)
+    def forget_idle(self) -> None:
+        """This is also how a conversation that another process deleted leaves this one's memory."""
+        for key in [key for key, (*_, used) in self._held.items() if used < monotonic() - _IDLE_SECONDS]:
+            self.forget(key)

@@ -68,8 +68,9 @@ class Summaries:
     async def _update(self, app: App, turn: Turn) -> None:
         conversation, settings = turn.conversation, app.settings.summary
         readers = _readers(app, turn)
-        due = conversation.memory.summary_due(every=settings.every) if conversation and readers else None
-        if not (conversation and due):
+        if not (conversation and readers):
+            return
+        if not (due := await conversation.compute(lambda memory: memory.summary_due(every=settings.every))):
             return
         # Counted in turns, so that a process that runs only one turn backs off too.
         if not is_time_to_retry(len(conversation) - conversation.summary[1] - settings.every):

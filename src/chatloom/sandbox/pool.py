@@ -4,22 +4,26 @@ import asyncio
 import json
 import os
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from chatloom.errors import NodeError, SetupError
+from chatloom.offload import offload
 from chatloom.sandbox import packages, processes
 from chatloom.sandbox.exchange import Exchange
 from chatloom.sandbox.network import OnRefusal
 from chatloom.sandbox.processes import Fork, Unisolated, Worker
 from chatloom.sandbox.program import Program
 from chatloom.sandbox.settings import CodeSettings
+from chatloom.sandbox.shares import Shares
 from chatloom.sandbox.source import Source
 from chatloom.sandbox.template import Template, too_long
 from chatloom.values import is_deeper_than
 
 _START_SECONDS = 120
 _DEEPEST_RESULT = 64
+_DECODED_FOR_ONE_ANALYSED = 5
 _ENGINES = {"javascript": ["_quickjs"], "jinja": ["jinja2", "markupsafe"]}
 # NaN and the infinities are not JSON. They become null, as they do in JavaScript.
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
@@ -28,11 +32,22 @@ _Profile = tuple[str, tuple[str, ...]]
 """A language and its granted packages. Apps that agree on these share a worker."""
 
 
+def _decoded(result: str) -> Any:
+    try:
+        if not is_deeper_than(value := _DECODER.decode(result), _DEEPEST_RESULT):
+            return value
+    except ValueError:
+        raise NodeError("main returned a value that is not JSON.") from None
+    except RecursionError:
+        pass
+    raise NodeError(f"main returned a value that is nested deeper than {_DEEPEST_RESULT} levels.")
+
+
 class Sandbox:
-    """Runs at most `workers` calls at once, by default one a core and at least four. The rest wait."""
+    """`workers` is the most calls that one run has under way: by default one a core, and at least four."""
 
     def __init__(self, workers: int | None = None) -> None:
-        self._turns = asyncio.Semaphore(workers or max(4, os.cpu_count() or 1))
+        self._shares = Shares(workers or max(4, os.cpu_count() or 1))
         self._paths: dict[_Profile, asyncio.Task[list[Path]]] = {}
         self._workers: dict[_Profile, Worker] = {}
         self._is_closed = False
@@ -47,14 +62,7 @@ class Sandbox:
         """What `main` returns for these inputs, as JSON data."""
         profile = ("python", settings.packages) if program.language == "python3" else ("javascript", ())
         result = await self._call(profile, program.preloads(settings), program, inputs, settings, on_refusal)
-        try:
-            if not is_deeper_than(value := _DECODER.decode(result), _DEEPEST_RESULT):
-                return value
-        except ValueError:
-            raise NodeError("main returned a value that is not JSON.") from None
-        except RecursionError:
-            pass
-        raise NodeError(f"main returned a value that is nested deeper than {_DEEPEST_RESULT} levels.")
+        return await offload(partial(_decoded, result), len(result) // _DECODED_FOR_ONE_ANALYSED)
 
     async def render(self, template: Template, values: Mapping[str, Any], settings: CodeSettings) -> str:
         text = template.render_here(values, settings.template_characters)
@@ -82,7 +90,7 @@ class Sandbox:
         if steps := processes.isolation_steps(settings):
             raise SetupError(steps[0])
         paths = await self._find_packages(profile)
-        async with self._turns:
+        async with self._shares.place():
             process = await self._ready_process(profile, paths, preloads)
             try:
                 return await Exchange(source, settings, on_refusal).run(process, json.dumps(inputs))

@@ -12,6 +12,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from chatloom.errors import InputError
+from chatloom.offload import offload
 from chatloom.server.faults import Fault
 from chatloom.server.settings import MEGABYTE
 from chatloom.values import clean, clean_text
@@ -19,7 +20,7 @@ from chatloom.values import clean, clean_text
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
 BODY_STALL_SECONDS = 60
-_LONG_BODY = 100_000
+_PARSED_FOR_ONE_ANALYSED = 4
 _FORM_FIELDS = 32
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
 
@@ -39,9 +40,8 @@ async def read_json(request: Request, limit: int) -> dict[str, Any]:
         text = body.decode("utf-8-sig")
     except UnicodeError:
         raise InputError("The body is not UTF-8 text.") from None
-    if len(text) > _LONG_BODY:
-        return await asyncio.to_thread(parse_object, text, "The body")
-    return parse_object(text.strip() or "{}", "The body")
+    size = len(text) // _PARSED_FOR_ONE_ANALYSED
+    return await offload(lambda: parse_object(text.strip() or "{}", "The body"), size)
 
 
 def parse_object(text: str, what: str) -> dict[str, Any]:
@@ -69,6 +69,13 @@ async def read_form(request: Request, limit: int) -> dict[str, Any]:
         ).parse()
     except (MultiPartException, ValueError) as error:
         raise InputError(f"The multipart form cannot be read: {error}") from None
+    except OSError as error:
+        raise Fault(
+            503,
+            "service_unavailable",
+            f"The upload could not be kept in the server's temporary folder ({error.strerror}). "
+            "Check that its disk is not full.",
+        ) from None
     try:
         file, settings = form.get("file"), form.get("data")
         if (

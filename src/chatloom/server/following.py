@@ -17,6 +17,7 @@ from chatloom.engine.events import (
     TextDelta,
 )
 from chatloom.models.base import Usage
+from chatloom.offload import copying_size, offload
 from chatloom.runtime.relay import Position
 from chatloom.runtime.run import Run
 from chatloom.runtime.trace import node_from_json
@@ -52,33 +53,35 @@ class Follower:
             yield self._frames.event("workflow_finished", {"data": ending})
             return
         while True:
-            async for text in self._stretch():
-                yield text
+            async for events in self._stretch():
+                async for text in self._frames.of(events):
+                    yield text
             record = self._frames.record
             self._said, self._steps, self._skips_backlog = len(record.answer), record.steps, False
             if record.status != "paused" or not past_pauses:
                 return
 
-    async def _stretch(self) -> AsyncGenerator[str, None]:
+    async def _stretch(self) -> AsyncGenerator[list[Event], None]:
         """Up to the next pause, or the end. On SQLite another process's run shows only once it is stored."""
         server, heard, pause = self._server, Position(self._first.id, self._said), 0.02
         self._told.clear()
         while heard.events or not (run := server.host.runs.get(self._first.id)):
-            if stored := await server.database.read(self._read):
+            is_stored = await server.database.read(self._stored_run)
+            if is_stored and (stored := await server.database.scan(self._read)):
                 yield await self._replay(*stored)
                 return
             if server.database.is_postgres and not heard.is_over:
                 events = await server.relay.next_events(heard)
                 self._said = heard.said
                 self._told.update(map(_mark, events))
-                yield self._frames.of(self._without_backlog(events))
+                yield self._without_backlog(events)
             else:
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, _LONGEST_WAIT)
-        async for text in self._live(run):
-            yield text
+        async for events in self._live(run):
+            yield events
 
-    async def _live(self, run: Run) -> AsyncGenerator[str, None]:
+    async def _live(self, run: Run) -> AsyncGenerator[list[Event], None]:
         before_pause = run.said_before_pause[self._said :]
         await run.begun()
         self._frames.record = run.record
@@ -86,7 +89,7 @@ class Follower:
             if before_pause:
                 batch.insert(1, TextDelta(before_pause, ()))
                 before_pause = ""
-            yield self._frames.of(self._without_backlog(batch))
+            yield self._without_backlog(batch)
 
     def _without_backlog(self, events: list[Event]) -> list[Event]:
         """The first events that a listener gets are all that came before it."""
@@ -99,23 +102,31 @@ class Follower:
     def _owner(self) -> Owner:
         return Owner(self._first.app, self._first.end_user)
 
-    def _read(self, connection: Connection) -> tuple[RunRecord, Json] | None:
+    def _stored_run(self, connection: Connection) -> RunRecord | None:
+        """None until the stretch that is followed has ended."""
         record = get_run(connection, self._first.app, self._first.end_user, self._first.id)
-        if record.status == "running" or (record.status == "paused" and record.steps == self._steps):
+        is_ahead = record.status == "running" or (record.status == "paused" and record.steps == self._steps)
+        return None if is_ahead else record
+
+    def _read(self, connection: Connection) -> tuple[RunRecord, Json] | None:
+        if not (record := self._stored_run(connection)):
             return None
         nodes = (read_trace(connection, record.id) or {}).get("nodes", [])
         return record, {"nodes": nodes[self._steps :], "forms": open_forms(connection, record.id)}
 
-    async def _replay(self, record: RunRecord, stored: Json) -> str:
+    async def _replay(self, record: RunRecord, stored: Json) -> list[Event]:
         shown = {"text": record.answer[self._said :], "answer": record.answer, "outputs": record.outputs}
         fresh = await self._server.files.with_fresh_links(self._owner, stored | shown)
+        self._frames.record = record
+        return await offload(lambda: self._events(record, fresh), copying_size(fresh["nodes"]))
+
+    def _events(self, record: RunRecord, fresh: Json) -> list[Event]:
         result = _result(record, fresh["answer"], fresh["outputs"], fresh["forms"])
         events: list[Event] = [RunStarted(record.id, record.conversation_id, record.inputs, self._steps > 0)]
         events += _visits([node_from_json(node) for node in fresh["nodes"]])
         events = [event for event in events if _mark(event) not in self._told]
         events += [TextDelta(fresh["text"], ())] if fresh["text"] else []
-        self._frames.record = record
-        return self._frames.of([*events, RunFinished(result)])
+        return [*events, RunFinished(result)]
 
 
 def _result(record: RunRecord, answer: str, outputs: Json, forms: list[Json]) -> RunResult:

@@ -1,7 +1,8 @@
 """A run's events as the frames of Dify's stream."""
 
+import asyncio
 import json
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from json.encoder import encode_basestring_ascii
 
 from chatloom.app import App
@@ -25,6 +26,10 @@ from chatloom.values import File, Json
 
 # ASCII only: common clients also split lines at characters such as U+2028.
 _encode = json.JSONEncoder(separators=(",", ":"), default=File.to_json).encode
+
+
+_CHARACTERS_AT_ONCE = 32_000
+_CHARACTERS_FOR_A_DELTA = 30  # what it costs to make, in characters of a node's frame
 
 
 def frame(data: Json) -> str:
@@ -51,15 +56,23 @@ class Frames:
         if record.conversation_id:
             self._ids["conversation_id"] = record.conversation_id
 
-    def of(self, events: Iterable[Event]) -> str:
+    async def of(self, events: Iterable[Event]) -> AsyncIterator[str]:
+        """Their frames, a few milliseconds' worth at a time, since there may be a whole long run's."""
         parts: list[str] = []
+        size = 0
         for event in events:
             if not isinstance(event, TextDelta):
-                parts += self._other(event)
+                parts += (made := self._other(event))
+                size += sum(map(len, made))
             elif self._screen is None or self._screen.passes(event.text):
                 head = self._text_heads.get(event.source) or self._text_head(event.source)
                 parts += (head, encode_basestring_ascii(event.text), self._text_tail)
-        return "".join(parts)
+                size += _CHARACTERS_FOR_A_DELTA
+            if size > _CHARACTERS_AT_ONCE:
+                yield "".join(parts)
+                parts, size = [], 0
+                await asyncio.sleep(0)
+        yield "".join(parts)
 
     def event(self, name: str, fields: Json) -> str:
         return frame({"event": name} | self._ids | fields)

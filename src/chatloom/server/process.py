@@ -18,6 +18,7 @@ from chatloom.runtime.host import Host
 from chatloom.runtime.run import Run
 from chatloom.sandbox.processes import isolation_gap
 from chatloom.server.application import create_application
+from chatloom.server.connections import Connection
 from chatloom.server.logs import log_run, start_logging
 from chatloom.server.middleware import is_loopback
 from chatloom.server.state import Server
@@ -30,6 +31,8 @@ from chatloom.store.keys import list_keys
 _BACKLOG = 4096
 _KEEP_ALIVE_SECONDS = 75  # longer than the minute for which proxies reuse a connection
 _LAST_FRAMES_SECONDS = 3
+# A turn gives the interpreter up a few hundred times, and each time waits this long for a busy thread.
+_SWITCH_SECONDS = 0.0005
 _OPEN_FILES = 65_536
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000  # more than a turn makes, so that most are gone by then
 
@@ -59,6 +62,7 @@ def serve(
     config = uvicorn.Config(
         create_application(server),
         lifespan="off",
+        http=Connection,
         ws="none",
         log_config=None,
         access_log=False,
@@ -89,6 +93,7 @@ class _Process(uvicorn.Server):
         await super().startup(sockets)
         gc.freeze()  # what is loaded by now stays, so collections need not walk it
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, 3, 3)
+        sys.setswitchinterval(_SWITCH_SECONDS)
         self._on_ready(self._url)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -131,6 +136,7 @@ class _Process(uvicorn.Server):
         self._closing.push_async_callback(_cancel, asyncio.create_task(keep_up(server)))
 
     def _stop_runs(self) -> None:
+        self._server.journal.stop_waiting()
         for run in self._server.host.runs.values():
             run.stop()
 

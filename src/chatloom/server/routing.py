@@ -13,6 +13,7 @@ from starlette.responses import Response
 
 from chatloom.dsl.section import Section
 from chatloom.errors import ChatloomError, InputError
+from chatloom.offload import LONG, copying_size, offload
 from chatloom.server.access import Call
 from chatloom.server.bodies import Upload, read_form, read_json
 from chatloom.server.faults import Fault
@@ -103,6 +104,8 @@ class Route(Generic[C]):
         try:
             call = await self.router.admit(request)
             reply = await self.handler(call, await self._read(call))
+            if self.method == "DELETE":
+                await call.server.database.empty_log()
         except ChatloomError as error:
             return error_response(Fault.of(error), self.router.error_shape)
         except Fault as fault:
@@ -117,7 +120,13 @@ class Route(Generic[C]):
             return error_response(unexpected, self.router.error_shape)
         if isinstance(reply, Response):
             return reply
-        return Response(status_code=self.status) if reply is None else JsonResponse(reply, self.status)
+        if reply is None:
+            return Response(status_code=self.status)
+        if (size := copying_size(reply)) < LONG:
+            return JsonResponse(reply, self.status)
+        # Unlike `encode`, `iterencode` lets other threads run.
+        body = await offload(lambda: "".join(_ENCODER.iterencode(reply)).encode(errors="replace"), size)
+        return Response(body, self.status, media_type=JsonResponse.media_type)
 
     async def _read(self, call: C) -> Params:
         request, settings = call.request, call.server.settings

@@ -1,5 +1,6 @@
 """All that a route can reach."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -44,6 +45,12 @@ class Server:
     def of(request: HTTPConnection) -> "Server":
         server: Server = request.app.state.server
         return server
+
+    def forget(self, conversation_ids: Iterable[str]) -> None:
+        """Drop what this process holds of conversations that were deleted."""
+        for conversation_id in conversation_ids:
+            self.host.forget(conversation_id)
+            self.ledgers.cached.forget(conversation_id)
 
     @property
     def database(self) -> Database:

@@ -9,7 +9,6 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 PING_SECONDS = 10.0
-STALL_SECONDS = 60.0
 
 log = logging.getLogger(__name__)
 
@@ -43,13 +42,9 @@ class EventStream(Response):
             log.debug("A client left its stream")
 
     async def _watch(self, receive: Receive, send: Send, leaving: asyncio.Timeout) -> None:
-        """Ping the client, and end the response once it hangs up or has stopped reading."""
-        try:
-            while not await _hangs_up(receive):
-                async with asyncio.timeout(STALL_SECONDS):
-                    await send(_body(self._ping))
-        except TimeoutError:
-            log.warning("A client read nothing for %g s, so its stream was closed", STALL_SECONDS)
+        """Ping the client, and end the response once it hangs up or is dropped."""
+        while not await _hangs_up(receive):
+            await send(_body(self._ping))
         leaving.reschedule(0)
 
 

@@ -26,6 +26,7 @@ async def keep_up(server: Server) -> None:
         (_follow_annotations, 1.0),
         (_adopt_summaries, 2.0),
         (_finish_indexing, 5.0),
+        (_forget_idle, 60.0),
     ]
     if days := server.settings.retention_days:
         chores.append((_delete_expired, min(600.0, max(1.0, days * _DAY / 10))))
@@ -71,12 +72,16 @@ async def _finish_indexing(server: Server) -> None:
     await server.library.finish_pending()
 
 
+async def _forget_idle(server: Server) -> None:
+    server.host.forget_idle()
+    server.ledgers.cached.forget_idle()
+
+
 async def _delete_expired(server: Server) -> None:
     before, batches = time() - (server.settings.retention_days or 0) * _DAY, 0
     while True:
         conversations, found = await server.database.write(lambda c: removal.delete_expired(c, before))
-        for conversation_id in conversations:
-            server.host.forget(conversation_id)
+        server.forget(conversations)
         if not found:
             break
         batches += 1

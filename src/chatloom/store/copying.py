@@ -12,6 +12,7 @@ from chatloom.store.database import read_only
 from chatloom.store.migrate import is_current
 from chatloom.values import Json
 
+_FETCHED_ROWS = 50
 _BATCH_ROWS = 1000
 _BATCH_BYTES = 16_000_000
 
@@ -38,27 +39,31 @@ def copy_tables(path: Path, target: Connection, tables: Sequence[Table]) -> dict
                 "Create an empty database, and copy before any server uses it."
             )
     counts = dict.fromkeys((table.name for table in tables), 0)
-    with closing(_batches(path, tables)) as batches:
-        for table, rows in batches:
+    with closing(_batches_in(path, tables)) as found:
+        for table, rows in found:
             target.execute(insert(table), rows)
             counts[table.name] += len(rows)
     target.execute(text(f"ANALYZE {names}"))
     return counts
 
 
-def _batches(path: Path, tables: Sequence[Table]) -> Generator[tuple[Table, list[Json]], None, None]:
-    with _reading(path) as source:
-        for table in tables:
-            rows: list[Json] = []
-            size = 0
-            for row in source.execute(select(table)):
-                rows.append(row._asdict())
-                size += sum(len(value) for value in row if isinstance(value, str | bytes))
-                if len(rows) == _BATCH_ROWS or size > _BATCH_BYTES:
-                    yield table, rows
-                    rows, size = [], 0
-            if rows:
+def batches(source: Connection, tables: Sequence[Table]) -> Iterator[tuple[Table, list[Json]]]:
+    for table in tables:
+        rows: list[Json] = []
+        size = 0
+        for row in source.execute(select(table).execution_options(yield_per=_FETCHED_ROWS)):
+            rows.append(row._asdict())
+            size += sum(len(value) for value in row if isinstance(value, str | bytes))
+            if len(rows) == _BATCH_ROWS or size > _BATCH_BYTES:
                 yield table, rows
+                rows, size = [], 0
+        if rows:
+            yield table, rows
+
+
+def _batches_in(path: Path, tables: Sequence[Table]) -> Generator[tuple[Table, list[Json]], None, None]:
+    with _reading(path) as source:
+        yield from batches(source, tables)
 
 
 @contextmanager

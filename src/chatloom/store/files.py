@@ -5,23 +5,28 @@ import hmac
 import mimetypes
 import os
 import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import partial
 from time import time
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 from uuid import uuid4
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, LargeBinary, delete, func, insert, select
 
-from chatloom.errors import InputError, NotFoundError
+from chatloom.errors import InputError, NotFoundError, StoreError
+from chatloom.offload import copying_size, offload
 from chatloom.store.database import Database
 from chatloom.store.end_users import note_user
 from chatloom.store.owned import Owner
 from chatloom.store.statements import upsert
-from chatloom.store.tables import files, secrets
-from chatloom.values import UNKNOWN_TYPE, File, clean_text, dumps, kind_of, map_text
+from chatloom.store.tables import file_parts, files, secrets
+from chatloom.values import UNKNOWN_TYPE, File, Json, clean_text, kind_of, map_text
 
 MAX_FILE_BYTES = 200_000_000
 LINK_SECONDS = 3600
+_PART_BYTES = 512 * 1024  # what one write holds the database for, and one download holds in memory
 _LINK = re.compile(
     r"(?:https?://[\w.:\[\]/~%-]{1,200}?)?/files/([0-9a-f-]{36})\?expires=\d+&sign=[0-9a-f]{32}", re.ASCII
 )
@@ -51,13 +56,14 @@ class Files:
             raise InputError(f"{name} is larger than the limit of {MAX_FILE_BYTES // 1_000_000} MB.")
         row = {"id": str(uuid4()), "app": app, "end_user": user, "name": name, "created_at": time()}
         mime_type = mime_type_of(name, mime_type)
-        content = {"mime_type": mime_type, "size": len(data), "data": data}
+        content = {"mime_type": mime_type, "size": len(data), "data": data[:_PART_BYTES]}
 
         def store(connection: Connection) -> None:
             connection.execute(insert(files), row | content)
             note_user(connection, app, user)
 
         await self._database.write(store)
+        await self._save_rest(str(row["id"]), data)
         return await self._describe(str(row["id"]), name, mime_type, len(data))
 
     async def get(self, app: str, user: str, file_id: str) -> File:
@@ -97,27 +103,45 @@ class Files:
 
     async def with_fresh_links(self, owner: Owner, value: Any) -> Any:
         """Stored data, with each link to a file of the owner's signed anew. A pasted link gains nothing."""
-        text = dumps(value)
-        if "&sign=" not in text:
+        size = copying_size(value)
+        if not (named := await offload(lambda: _linked_ids(value), size)):
             return value
-        named = list(set(_LINK.findall(text)))[:_MOST_LINKS]
         query = select(files.c.id).where(files.c.id.in_(named), owner.owns(files))
         owned = await self._database.read(lambda connection: connection.scalars(query).all())
         links = {file_id: await self.link(file_id) for file_id in owned}
-        return map_text(value, lambda text: _LINK.sub(lambda found: links.get(found[1], found[0]), text))
+
+        def renewed(text: str) -> str:
+            return _LINK.sub(lambda found: links.get(found[1], found[0]), text) if "&sign=" in text else text
+
+        return await offload(lambda: map_text(value, renewed), size)
 
     async def read(self, file_id: str) -> bytes:
-        query = select(files.c.data).where(files.c.id == file_id)
-        data: bytes | None = await self._database.read(lambda connection: connection.scalar(query))
-        if data is None:
-            raise NotFoundError(f"The file {file_id} was deleted.")
-        return data
+        return b"".join([part async for part in self.parts(file_id)])
+
+    async def parts(self, file_id: str) -> AsyncIterator[bytes]:
+        """Each is read when it is asked for, and nothing is held between them."""
+        start, size = 0, 1
+        while start < size:
+            part, size = await self._database.read(partial(_read_part, file_id=file_id, start=start))
+            yield part
+            start += len(part)
 
     async def link(self, file_id: str, folder: str = "files") -> str:
         """A URL that gives the file to anyone who holds it, for `LINK_SECONDS`."""
         expires = str(int(time()) + LINK_SECONDS)
         signature = await self._signature(file_id, expires)
         return f"{self.base_url}/{folder}/{file_id}?expires={expires}&sign={signature}"
+
+    async def _save_rest(self, file_id: str, data: bytes) -> None:
+        """No one has the file's id yet, so its parts need not be stored in one transaction."""
+        try:
+            for start in range(_PART_BYTES, len(data), _PART_BYTES):
+                part = {"file_id": file_id, "start": start, "data": data[start : start + _PART_BYTES]}
+                await self._database.write(partial(_write_part, part=part))
+        except StoreError:
+            with suppress(StoreError):
+                await self._database.write(lambda c: c.execute(delete(files).where(files.c.id == file_id)))
+            raise
 
     async def _signature(self, file_id: str, expires: str) -> str:
         self._key = self._key or await self._database.write(
@@ -127,6 +151,36 @@ class Files:
 
     async def _describe(self, file_id: str, name: str, mime_type: str, size: int) -> File:
         return File(name, kind_of(mime_type), mime_type, size, file_id, await self.link(file_id))
+
+
+def _write_part(connection: Connection, part: Json) -> None:
+    connection.execute(insert(file_parts), part)
+
+
+def _read_part(connection: Connection, file_id: str, start: int) -> tuple[bytes, int]:
+    """Also gives the size of the whole file."""
+    own = (file_parts.c.file_id == file_id, file_parts.c.start == start)
+    # A file of 0.1.0 is all in its own row, which is read whole for each slice: so those are longer.
+    in_row = func.substr(files.c.data, start + 1, 8 * _PART_BYTES, type_=LargeBinary)
+    part = func.coalesce(select(file_parts.c.data).where(*own).scalar_subquery(), in_row).label("part")
+    row = connection.execute(select(part, files.c.size).where(files.c.id == file_id)).first()
+    if row is None or (row.size and not row.part):
+        raise NotFoundError(f"The file {file_id} was deleted.")
+    return row.part or b"", row.size
+
+
+def _linked_ids(value: Any) -> list[str]:
+    named: set[str] = set()
+    waiting, seen = [value], set[int]()
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, str):
+            if "&sign=" in item:
+                named.update(_LINK.findall(item))
+        elif isinstance(item, dict | list | tuple) and id(item) not in seen:
+            seen.add(id(item))
+            waiting += item.values() if isinstance(item, dict) else item
+    return list(named)[:_MOST_LINKS]
 
 
 def shared_key(connection: Connection, name: str) -> bytes:

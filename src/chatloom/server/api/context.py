@@ -1,6 +1,5 @@
 """The context compiler, for flows that stay on Dify and call it from an HTTP node."""
 
-import asyncio
 from time import time
 from typing import Annotated, Any
 from uuid import uuid4
@@ -12,6 +11,7 @@ from chatloom.context.selection import Excerpt
 from chatloom.context.sources import default_source
 from chatloom.conversation import source_to_json
 from chatloom.errors import InputError
+from chatloom.offload import LONG, offload
 from chatloom.server.access import AppCall, app_key
 from chatloom.server.bodies import parse_object
 from chatloom.server.routing import Params, RequestedBudget, Router, User
@@ -89,20 +89,21 @@ async def compile_context(call: AppCall, params: CompileRequest) -> Json:
         minimum=params.cache_minimum,
         lifetime=params.cache_lifetime,
     )
-    async with call.server.ledgers.turn(conversation_id, params.previous_answer) as memory:
+    async with call.server.ledgers.turn(conversation_id, params.previous_answer) as ledger:
         try:
-            prompt = await asyncio.to_thread(
+            prompt = await offload(
                 lambda: compile_prompt(
                     query=params.query,
                     budget=params.budget,
                     system=params.system,
                     passages=passages,
                     data=data,
-                    memory=memory,
+                    memory=ledger.memory,
                     options=call.app.settings.context,
                     now=now,
                     cache=cache,
-                )
+                ),
+                ledger.size + int(call.request.headers.get("content-length", LONG)),
             )
         except BudgetError as error:
             raise InputError(str(error)) from None

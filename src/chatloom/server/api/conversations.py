@@ -1,6 +1,7 @@
 """A user's conversations and their variables."""
 
 import asyncio
+from collections.abc import Iterable
 from time import time
 from typing import Any, Literal
 
@@ -11,11 +12,12 @@ from chatloom.dsl.export import Variable
 from chatloom.dsl.inputs import with_inputs
 from chatloom.dsl.types import fits, type_name
 from chatloom.errors import InputError, NotFoundError
+from chatloom.runtime.run import Run
 from chatloom.server.access import AppCall, app_key
 from chatloom.server.asking import conversation_name
 from chatloom.server.attachments import files_of
 from chatloom.server.faults import Fault
-from chatloom.server.routing import ByUser, Id, Limit, Router
+from chatloom.server.routing import ByUser, Id, Limit, Params, Router, User
 from chatloom.server.shapes import derived_id
 from chatloom.server.turns import require
 from chatloom.store import owned, removal
@@ -35,6 +37,10 @@ class ConversationsQuery(ByUser):
 
 class OneConversation(ByUser):
     conversation_id: Id
+
+
+class Erasure(Params):
+    user: User
 
 
 class Renaming(OneConversation):
@@ -86,16 +92,29 @@ async def rename_conversation(call: AppCall, params: Renaming) -> Json:
 
 @route("DELETE /v1/conversations/{conversation_id}", status=204)
 async def delete_conversation(call: AppCall, params: OneConversation) -> None:
-    """Delete a conversation with its messages, variables, evidence, traces and files."""
-    host, owner, conversation_id = call.server.host, call.owner(params.user), (await _find(call, params)).id
-    # A turn that has ended has listed the files that it made, so that they go too.
-    under_way = [run for run in host.runs.values() if run.record.conversation_id == conversation_id]
-    for run in under_way:
-        run.stop()
-    await asyncio.gather(*(run.finished() for run in under_way), return_exceptions=True)
-    await call.server.database.write(lambda c: removal.delete_conversation(c, owner, conversation_id))
-    host.forget(conversation_id)
-    await call.server.database.empty_log()
+    """Delete a conversation with its messages, variables, evidence, traces and files.
+
+    The id may also be one that was given to `/v1/context/compile`, with the key of any kind of app.
+    """
+    server, owner = call.server, call.owner(params.user)
+    ledger_id = derived_id("compiled", *owner, params.conversation_id)
+    try:
+        conversation = await server.database.read(lambda c: owned.get_conversation(c, owner, ledger_id))
+    except NotFoundError:
+        conversation = await _find(call, params)
+    await _stop(run for run in server.host.runs.values() if run.record.conversation_id == conversation.id)
+    await server.database.write(lambda c: removal.delete_conversation(c, owner, conversation.id))
+    server.forget([conversation.id])
+
+
+@route("DELETE /v1/user-data")
+async def erase_user(call: AppCall, params: Erasure) -> Json:
+    """Delete all that this app holds of a user: conversations, runs and files. Gives how many of each."""
+    server, owner = call.server, call.owner(params.user)
+    await _stop(run for run in server.host.runs.values() if (run.record.app, run.record.end_user) == owner)
+    erased = await removal.erase_user(server.database, owner.user, owner.app)
+    server.forget(erased.conversation_ids)
+    return {"conversations": len(erased.conversation_ids), "runs": erased.runs, "files": erased.files}
 
 
 @route("GET /v1/conversations/{conversation_id}/variables")
@@ -139,6 +158,14 @@ async def set_variable(call: AppCall, params: NewValue) -> Json:
 
     await call.server.database.write(write)
     return _variable(call, conversation, variable, StoredVariable(to_json(value), time()))
+
+
+async def _stop(runs: Iterable[Run]) -> None:
+    """A turn that has ended has listed the files that it made, so that they are deleted with it."""
+    under_way = list(runs)
+    for run in under_way:
+        run.stop()
+    await asyncio.gather(*(run.finished() for run in under_way), return_exceptions=True)
 
 
 async def _find(call: AppCall, params: OneConversation) -> ConversationRecord:

@@ -1,11 +1,13 @@
 """Uploads, and reading a file back by its id or by a signed link."""
 
+import logging
 from time import time
 from urllib.parse import quote
 
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Send
 
-from chatloom.errors import NotFoundError
+from chatloom.errors import ChatloomError, NotFoundError
 from chatloom.server.access import AppCall, Call, anyone, app_key
 from chatloom.server.attachments import store_upload
 from chatloom.server.faults import Fault
@@ -16,6 +18,7 @@ from chatloom.values import UNKNOWN_TYPE, File, Json
 _MAX_NAME = 255
 _SHOWN_INLINE = ("image/png", "image/jpeg", "image/gif", "image/webp", "audio/", "video/", "text/plain")
 
+log = logging.getLogger(__name__)
 route = Router("Files", app_key)
 signed_route = Router("Files", anyone)
 
@@ -62,29 +65,39 @@ async def preview_file(call: AppCall, params: Preview) -> Response:
         file = await call.server.files.get(*call.owner(params.user), params.file_id)
     except NotFoundError as error:
         raise Fault(404, "file_not_found", str(error)) from None
-    return await _download(call, file, params.as_attachment)
+    return _download(call, file, params.as_attachment)
 
 
 @signed_route("GET /files/{file_id}", media_type=UNKNOWN_TYPE)
 async def follow_link(call: Call, params: Link) -> Response:
     """The bytes behind a link that an answer or an upload gave. Its signature stands for a key."""
     file = await call.server.files.get_signed(params.file_id, params.expires, params.sign)
-    return await _download(call, file, params.as_attachment)
+    return _download(call, file, params.as_attachment)
 
 
-async def _download(call: Call, file: File, as_attachment: bool) -> Response:
-    return download(
-        file.name, file.mime_type, await call.server.files.read(file.id), as_attachment=as_attachment
-    )
+def _download(call: Call, file: File, as_attachment: bool) -> Response:
+    headers = _headers(file.name, file.mime_type, as_attachment) | {"Content-Length": str(file.size)}
+    return _Parts(call.server.files.parts(file.id), headers=headers, media_type=file.mime_type)
+
+
+class _Parts(StreamingResponse):
+    async def stream_response(self, send: Send) -> None:
+        try:
+            await super().stream_response(send)
+        except ChatloomError as error:  # the client can tell from the length that it has only a part
+            log.warning("A download was broken off: %s", error)
 
 
 def download(name: str, mime_type: str, data: bytes, *, as_attachment: bool) -> Response:
+    return Response(data, headers=_headers(name, mime_type, as_attachment), media_type=mime_type)
+
+
+def _headers(name: str, mime_type: str, as_attachment: bool) -> dict[str, str]:
     """A stranger's HTML or SVG must not run as a page of this server."""
     inline = mime_type.startswith(_SHOWN_INLINE) and not as_attachment
-    headers = {
+    return {
         "Content-Disposition": f"{'inline' if inline else 'attachment'}; filename*=UTF-8''{quote(name)}",
         "Content-Security-Policy": "sandbox; default-src 'none'",
         "X-Content-Type-Options": "nosniff",
         "Cache-Control": "private, max-age=300",
     }
-    return Response(data, headers=headers, media_type=mime_type)

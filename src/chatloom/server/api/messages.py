@@ -70,7 +70,7 @@ async def rate_message(call: AppCall, params: Rating) -> Json:
 async def list_feedback(call: AppCall, params: Paged) -> Json:
     """The ratings that the app's users gave, newest first."""
     app = call.app.name
-    found = await call.server.database.read(
+    found = await call.server.database.scan(
         lambda c: feedback.list_feedback(c, app, params.offset, params.limit)
     )
     return {"data": [_feedback(app, given) for given in found]}

@@ -186,7 +186,8 @@ async def _reply(call: AppCall, params: RunRequest, run: Run) -> Json | Response
 async def _stream(call: AppCall, run: Run) -> AsyncGenerator[str, None]:
     frames = Frames(call.app, call.features.sensitive_word_avoidance, run.record)
     async for batch in run.batches():
-        yield frames.of(batch)
+        async for text in frames.of(batch):
+            yield text
     speaking = call.features.text_to_speech
     if speaking.enabled and speaking.autoPlay == "enabled" and run.result.status in SUCCEEDED:
         async with aclosing(spoken_frames(call, frames, run.result.answer)) as spoken:

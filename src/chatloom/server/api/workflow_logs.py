@@ -43,7 +43,7 @@ async def list_runs(call: AppCall, params: LogQuery) -> Json:
     wanted = RunFilter(
         call.app.name, params.keyword, params.status, params.created_by_end_user_session_id, *period
     )
-    runs, total = await call.server.database.read(
+    runs, total = await call.server.database.scan(
         lambda c: search_runs(c, wanted, params.offset, params.limit)
     )
     return params.of([_entry(run) for run in runs], total)

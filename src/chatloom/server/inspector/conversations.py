@@ -38,7 +38,7 @@ class Stretch(OfConversation):
 
 @route("GET /inspector/conversations")
 async def list_conversations(call: Call, params: Filters) -> Json:
-    found = await call.server.database.read(lambda c: find_conversations(c, **params.as_arguments()))
+    found = await call.server.database.scan(lambda c: find_conversations(c, **params.as_arguments()))
     return page_of(found, "updated_at")
 
 

@@ -49,6 +49,6 @@ async def as_case(server: Server, app_name: str, runs: Sequence[RunRecord]) -> R
     app, knowledge = server.apps.get(app_name).app, server.host.shared.overrides.knowledge
     if knowledge and Path(knowledge).is_dir():
         knowledge = Path(knowledge).resolve()
-    traced = await server.database.read(lambda c: [(run, read_trace(c, run.id)) for run in runs])
+    traced = await server.database.scan(lambda c: [(run, read_trace(c, run.id)) for run in runs])
     text = await asyncio.to_thread(case_from_runs, app, traced, str(knowledge) if knowledge else None)
     return Response(redact(text, server.host.services(app).secrets), media_type="application/yaml")

@@ -39,7 +39,7 @@ class Replay(Trial):
 
 @route("GET /inspector/runs")
 async def list_lone_runs(call: Call, params: Filters) -> Json:
-    found = await call.server.database.read(lambda c: find_lone_runs(c, **params.as_arguments()))
+    found = await call.server.database.scan(lambda c: find_lone_runs(c, **params.as_arguments()))
     return page_of(found, "created_at")
 
 
@@ -51,7 +51,7 @@ async def get_message(call: Call, params: OfRun) -> Json:
 @route("GET /inspector/runs/{id}")
 async def get_run(call: Call, params: OfRun) -> Json:
     (message,) = await as_messages(call.server, [await _run(call, params)])
-    trace = await call.server.database.read(lambda connection: read_trace(connection, message["id"]))
+    trace = await call.server.database.scan(lambda connection: read_trace(connection, message["id"]))
     return message | {"trace": trace and await asyncio.to_thread(_counted, trace)}
 
 
@@ -111,7 +111,7 @@ async def _run(call: Call, params: OfRun) -> RunRecord:
 
 async def _visit(call: Call, params: Trial) -> tuple[RunRecord, Json]:
     run = await _run(call, params)
-    trace = await call.server.database.read(lambda connection: read_trace(connection, run.id))
+    trace = await call.server.database.scan(lambda connection: read_trace(connection, run.id))
     for node in trace["nodes"] if trace else ():
         if node["index"] == params.index:
             return run, node
@@ -124,7 +124,7 @@ async def _request_before(call: Call, run: RunRecord, node: Json, explanation: J
         return None
     database, app = call.server.database, call.server.apps.get(run.app).app
     (earlier,) = await database.read(lambda c: turns_between(c, run.conversation_id or "", number, number))
-    trace = await database.read(lambda connection: read_trace(connection, earlier.id))
+    trace = await database.scan(lambda connection: read_trace(connection, earlier.id))
     for visit in reversed(trace["nodes"] if trace else ()):
         if visit["node_id"] == node["node_id"] and visit["calls"]:
             services = call.server.host.services(app)

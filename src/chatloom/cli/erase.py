@@ -1,0 +1,40 @@
+"""`chatloom erase`."""
+
+import asyncio
+
+import click
+
+from chatloom.cli import terminal
+from chatloom.settings import default_database
+from chatloom.store.database import Database
+from chatloom.store.removal import Erased, erase_user
+from chatloom.values import clean_text
+
+
+@click.command("erase")
+@click.argument("user")
+@click.option("--app", help="Only in the app of this name. By default in every app.")
+def command(user: str, app: str | None) -> None:
+    """Delete all of USER's conversations, runs and files, for good.
+
+    USER is the `user` of their requests. Servers may be running: the user's turns under way are stopped.
+    """
+    if app == "":  # as from a shell variable that is not set, which must not mean every app
+        raise click.BadParameter("it is empty. Name an app, or leave it out.", param_hint="--app")
+    erased = asyncio.run(_erase(clean_text(user), app))
+    if erased.conversation_ids or erased.runs or erased.files:
+        terminal.say(
+            f"Erased {user} (conversations: {len(erased.conversation_ids):,}, "
+            f"runs: {erased.runs:,}, files: {erased.files:,})."
+        )
+    else:
+        where = f" in {app}" if app else ""
+        terminal.say(f"Nothing is stored of the user {user!r}{where}. A name must match exactly.")
+
+
+async def _erase(user: str, app: str | None) -> Erased:
+    database = Database(default_database())
+    try:
+        return await erase_user(database, user, app)
+    finally:
+        await database.close()
