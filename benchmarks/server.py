@@ -1,6 +1,6 @@
 """The server's throughput, streams, memory and long conversations, with SQLite and traces on.
 
-    python benchmarks/server.py [throughput] [streams] [memory] [length] [replicas]
+    python benchmarks/server.py [throughput] [streams] [crowd] [memory] [length] [workers] [replicas]
 
 `replicas` needs CHATLOOM_TEST_POSTGRES, the URL of a server on which it may create a database.
 """
@@ -9,6 +9,7 @@ import argparse
 import asyncio
 import os
 import random
+import resource
 import sqlite3
 from contextlib import closing
 from statistics import median, quantiles
@@ -19,7 +20,13 @@ from server_rig import Rig, chat, converse, new_postgres_database, question, ses
 CLIENTS = 20
 ROUNDS = 3
 STREAMS = 1000
+CROWD = 10_000
 ARRIVALS_A_SECOND = 40
+SETTINGS = {
+    "600 tokens": {"budget": 600},
+    "1500 tokens, 2,000-character passages": {"budget": 1500, "sentences": 25},
+    "auto": {"budget": "auto"},
+}
 
 
 async def timed(processes, count, work):
@@ -63,7 +70,13 @@ async def run_empty(client, rig, server, count):
 
 
 async def throughput(client, scale):
-    with Rig() as rig:
+    for name, settings in SETTINGS.items():
+        print(f" {name}")
+        await throughput_with(client, scale, settings)
+
+
+async def throughput_with(client, scale, settings):
+    with Rig(**settings) as rig:
         server, relay = rig.server(), rig.peer("relay", rig.model.url)
         contenders = {
             "retrieval chat": chatting(client, rig, server),
@@ -75,15 +88,17 @@ async def throughput(client, scale):
     rate, cpu = results["retrieval chat"]
     for peer in ("bare relay", "byte pipe"):
         peer_rate, peer_cpu = results[peer]
-        print(f"  chat against the {peer}: {rate / peer_rate:.2f} by throughput, {peer_cpu / cpu:.2f} by CPU")
+        print(
+            f"  chat against the {peer}: {rate / peer_rate:.2f} by throughput, {cpu / peer_cpu:.2f} times its CPU"
+        )
 
 
-async def open_streams(client, rig, url, pause):
+async def open_streams(client, rig, url, pause, count=STREAMS, gap=1, when_open=lambda: None):
     """Milliseconds to the first token, p50 and p99. No stream ends until all have begun."""
     chance, begun, streams = random.Random(0), asyncio.Semaphore(0), []
-    await client.post(f"{rig.model.url}/hold")
+    await client.post(f"{rig.model.url}/hold?seconds={gap}")
     async with asyncio.TaskGroup() as tasks:
-        for _ in range(STREAMS):
+        for _ in range(count):
             turn = chat(client, url, rig.keys["chat"], question(chance), on_first_token=begun.release)
             streams.append(tasks.create_task(turn))
             if pause:
@@ -91,6 +106,7 @@ async def open_streams(client, rig, url, pause):
         for _ in streams:
             await begun.acquire()
         assert not any(stream.done() for stream in streams)
+        when_open()
         await client.post(f"{rig.model.url}/release")
     cuts = quantiles([stream.result().first_token * 1000 for stream in streams], n=100)
     return cuts[49], cuts[98]
@@ -98,14 +114,35 @@ async def open_streams(client, rig, url, pause):
 
 async def streams(client, _scale):
     with Rig() as rig:
-        server = rig.server()
+        server, relay = rig.server(), rig.peer("relay", rig.model.url)
         await chatting(client, rig, server)[1](200, 1)
         for name, pause in ((f"{ARRIVALS_A_SECOND} a second", 1 / ARRIVALS_A_SECOND), ("all at once", 0)):
-            direct = await open_streams(client, rig, f"{rig.model.url}/v1/chat/completions", pause)
-            served = await open_streams(client, rig, f"{server.url}/v1/chat-messages", pause)
-            p50, p99 = (ours - theirs for ours, theirs in zip(served, direct, strict=True))
-            print(f"  {STREAMS} streams, {name}: first token p50 {p50:+.0f} ms, p99 {p99:+.0f} ms")
+            for who, process in (("chatloom", server), ("bare relay", relay)):
+                p50, p99 = await open_streams(client, rig, f"{process.url}/v1/chat-messages", pause)
+                print(f"  {STREAMS} streams, {name}, {who}: first token p50 {p50:.0f} ms, p99 {p99:.0f} ms")
         print(f"  no error; at most {server.megabytes('VmHWM'):.0f} MB resident")
+
+
+async def crowd(client, scale):
+    """Slow streams, a chunk every 10 s, all open at once on two workers."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    with Rig() as rig:
+        server, count = rig.server("--workers", 2), int(CROWD * scale)
+        await chatting(client, rig, server)[1](100, 1)
+        print(f"  before: {server.megabytes():.0f} MB", flush=True)
+
+        def when_open():
+            print(f"  with {count} open: {server.megabytes():.0f} MB", flush=True)
+
+        await open_streams(client, rig, f"{server.url}/v1/chat-messages", 0.005, count, 10, when_open)
+        print(f"  all ended whole; at most {server.megabytes('VmHWM'):.0f} MB resident")
+
+
+async def workers(client, scale):
+    with Rig() as rig:
+        servers = {"one": rig.server(), "two": rig.server("--workers", 2)}
+        results = await compare({n: chatting(client, rig, s) for n, s in servers.items()}, int(400 * scale))
+    print(f"  two against one: {results['two'][0] / results['one'][0]:.2f}, on {os.cpu_count()} cores")
 
 
 async def memory(client, scale):
@@ -163,7 +200,7 @@ async def replicas(client, scale):
     print(f"  two against one: {results['two'][0] / results['one'][0]:.2f}, on {os.cpu_count()} cores")
 
 
-PARTS = {part.__name__: part for part in (throughput, streams, memory, length, replicas)}
+PARTS = {part.__name__: part for part in (throughput, streams, crowd, memory, length, workers, replicas)}
 
 
 async def main():

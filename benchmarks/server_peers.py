@@ -6,6 +6,7 @@ The other server benchmarks start them, as `server_peers.py model` and `server_p
 import asyncio
 import json
 import random
+import resource
 import socket
 import sys
 from contextlib import asynccontextmanager
@@ -26,12 +27,12 @@ def event(delta, finish=None, **more):
 
 
 def stand_in_model(listener):
-    """Each reply is new text, a word to a chunk. From /hold to /release it sends a chunk a second."""
+    """Each reply is new text, a word to a chunk. From /hold to /release it sends a chunk now and then."""
     chance, events = random.Random(0), {}
     sentences = [[f" {word}" for word in sentence(chance).split()] for _ in range(5000)]
     usage = {"prompt_tokens": 600, "completion_tokens": CHUNKS, "total_tokens": 600 + CHUNKS}
     ending = event({}, "stop", usage=usage) + b"data: [DONE]\n\n"
-    holding = False
+    pause = 0
 
     async def reply(request):
         await request.read()
@@ -40,14 +41,14 @@ def stand_in_model(listener):
         words = [word for words in chance.choices(sentences, k=CHUNKS // 6) for word in words]
         for word in words[:CHUNKS]:
             await response.write(events.get(word) or events.setdefault(word, event({"content": word})))
-            if holding:
-                await asyncio.sleep(1)
+            if pause:
+                await asyncio.sleep(pause)
         await response.write(ending)
         return response
 
     async def switch(request):
-        nonlocal holding
-        holding = request.match_info["state"] == "hold"
+        nonlocal pause
+        pause = float(request.query.get("seconds", 1)) if request.match_info["state"] == "hold" else 0
         return web.Response()
 
     app = web.Application()
@@ -93,6 +94,7 @@ def relay(listener, model_url):
 
 
 if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
     print(f"Listening on http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
     {"model": stand_in_model, "relay": relay}[sys.argv[1]](listener, *sys.argv[2:])

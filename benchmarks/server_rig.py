@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +18,11 @@ from time import perf_counter
 import aiohttp
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+from chatloom.store.database import Database
+from chatloom.store.keys import add_key, new_secret
 from tests import apps
 
 CHUNKS = 200
-BUDGET = 600
 PASSAGES = 8
 CHATLOOM = [sys.executable, "-c", "from chatloom.cli import main; main()"]
 
@@ -40,13 +42,13 @@ def question(chance):
     return f"What is the {chance.choice(TOPICS)} of the {chance.choice(PRODUCTS)}?"
 
 
-def write_apps(folder):
+def write_apps(folder, budget, sentences):
     """`chat` retrieves from 100 documents and counts its turns in a variable. `empty` is start and end."""
     chance = random.Random(1)
     (folder / "docs").mkdir(parents=True)
     for product in PRODUCTS:
         sections = [
-            f"## {topic.title()}\n\n" + " ".join(sentence(chance, product, topic) for _ in range(6))
+            f"## {topic.title()}\n\n" + " ".join(sentence(chance, product, topic) for _ in range(sentences))
             for topic in TOPICS
         ]
         (folder / "docs" / f"{product}.md").write_text("\n\n".join([f"# {product}", *sections]))
@@ -58,7 +60,9 @@ def write_apps(folder):
     }
     apps.write(folder, apps.export(nodes, variables=[apps.variable("turns", "number", 0)]), "chat")
     apps.write(folder, apps.export({"end": apps.end()}, mode="workflow"), "empty")
-    (folder / "chatloom.toml").write_text(f'budget = {BUDGET}\nknowledge = "manuals"\n')
+    (folder / "chatloom.toml").write_text(
+        f'budget = {json.dumps(budget)}\nknowledge = "manuals"\n[server]\nmax_runs = 20_000\n'
+    )
 
 
 class Process:
@@ -69,14 +73,23 @@ class Process:
         self.url = line.split()[2]
 
     @property
+    def pids(self):
+        """Its own, and those of its workers."""
+        pid = self.popen.pid
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return [
+            pid,
+            *(child for child in children if b"spawn_main" in Path(f"/proc/{child}/cmdline").read_bytes()),
+        ]
+
+    @property
     def cpu_seconds(self):
-        fields = Path(f"/proc/{self.popen.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in self.pids]
+        return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
 
     def megabytes(self, kind="VmRSS"):
-        return (
-            int(re.search(rf"{kind}:\s*(\d+)", Path(f"/proc/{self.popen.pid}/status").read_text())[1]) / 1000
-        )
+        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in self.pids]
+        return sum(int(re.search(rf"{kind}:\s*(\d+)", status)[1]) for status in statuses) / 1000
 
     def kill(self):
         self.popen.kill()
@@ -87,8 +100,10 @@ class Process:
 class Rig(ExitStack):
     """A stand-in model, and a store with the knowledge base and a key for each app."""
 
-    def __init__(self, database=None):
+    def __init__(self, database=None, *, budget=600, sentences=6, more_apps=lambda folder: None):
+        """A passage has so many `sentences`, of about 80 characters."""
         super().__init__()
+        self._budget, self._sentences, self._more_apps = budget, sentences, more_apps
         try:
             self._prepare(database)
         except BaseException:
@@ -107,15 +122,24 @@ class Rig(ExitStack):
             "OPENAI_BASE_URL": f"{self.model.url}/v1",
             "OPENAI_API_KEY": "stand-in",
         }
-        write_apps(self.folder / "apps")
-        self._run("knowledge", "add", "manuals", self.folder / "apps" / "docs")
-        self.keys = {app: self._run("keys", "create", app) for app in ("chat", "empty")}
+        write_apps(self.folder / "apps", self._budget, self._sentences)
+        self._more_apps(self.folder / "apps")
+        longer = ["--chunk-size", str(self._sentences * 120)] if self._sentences > 6 else []
+        self._run("knowledge", "add", "manuals", self.folder / "apps" / "docs", *longer)
+        self.keys = {path.stem: new_secret("app") for path in (self.folder / "apps").glob("*.yml")}
+        with ThreadPoolExecutor() as thread:
+            thread.submit(asyncio.run, self._add_keys()).result()
+
+    async def _add_keys(self):
+        database = Database(self.database)
+        await database.write(lambda c: [add_key(c, secret, "app", app) for app, secret in self.keys.items()])
+        await database.close()
 
     def peer(self, *arguments):
         return self._start([sys.executable, Path(__file__).with_name("server_peers.py"), *arguments])
 
-    def server(self):
-        return self._start([*CHATLOOM, "serve", self.folder / "apps", "--port", "0"])
+    def server(self, *options):
+        return self._start([*CHATLOOM, "serve", self.folder / "apps", "--port", "0", *map(str, options)])
 
     def _start(self, command):
         process = Process(command, self._env, self._log)

@@ -15,8 +15,17 @@ from chatloom.services import Overrides
 @click.option(
     "--dev", is_flag=True, help="Take an app's name as its key, and reload on change. Loopback only."
 )
+@click.option(
+    "--workers",
+    type=click.IntRange(1, 256),
+    default=1,
+    show_default=True,
+    help="Processes: one uses one core.",
+)
 @options.for_running
-def command(path: Path, host: str, port: int, dev: bool, overrides: Overrides, config: Path | None) -> None:
+def command(
+    path: Path, host: str, port: int, dev: bool, workers: int, overrides: Overrides, config: Path | None
+) -> None:
     """Serve an export, or a folder of them, with Dify's API. An app's name is its file's stem."""
     from chatloom.server.process import serve
 
@@ -26,4 +35,4 @@ def command(path: Path, host: str, port: int, dev: bool, overrides: Overrides, c
         )
         terminal.say(f"Listening on {url} (Dify's clients take {url}/v1){pages}")
 
-    serve(path, config, overrides, address=(host, port), dev=dev, on_ready=announce)
+    serve(path, config, overrides, address=(host, port), dev=dev, on_ready=announce, workers=workers)

@@ -3,6 +3,7 @@
 import time
 import uuid
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, delete, func, insert, select, update
@@ -118,6 +119,9 @@ class Bases:
             connection.execute(delete(bases).where(bases.c.id == row.id))
 
         await self._database.write(work)
+        is_begun = False
+        while await self._database.write(partial(index.purge_some, is_begun=is_begun)):
+            is_begun = True
 
 
 def checked_name(name: str, what: str) -> str:

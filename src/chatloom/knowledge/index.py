@@ -30,6 +30,7 @@ from chatloom.knowledge.tables import CHUNKS_PER_BASE, bases, chunks, documents,
 from chatloom.values import clean_text
 
 _BATCH = 500
+_PAGES_A_STEP = 200
 _FTS = table("knowledge_search", column("knowledge_search"), column("rowid"), column("terms"))
 
 AnyRow = Row[*tuple[Any, ...]]
@@ -139,6 +140,18 @@ def drop(connection: Connection, base: AnyRow, which_segments: ColumnElement[boo
 
 def drop_all(connection: Connection, base: AnyRow) -> None:
     _drop(connection, base, key_range(base.key))
+
+
+def purge_some(connection: Connection, is_begun: bool) -> bool:
+    """SQLite's index keeps dropped words until it is merged. Does a short step of that; False once done."""
+    if connection.dialect.name != "sqlite":
+        return False
+    before = connection.execute(select(func.total_changes())).scalar_one()
+    pages = _PAGES_A_STEP if is_begun else -_PAGES_A_STEP  # a negative number begins a merge of everything
+    connection.exec_driver_sql(
+        "INSERT INTO knowledge_search (knowledge_search, rank) VALUES ('merge', ?)", (pages,)
+    )
+    return bool(connection.execute(select(func.total_changes())).scalar_one() - before > 1)
 
 
 def refresh(connection: Connection, base: AnyRow, which_segments: ColumnElement[bool]) -> None:

@@ -40,6 +40,8 @@ class Host:
         self.journal = self._journal(database)
         self.runs: dict[str, Run] = {}
         """The runs under way in this process."""
+        self.on_count: Callable[[int], None] = lambda count: None
+        """Is told how many there are, whenever that changes."""
         self.on_finish: Callable[[Run], None] = lambda run: None
         self.on_summary: Callable[[RunRecord, Usage], None] = lambda run, usage: None
         self._services: dict[App, Services] = {}
@@ -211,6 +213,7 @@ class Host:
 
     async def _launch(self, app: App, run: Run, turn: Turn, *, new: bool) -> Run:
         self.runs.setdefault(run.id, run)
+        self.on_count(len(self.runs))
         self.in_background(self._carry_out(app, run, turn, new))
         try:
             await run.begun()
@@ -245,6 +248,7 @@ class Host:
         finally:
             if self.runs.get(run.id) is run:
                 del self.runs[run.id]
+                self.on_count(len(self.runs))
         run.emit(RunFinished(run.result))
         self.on_finish(run)
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from copy import copy
+from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
 
 from chatloom.models.base import Usage
-from chatloom.runtime.host import Host
 from chatloom.runtime.run import Run
+from chatloom.server.team import Team
 from chatloom.store.bills import total_bill
 from chatloom.store.records import RunRecord
 from chatloom.values import Json
@@ -17,11 +20,13 @@ _CACHE_USES = {"read": "cached_tokens", "written": "cache_write_tokens", "none":
 
 
 class Metrics:
-    def __init__(self, host: Host) -> None:
-        self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        active = Gauge("chatloom_runs_active", "Runs under way in this process.", registry=registry)
-        active.set_function(lambda: len(host.runs))
+    def __init__(self, team: Team) -> None:
+        self.registry = CollectorRegistry()
+        self.registry.register(_Processes(team))
+        # Workers keep their values in files, which one collector sums.
+        registry = None if team.has_workers else self.registry
+        if team.has_workers:
+            MultiProcessCollector(self.registry)  # type: ignore[no-untyped-call]
         self._requests = Counter(
             "chatloom_http_requests", "Requests answered.", ["method", "route", "status"], registry=registry
         )
@@ -60,6 +65,7 @@ class Metrics:
             "chatloom_saved_price",
             "What budgets have saved, after summaries. Below 0 it is a loss.",
             ["app", "currency"],
+            multiprocess_mode="sum",
             registry=registry,
         )
 
@@ -91,6 +97,26 @@ class Metrics:
             self._price.labels(*labels, "summary").inc(priced["summary_price"])
             self._faithful_price.labels(*labels).inc(priced["faithful_price"])
             self._saved_price.labels(*labels).inc(priced["saved_price"])
+
+
+class _Processes:
+    """What is read at the time of asking. With workers, a process's own series have the label `worker`."""
+
+    def __init__(self, team: Team) -> None:
+        self._team = team
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily("chatloom_runs_active", "Runs under way.", self._team.runs_under_way)
+        if not self._team.has_workers:
+            yield from ProcessCollector(registry=None).collect()
+            return
+        families: dict[str, Metric] = {}
+        for place, pid in enumerate(self._team.pids):
+            for metric in ProcessCollector(pid=partial(int, pid), registry=None).collect():
+                labelled = [sample._replace(labels={"worker": str(place)}) for sample in metric.samples]
+                metric.samples = []
+                families.setdefault(metric.name, metric).samples += labelled
+        yield from families.values()
 
 
 class OneApp:

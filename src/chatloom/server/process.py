@@ -3,11 +3,13 @@
 import asyncio
 import gc
 import logging
+import multiprocessing
 import shlex
 import socket
 import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from types import FrameType
 
@@ -18,12 +20,16 @@ from chatloom.runtime.host import Host
 from chatloom.runtime.run import Run
 from chatloom.sandbox.processes import isolation_gap
 from chatloom.server.application import create_application
+from chatloom.server.apps import Apps
 from chatloom.server.connections import Connection
 from chatloom.server.logs import log_run, start_logging
 from chatloom.server.middleware import is_loopback
+from chatloom.server.settings import ServerSettings
 from chatloom.server.state import Server
+from chatloom.server.team import Team
 from chatloom.server.telemetry import Telemetry
 from chatloom.server.upkeep import keep_up
+from chatloom.server.workers import HURRY, Workers
 from chatloom.services import Overrides
 from chatloom.settings import default_database
 from chatloom.store.keys import list_keys
@@ -47,6 +53,7 @@ def serve(
     address: tuple[str, int],
     dev: bool,
     on_ready: Callable[[str], None],
+    workers: int = 1,
 ) -> None:
     """Blocks until a signal ends it. `on_ready` is given the server's URL."""
     if dev and not is_loopback(address[0]):
@@ -56,7 +63,25 @@ def serve(
         )
     if not path.exists():
         raise SetupError(f"{path}: there is no such file or folder.")
-    server = Server.create(Host(default_database(), overrides), path, config_file, dev=dev)
+    serve_on = partial(_serve_on, path, config_file, overrides, dev)
+    with _bound(*address) as listener:
+        if workers == 1:
+            serve_on(listener, Team(), on_ready)
+        else:
+            start_logging(Apps(path, config_file, Host(None)).config().server(ServerSettings).log_format)
+            Workers(workers, serve_on, listener).run(on_ready)
+
+
+def _serve_on(
+    path: Path,
+    config_file: Path | None,
+    overrides: Overrides,
+    dev: bool,
+    listener: socket.socket,
+    team: Team,
+    on_ready: Callable[[str], None],
+) -> None:
+    server = Server.create(Host(default_database(), overrides), path, config_file, dev=dev, team=team)
     start_logging(server.settings.log_format)
     _allow_many_connections()
     config = uvicorn.Config(
@@ -70,8 +95,7 @@ def serve(
         backlog=_BACKLOG,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
     )
-    with _bound(*address) as listener:
-        _Process(config, server, on_ready).run([listener])
+    _Process(config, server, on_ready).run([listener])
 
 
 class _Process(uvicorn.Server):
@@ -94,11 +118,13 @@ class _Process(uvicorn.Server):
         gc.freeze()  # what is loaded by now stays, so collections need not walk it
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, 3, 3)
         sys.setswitchinterval(_SWITCH_SECONDS)
+        if self._server.team.has_workers:
+            self._obey_supervisor()
         self._on_ready(self._url)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """A signal asks for an orderly end, with exit code 0. A second one stops the runs under way."""
-        if self.should_exit:
+        if self.should_exit and not self._server.team.has_workers:
             asyncio.get_running_loop().call_soon_threadsafe(self._stop_runs)
         self.should_exit = True
 
@@ -134,6 +160,17 @@ class _Process(uvicorn.Server):
             hint = f". It has no key yet: chatloom keys create {shlex.quote(name)}"
             log.info("Serving %s%s", name, "" if server.dev or name in keyed else hint)
         self._closing.push_async_callback(_cancel, asyncio.create_task(keep_up(server)))
+
+    def _obey_supervisor(self) -> None:
+        loop, supervisor = asyncio.get_running_loop(), multiprocessing.parent_process()
+        assert supervisor
+
+        def leave() -> None:
+            loop.remove_reader(supervisor.sentinel)
+            self.should_exit = True
+
+        loop.add_signal_handler(HURRY, self._stop_runs)
+        loop.add_reader(supervisor.sentinel, leave)  # it was killed
 
     def _stop_runs(self) -> None:
         self._server.journal.stop_waiting()

@@ -15,6 +15,7 @@ from chatloom.server.apps import Apps
 from chatloom.server.ledgers import Ledgers
 from chatloom.server.metrics import Metrics
 from chatloom.server.settings import ServerSettings
+from chatloom.server.team import Team
 from chatloom.store.database import Database
 from chatloom.store.files import Files
 from chatloom.store.sql_journal import SqlJournal
@@ -26,20 +27,30 @@ class Server:
     apps: Apps
     settings: ServerSettings
     dev: bool
+    team: Team = field(default_factory=Team)
     metrics: Metrics = field(init=False)
     relay: Relay = field(init=False)
     annotations: AnnotationReplies = field(init=False)
     ledgers: Ledgers = field(init=False)
 
     def __post_init__(self) -> None:
-        self.metrics = Metrics(self.host)
+        self.metrics = Metrics(self.team)
+        self.host.on_count = self.team.report_runs
         self.annotations, self.ledgers = AnnotationReplies(self.database), Ledgers(self.database)
         self.relay = Relay(self.journal.signals, self.host.runs)
 
     @classmethod
-    def create(cls, host: Host, path: Path, config_file: Path | None = None, *, dev: bool = False) -> Self:
+    def create(
+        cls,
+        host: Host,
+        path: Path,
+        config_file: Path | None = None,
+        *,
+        dev: bool = False,
+        team: Team | None = None,
+    ) -> Self:
         apps = Apps(path, config_file, host)
-        return cls(host, apps, apps.config().server(ServerSettings), dev)
+        return cls(host, apps, apps.config().server(ServerSettings), dev, team or Team())
 
     @staticmethod
     def of(request: HTTPConnection) -> "Server":

@@ -30,7 +30,7 @@ def require(call: AppCall, kind: str) -> None:
 
 
 def require_room(call: AppCall) -> None:
-    if len(call.server.host.runs) >= (most := call.server.settings.max_runs):
+    if call.server.team.runs_under_way >= (most := call.server.settings.max_runs):
         raise BusyError(f"{most} runs are under way, which is `max_runs` under [server]. Try again shortly.")
 
 

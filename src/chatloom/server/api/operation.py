@@ -32,7 +32,7 @@ async def check_health(call: Call, params: Params) -> Json:
 
 @route("GET /metrics", media_type="text/plain")
 async def get_metrics(call: KeyCall, params: Params) -> Response:
-    """Prometheus metrics of this process. Only an admin key sees every app's."""
+    """Prometheus metrics of this server. Only an admin key sees every app's."""
     registry, key = call.server.metrics.registry, call.key
     shown = registry if key is None or key.kind == "admin" else OneApp(registry, key.app)
     return Response(generate_latest(shown), media_type=CONTENT_TYPE_LATEST)
