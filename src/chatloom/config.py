@@ -19,6 +19,8 @@ from chatloom.settings import Budget, Settings, Tokens, describe
 from chatloom.tools.settings import ToolSettings
 
 FILE_NAME = "chatloom.toml"
+_SECTIONS = ("apps", "server", "proxy")
+"""The tables that are no defaults for an app."""
 _MAX_BYTES = 1_000_000
 _SLIPS = {
     "^```": "Remove the ``` lines around it.",
@@ -144,7 +146,7 @@ class Config:
 
     def as_written(self, name: str) -> Table:
         """An app's settings before they are checked and given their defaults."""
-        defaults = {key: value for key, value in self._tables.items() if key not in ("apps", "server")}
+        defaults = {key: value for key, value in self._tables.items() if key not in _SECTIONS}
         return _merged(defaults, self._table(self._table(self._tables, "apps"), name))
 
     def for_app(self, name: str) -> AppSettings:
@@ -156,7 +158,10 @@ class Config:
         return self._checked(AppSettings, table)
 
     def server(self, section: type[S]) -> S:
-        return self._checked(section, self._table(self._tables, "server"), "server.")
+        return self.section("server", section)
+
+    def section(self, name: str, section: type[S]) -> S:
+        return self._checked(section, self._table(self._tables, name), f"{name}.")
 
     def _table(self, parent: Table, key: str) -> Table:
         table = parent.get(key, {})

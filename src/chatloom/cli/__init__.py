@@ -18,6 +18,7 @@ COMMANDS = {
     "run": "Run one turn of a chat app, or one workflow.",
     "chat": "Chat with an app.",
     "serve": "Serve apps with Dify's API.",
+    "proxy": "Compile the prompts of an app that stays on Dify, by its base URL.",
     "keys": "Make and revoke API keys.",
     "cutover": "Bring an app's conversations over from Dify.",
     "knowledge": "Fill, search and remove knowledge bases.",

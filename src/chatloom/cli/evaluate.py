@@ -17,6 +17,7 @@ from chatloom.errors import InputError
 from chatloom.evaluation.evaluation import Evaluation, Judgement, variants_of
 from chatloom.evaluation.findings import Findings
 from chatloom.evaluation.measuring import Measured
+from chatloom.evaluation.proxied import ProxyEvaluation, names_the_proxy, proxy_app
 from chatloom.evaluation.recordings import Choice
 from chatloom.evaluation.report import by_obstacle, html_report, language_of, table_of
 from chatloom.evaluation.spending import Cap
@@ -108,6 +109,7 @@ def command(**arguments: Any) -> None:
 
     Recorded results stand in for retrievals, tools and HTTP calls, and no conversation is changed.
     No model is called without --judge. If it is stopped, the same command goes on from there.
+    With `proxy` for APP, it replays the calls that `chatloom proxy` stored.
     """
     given = _Given(**arguments)
     if given.max_worse is not None and not given.judge:
@@ -129,7 +131,12 @@ def command(**arguments: Any) -> None:
 
 
 async def _evaluate(given: _Given) -> Findings:
-    app = App.load(given.app, config=given.config)
+    is_proxy = names_the_proxy(given.app)
+    if is_proxy and (given.against or given.against_model or given.log or given.search):
+        raise InputError("The proxy's calls can only be compared by --budgets.")
+    if is_proxy and given.judge and not given.model:
+        raise InputError("The proxy keeps no key, so --judge needs --model too, to answer again.")
+    app = proxy_app(given.config) if is_proxy else App.load(given.app, config=given.config)
     budgets = given.budgets or (() if given.against or given.against_model else _DEFAULT_BUDGETS)
     variants = variants_of(app, budgets, given.against, given.against_model)
     for typo in dict.fromkeys(typo for variant in variants for typo in typos(variant.app)):
@@ -138,7 +145,8 @@ async def _evaluate(given: _Given) -> Findings:
     until = (given.until + timedelta(days=1)).timestamp() if given.until else None
     choice = Choice(since, until, given.user, given.sample, given.seed)
     overrides = Overrides(given.model, None, given.knowledge)
-    async with Evaluation(variants, overrides, choice, given.log, searches=given.search) as evaluation:
+    kind = ProxyEvaluation if is_proxy else Evaluation
+    async with kind(variants, overrides, choice, given.log, searches=given.search) as evaluation:
         await evaluation.open(day_first=given.day_first)
         if given.judge:
             evaluation.judge_model(given.judge)  # a mistyped name should not wait for the free pass

@@ -75,6 +75,9 @@ def command(
         _show_search(search, full)
     for call in calls:
         _show_call(call, full)
+        if "watched" in call:
+            terminal.say("\nThe proxy would have sent this in its place.", colour="yellow")
+            _show_call(call["watched"] | {"node": call["node"], "title": call["title"]}, full)
     if bill and (summaries or len(calls) > 1):
         _show_total(bill, len(summaries))
     if not calls:

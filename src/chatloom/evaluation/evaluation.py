@@ -219,11 +219,11 @@ class Evaluation:
                     advance(1)
         return judgement
 
+    def replayer(self, variant: Variant, *, reads_files: bool) -> Replayer:
+        return Replayer(variant, self.app, self._shared, searches=self._searches, reads_files=reads_files)
+
     def _replayers(self, *, reads_files: bool) -> list[Replayer]:
-        made = [
-            Replayer(variant, self.app, self._shared, searches=self._searches, reads_files=reads_files)
-            for variant in self.variants
-        ]
+        made = [self.replayer(variant, reads_files=reads_files) for variant in self.variants]
         self._made += made
         return made
 

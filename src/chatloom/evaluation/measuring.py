@@ -7,7 +7,7 @@ from functools import partial
 from chatloom.context.text.clean import strip_reasoning
 from chatloom.context.tokens import count_tokens
 from chatloom.evaluation.recordings import RecordedTurn, Recording
-from chatloom.evaluation.replay import Replay, Replayed, Replayer
+from chatloom.evaluation.replay import Replayed, Replayer
 from chatloom.evaluation.stand_ins import WRITERS, Place, place_of
 from chatloom.evaluation.support import Sent, Support, find_supports
 from chatloom.evaluation.words import Phrase
@@ -52,7 +52,7 @@ async def replays(
     recording: Recording, replayers: Sequence[Replayer], count: int
 ) -> AsyncIterator[tuple[int, RecordedTurn, list[Replayed]]]:
     """The first `count` turns, each with its number and its replay under every setting."""
-    plays, number = [Replay(replayer, recording.id) for replayer in replayers], 0
+    plays, number = [replayer.replay(recording.id) for replayer in replayers], 0
     async for recorded in recording.read(count):
         number += 1
         yield number, recorded, [await play.next(recorded) for play in plays]

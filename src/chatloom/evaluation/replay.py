@@ -112,6 +112,9 @@ class Replayer:
             if (p := site.prompt)
         }
 
+    def replay(self, conversation_id: str) -> "Replay":
+        return Replay(self, conversation_id)
+
     @property
     def dearest_writer(self) -> ModelInfo:
         nodes = self.variant.app.export.nodes

@@ -24,7 +24,7 @@ from chatloom.models.base import Chunk, Finish, Model, Request, ToolCall, ToolSp
 from chatloom.nodes.registry import Context
 from chatloom.values import File, Json, as_text, describes_file, dumps, files_in, to_json
 
-WRITERS = ("llm", "agent")
+WRITERS = ("llm", "agent", "proxy")
 """The node types whose replies are held against their prompts."""
 _ASKERS = (*WRITERS, "question-classifier", "parameter-extractor")
 _HARMLESS = (

@@ -76,7 +76,7 @@ ROUTES = [route for router in ROUTERS for route in router.routes]
 
 
 def create_application(server: Server) -> ASGIApp:
-    routes: list[routing.BaseRoute] = [*_by_path([*ROUTES, *inspector.routes])]
+    routes: list[routing.BaseRoute] = [*by_path([*ROUTES, *inspector.routes])]
     origins = server.settings.cors_origins
     middleware = [Middleware(Observed, server.metrics)]
     if server.dev:
@@ -90,7 +90,7 @@ def create_application(server: Server) -> ASGIApp:
     return application
 
 
-def _by_path(routes: list[Route[Any]]) -> list[routing.Route]:
+def by_path(routes: list[Route[Any]]) -> list[routing.Route]:
     """One entry for each path, so that a 405 can name all of its methods."""
     paths: dict[str, dict[str, Route[Any]]] = {}
     for route in routes:

@@ -64,7 +64,7 @@ def serve(
     if not path.exists():
         raise SetupError(f"{path}: there is no such file or folder.")
     serve_on = partial(_serve_on, path, config_file, overrides, dev)
-    with _bound(*address) as listener:
+    with bound(*address) as listener:
         if workers == 1:
             serve_on(listener, Team(), on_ready)
         else:
@@ -83,7 +83,7 @@ def _serve_on(
 ) -> None:
     server = Server.create(Host(default_database(), overrides), path, config_file, dev=dev, team=team)
     start_logging(server.settings.log_format)
-    _allow_many_connections()
+    allow_many_connections()
     config = uvicorn.Config(
         create_application(server),
         lifespan="off",
@@ -108,7 +108,7 @@ class _Process(uvicorn.Server):
 
     async def serve(self, sockets: list[socket.socket] | None = None) -> None:
         assert sockets
-        self._url = _url(sockets[0])
+        self._url = url_of(sockets[0])
         async with self._closing:
             await self._prepare()
             await super().serve(sockets)
@@ -201,7 +201,7 @@ async def _cancel(task: asyncio.Task[None]) -> None:
     await asyncio.wait([task])
 
 
-def _bound(host: str, port: int) -> socket.socket:
+def bound(host: str, port: int) -> socket.socket:
     """Bound at once, so that a port in use is reported before any slow indexing. It listens only later."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, sys.platform != "win32")
@@ -215,13 +215,13 @@ def _bound(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _url(listener: socket.socket) -> str:
+def url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _allow_many_connections() -> None:
+def allow_many_connections() -> None:
     """A stream takes two descriptors, and the usual soft limit is 1,024."""
     if sys.platform != "win32":
         import resource

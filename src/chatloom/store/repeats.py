@@ -52,12 +52,13 @@ def without_repeats(connection: Connection, conversation_id: str | None, nodes: 
         rest = {name: value for name, value in message.items() if name not in ("text", "spans")}
         return rest | {"stretches": stretches}
 
+    def stored_call(call: Json) -> Json:
+        watched = {"watched": stored_call(call["watched"])} if "watched" in call else {}
+        return call | {"messages": [stored(call, message) for message in call["messages"]]} | watched
+
     spans = (span for call, m in _messages(nodes) if is_split(call, m) for span in m["spans"])
     held = _Held(connection, conversation_id or "", {(s["origin"], s["turn"]) for s in spans if s["turn"]})
-    return [
-        node | {"calls": [c | {"messages": [stored(c, m) for m in c["messages"]]} for c in node["calls"]]}
-        for node in nodes
-    ]
+    return [node | {"calls": [stored_call(call) for call in node["calls"]]} for node in nodes]
 
 
 def restore_repeats(connection: Connection, conversation_id: str, nodes: Sequence[Json]) -> None:
@@ -105,4 +106,6 @@ def _texts_of(sources: Sequence[Json]) -> list[str]:
 
 
 def _messages(nodes: Sequence[Json]) -> Iterable[tuple[Json, Json]]:
-    return ((call, message) for node in nodes for call in node["calls"] for message in call["messages"])
+    """Also those that a watching proxy would have sent."""
+    calls = (one for node in nodes for call in node["calls"] for one in (call, call.get("watched")) if one)
+    return ((call, message) for call in calls for message in call["messages"])

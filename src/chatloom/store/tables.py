@@ -308,3 +308,16 @@ reloads = Table(
     Column("report", JSON),  # null until that server is done
     Column("created_at", Double, nullable=False),
 )
+
+# Finds a call that the proxy passed on, from the history of a later request.
+proxied_calls = Table(
+    "proxied_calls",
+    metadata,
+    belongs_to("runs", "run_id", key=True),
+    Column("caller", Text, nullable=False),  # a keyed hash of the credentials, the user and the header
+    Column("question", Text, nullable=False),  # its letters and digits
+    Column("reply", Text),  # its first letters and digits; null if there was none
+    Column("link", JSON, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index("proxied_calls_by_caller", "caller", "created_at"),
+)

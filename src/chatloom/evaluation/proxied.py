@@ -1,0 +1,100 @@
+"""Replays the calls that `chatloom proxy` stored. They have no export: each request is compiled again."""
+
+import asyncio
+from collections.abc import Iterator
+from pathlib import Path
+
+from chatloom.app import App
+from chatloom.config import Config, NodeSettings
+from chatloom.dsl.read import read_export
+from chatloom.engine.events import SUCCEEDED
+from chatloom.evaluation.evaluation import Evaluation
+from chatloom.evaluation.recordings import RecordedTurn
+from chatloom.evaluation.replay import Replay, Replayed, Replayer, Variant
+from chatloom.evaluation.stand_ins import place_of
+from chatloom.evaluation.words import Phrase
+from chatloom.models.base import Message, Model, ModelInfo, Request, ToolCall
+from chatloom.nodes.plan import build_plan
+from chatloom.proxy.lineage import Tree
+from chatloom.proxy.replay import read_tree, recompile
+from chatloom.proxy.settings import APP
+from chatloom.values import Json
+
+_SENT_AGAIN = ("temperature", "top_p", "max_tokens")
+_NO_FLOW = {
+    "app": {"name": APP, "mode": "advanced-chat"},
+    "workflow": {"graph": {"nodes": [{"id": "start", "data": {"type": "start"}}], "edges": []}},
+}
+
+
+def names_the_proxy(path: Path) -> bool:
+    return str(path) == APP and not path.is_file()
+
+
+def proxy_app(config_file: Path | None) -> App:
+    """An app with no flow, which stands for the proxy's name and settings."""
+    config, export = Config.load(config_file, beside=Path.cwd()), read_export(_NO_FLOW)
+    settings = config.for_app(APP)
+    return App(Path(APP), export, config, settings, build_plan(export, settings))
+
+
+class ProxyEvaluation(Evaluation):
+    def cautions(self) -> Iterator[Phrase]:
+        return iter(())
+
+    def replayer(self, variant: Variant, *, reads_files: bool) -> Replayer:
+        return _ProxyReplayer(variant, self.app, self._shared, searches=False, reads_files=reads_files)
+
+
+class _ProxyReplayer(Replayer):
+    def replay(self, conversation_id: str) -> Replay:
+        return _ProxyReplay(self, conversation_id)
+
+    @property
+    def dearest_writer(self) -> ModelInfo:
+        return _answering(self).info
+
+
+class _ProxyReplay(Replay):
+    _tree: Tree | None = None
+
+    async def next(self, recorded: RecordedTurn) -> Replayed:
+        run, services, variant = recorded.run, self._replayer.services, self._replayer.variant
+        if run.status not in SUCCEEDED:
+            return Replayed(Phrase("failed" if run.status == "failed" else "stopped"))
+        if not (recorded.trace and recorded.trace["nodes"]):
+            return Replayed(Phrase("unread_request"))
+        if self._tree is None:
+            self._tree = await services.shared.database.read(
+                lambda c: read_tree(c, run.conversation_id or "")
+            )
+        (node,) = recorded.trace["nodes"]
+        budget = variant.budget or ("auto" if variant.is_as_configured else None)
+        placed = await asyncio.to_thread(recompile, self._tree, run, node, budget, variant.app.settings)
+        call = placed.record()
+        replayed = Replayed(writings={place_of(node["node_id"], ()): call})
+        if services.shared.overrides.model:
+            replayed.last_request = _answering(self._replayer), _request(call)
+        self._replayer.models[node["node_id"]] = placed.request.model
+        self._charge(replayed, node["node_id"], call, run.created_at)
+        return replayed
+
+
+def _answering(replayer: Replayer) -> Model:
+    """The model of --model. The proxy keeps no key with which to call its upstream."""
+    return replayer.services.real_model(NodeSettings(), "", "")
+
+
+def _request(call: Json) -> Request:
+    messages = [
+        Message(
+            said["role"],
+            said["text"],
+            tool_calls=[ToolCall(**asked) for asked in said.get("tool_calls", ())],
+            tool_call_id=said.get("tool_call_id", ""),
+        )
+        for said in call["messages"]
+    ]
+    return Request(
+        messages, {name: call["parameters"][name] for name in _SENT_AGAIN if name in call["parameters"]}
+    )

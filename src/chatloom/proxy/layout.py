@@ -1,0 +1,149 @@
+"""Puts what the compiler kept back into a request's own messages."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from chatloom.context.auto.arrangement import Arrangement
+from chatloom.context.auto.fence import Wording, age_in_words, fenced, reference
+from chatloom.context.memory.past import Recall
+from chatloom.context.options import Options
+from chatloom.context.selection import Exchange as KeptExchange
+from chatloom.context.selection import Kept, Part, Selection, spaced
+from chatloom.context.text.records import deny_fields
+from chatloom.context.tokens import GAP
+from chatloom.proxy.chat import TOOLS, Chat, Exchange, ToolResult
+from chatloom.proxy.messages import Message
+
+
+class Layout:
+    def __init__(
+        self, chat: Chat, past: Recall, wording: Wording, options: Options, now: float | None
+    ) -> None:
+        self._chat, self._past, self._wording, self._options, self._now = chat, past, wording, options, now
+        self._turn = len(past.turns) + 1
+        spoken = [turn.number for turn in past.turns if turn.answer.strip()]
+        numbers = spoken[len(spoken) - len(chat.history) :]
+        self._history = dict(zip(numbers, chat.history, strict=True))
+        self._labelled = {chat.question: chat.messages[chat.question].of("query")}
+        for turn, exchange in self._history.items():
+            self._labelled |= {at: chat.messages[at].of("history", turn) for at in exchange[:2]}
+        for result in self._results():
+            self._labelled[result.position] = chat.messages[result.position].of("data")
+
+    def original(self) -> list[Message]:
+        return list(self._filled({}).values())
+
+    def instructions(self) -> list[Message]:
+        return [message for message in self._chat.filled(self._references()) if message.is_system]
+
+    def appended(self, arranged: Arrangement, *, sets_marks: bool, is_reused: bool) -> list[Message]:
+        """Instructions that never change, and each turn's evidence before its question."""
+        chat = self._chat
+        messages = self._filled(self._references())
+        self._keep_history(messages, arranged.selection.history)
+        self._update_results(messages)
+        once = [slot for slot in chat.slots if slot.kind == "once"]
+        passing = [part for slot in once for part in fenced([Part(slot.text, "data")], source=slot.name)]
+        passing += [*arranged.passing, *self._age_of_passages(arranged.selection)]
+        blocks = {e.first: arranged.blocks.get(turn, ()) for turn, e in self._history.items()}
+        blocks[chat.question] = [*arranged.blocks.get(arranged.turn, ()), *passing]
+        laid_out = self._with_blocks(messages, blocks, is_fenced=bool(chat.slots) or any(blocks.values()))
+        if sets_marks:
+            ends = [at for at, message in enumerate(laid_out[:1]) if message.is_system]
+            ends += [at for at, message in enumerate(laid_out) if message.turn and is_reused][-1:]
+            ends += [len(laid_out) - 1] * bool(chat.results)
+            laid_out = [replace(m, cache_mark=True) if at in ends else m for at, m in enumerate(laid_out)]
+        return laid_out
+
+    def cut(self, selection: Selection) -> list[Message]:
+        """Every part stays where it was, and holds only what was kept of it."""
+        chat, kept = self._chat, selection.sources
+        slots = [slot.name for slot in chat.slots if slot.kind != "once"]
+        messages = self._filled({name: self._with_ages(kept.get(name, Kept()).parts) for name in slots})
+        self._keep_history(messages, selection.history)
+        for exchange in chat.history:  # Their results compete with those of turns that were not sent again.
+            for index in range(exchange.first + 1, exchange.last):
+                messages.pop(index, None)
+        results = kept.get(TOOLS, Kept()).data
+        new = {data.arguments: data.text for data in results if not data.carried}
+        for result in chat.results:
+            text = new.get(deny_fields(result.request, self._options.deny_fields), GAP)
+            messages[result.position] = messages[result.position].saying(Part(text, "data"))
+        earlier = [
+            [Part(f"({data.arguments}, {self._ago(data.turn)}) {data.text}", "data", None, data.turn)]
+            for data in results
+            if data.carried
+        ]
+        blocks = {chat.question: fenced(spaced(earlier), source=TOOLS) if earlier else []}
+        return self._with_blocks(messages, blocks, is_fenced=bool(earlier))
+
+    def _filled(self, values: Mapping[str, Sequence[Part]]) -> dict[int, Message]:
+        return dict(enumerate(self._chat.filled(values))) | self._labelled
+
+    def _references(self) -> dict[str, list[Part]]:
+        return {s.name: [Part(reference(self._wording, [s.name]), "template")] for s in self._chat.slots}
+
+    def _results(self) -> list[ToolResult]:
+        return [
+            *(result for exchange in self._chat.history for result in exchange.results),
+            *self._chat.results,
+        ]
+
+    def _keep_history(self, messages: dict[int, Message], kept: Sequence[KeptExchange]) -> None:
+        by_turn = {exchange.turn: exchange for exchange in kept}
+        for turn, exchange in self._history.items():
+            if self._is_pinned(exchange):
+                continue
+            if turn not in by_turn:
+                for index in range(exchange.first, exchange.last + 1):
+                    del messages[index]
+                continue
+            for index, text in ((exchange.first, by_turn[turn].query), (exchange.last, by_turn[turn].answer)):
+                if text != messages[index].text:
+                    messages[index] = messages[index].saying(Part(text, "history", None, turn))
+
+    def _is_pinned(self, exchange: Exchange) -> bool:
+        """Nothing here can tell whether a picture is still needed."""
+        return any(self._chat.messages[index].attachments for index in exchange[:2])
+
+    def _update_results(self, messages: dict[int, Message]) -> None:
+        latest = {result.request: result.text for result in self._results()}
+        for result in self._results():
+            if result.position in messages:
+                is_current = latest[result.request] == result.text
+                text = deny_fields(result.text, self._options.deny_fields)
+                if (text := text if is_current else self._wording.replaced) != result.text:
+                    messages[result.position] = messages[result.position].saying(Part(text, "data"))
+
+    def _with_blocks(
+        self, messages: Mapping[int, Message], blocks: Mapping[int, Sequence[Part]], *, is_fenced: bool
+    ) -> list[Message]:
+        if not is_fenced:
+            return list(messages.values())
+        laid_out = [message.defused().preceded_by(blocks.get(at, ())) for at, message in messages.items()]
+        if not laid_out[0].is_system:
+            laid_out.insert(0, Message.read({"role": "system"}))
+        laid_out[0] = laid_out[0].followed_by(Part(self._wording.note, "template"))
+        return laid_out
+
+    def _age_of_passages(self, selection: Selection) -> list[Part]:
+        turns = [e.turn for kept in selection.sources.values() for e in kept.excerpts if e.carried]
+        if not turns:
+            return []
+        return fenced([Part(self._wording.earlier_passages.format(self._ago(min(turns))), "template")])
+
+    def _with_ages(self, parts: Sequence[Part]) -> list[Part]:
+        """Each run of carried passages says how old it is, and so does this turn's text after it."""
+        labelled, last = [], self._turn
+        for part in parts:
+            if part.origin in ("carried", "evidence") and part.turn and part.turn != last:
+                age = self._ago(part.turn) if part.origin == "carried" else self._wording.just_now
+                labelled.append(Part(f"({age})\n", "template"))
+                last = part.turn
+            labelled.append(part)
+        return labelled
+
+    def _ago(self, turn: int) -> str:
+        at = self._past.turns[turn - 1].at
+        seconds = None if self._now is None or at is None else max(self._now - at, 0)
+        return self._wording.ago.format(age_in_words(self._wording, seconds, self._turn - turn))

@@ -1,0 +1,189 @@
+"""Which stored calls lead up to a request, and the memory that they make.
+
+A conversation is a tree. Each call names the call whose reply ended its history, so a regenerated answer
+is a second branch. The calls that a flow's other nodes made in the same turn stand beside it.
+"""
+
+import re
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2b
+from typing import NamedTuple
+
+from chatloom.context import Memory
+from chatloom.context.sources import Source
+from chatloom.context.text.clean import strip_reasoning
+from chatloom.conversation import source_from_json
+from chatloom.proxy.chat import Chat, Exchange
+from chatloom.proxy.compiling import SPEAKER
+from chatloom.proxy.evidence import tool_sources
+from chatloom.store.records import PastTurn
+from chatloom.values import Json
+
+_CLOCK = re.compile(
+    r"\d+(?:[-/:.：年月日时分]\s?\d+)+(?:\s?[ap]m\b)?|\b(?=[\w-]{6})[a-f-]*+\d[\da-f-]*+\b|\d{6,}"
+    r"|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b|(?:星期|周)[一二三四五六日天]",
+    re.I | re.A,
+)
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+_SHORTEST_REPEATED_QUERY = 4
+
+
+@dataclass(frozen=True)
+class Link:
+    """Where a call stands in its conversation."""
+
+    node: str
+    instructions: str
+    """With `evidence` and `history`, a digest."""
+    evidence: str = ""
+    history: Sequence[str] = ()
+    """Its last few exchanges."""
+    parent: int | None = None
+    """The stored turn whose reply it follows."""
+    parent_question: str = ""
+    """What the history said was asked in that turn."""
+    skipped: int = 0
+    """The exchanges between the two, which no model's call answered."""
+
+
+@dataclass(frozen=True)
+class Call:
+    turn: PastTurn
+    link: Link
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        return [source_from_json(source) for source in self.turn.sources]
+
+    @cached_property
+    def question(self) -> str:
+        return letters(self.turn.query)
+
+    def gave(self, exchange: Exchange) -> bool:
+        """A template adds words around the query, and an answer node around the reply."""
+        reply = _unspaced(strip_reasoning(self.turn.answer))
+        is_asked = _unspaced(exchange.query) in _unspaced(self.turn.query)
+        return bool(reply) and is_asked and reply in _unspaced(exchange.answer)
+
+
+class Step(NamedTuple):
+    """One earlier turn of the flow."""
+
+    answered: Call
+    calls: Sequence[Call]
+    """That one, and those beside it."""
+
+    def of(self, node: str) -> Call | None:
+        if self.answered.link.node == node:
+            return self.answered
+        own = [call for call in self.calls if call.link.node == node]
+        return own[-1] if len({call.link.evidence for call in own}) == 1 else None
+
+
+class _Known(NamedTuple):
+    call: int | None
+    said: tuple[str, str] | None
+    """None once it has left the history."""
+
+
+class Tree:
+    """The calls of one stored conversation. Threads may share it."""
+
+    def __init__(self, conversation_id: str) -> None:
+        self.id = conversation_id
+        self.calls: dict[int, Call] = {}
+        self._beside: dict[tuple[int | None, int], list[Call]] = {}
+        self._memories: dict[str, tuple[Memory, list[_Known]]] = {}
+        self._lock = threading.Lock()
+
+    def extend(self, calls: Iterable[tuple[PastTurn, Json]]) -> None:
+        with self._lock:
+            for turn, link in calls:
+                if turn.number not in self.calls:
+                    call = self.calls[turn.number] = Call(turn, Link(**link))
+                    self._beside.setdefault((call.link.parent, call.link.skipped), []).append(call)
+
+    def steps(self, link: Link) -> list[Step | None]:
+        """Oldest first. None stands for a turn of which nothing is known."""
+        steps: list[Step | None] = []
+        while link.parent is not None and (call := self.calls.get(link.parent)):
+            beside = self._beside[call.link.parent, call.link.skipped]
+            same_turn = [
+                other for other in beside if other.turn.answer and link.parent_question in other.question
+            ]
+            steps += [*[None] * link.skipped, Step(call, same_turn)]
+            link = call.link
+        return steps[::-1]
+
+    def borrow_memory(self, link: Link, chat: Chat) -> "Borrowed":
+        """A memory whose last turns are the chat's history, with the evidence that its node was sent."""
+        steps = self.steps(link)
+        steps = [*[None] * (len(chat.history) - len(steps)), *steps]
+        exchanges = [*[None] * (len(steps) - len(chat.history)), *chat.history]
+        calls = [step and step.of(link.node) for step in steps]
+        wanted = [
+            _Known(call.turn.number if call else None, (said.query, said.answer) if said else None)
+            for call, said in zip(calls, exchanges, strict=True)
+        ]
+        with self._lock:
+            memory, known = self._memories.pop(link.node, (Memory(), []))
+        pairs = zip(known, wanted, strict=False)
+        if len(known) > len(wanted) or any(
+            a.call != b.call or b.said not in (None, a.said) for a, b in pairs
+        ):
+            memory, known = Memory(), []
+        stored = [call or (step.answered if step else None) for step, call in zip(steps, calls, strict=True)]
+        for step, call, said in list(zip(steps, calls, exchanges, strict=True))[len(known) :]:
+            words = said or (step and step.answered.turn)
+            memory.add_turn(
+                query=words.query if words else "",
+                answer=words.answer if words else "",
+                sources=call.sources if call else tool_sources(said.results if said else ()),
+                at=(call or step.answered).turn.at if step else None,
+                nodes=[SPEAKER] if call else [],
+            )
+        numbers = {at: call.turn for at, call in enumerate(stored, 1) if call}
+        last = next(filter(None, reversed(calls)), None)
+        return Borrowed(memory, numbers, last, [*known, *wanted[len(known) :]])
+
+    def give_back(self, link: Link, borrowed: "Borrowed") -> None:
+        with self._lock:
+            self._memories[link.node] = borrowed.memory, borrowed.known
+            if len(self._memories) > 8:
+                del self._memories[next(iter(self._memories))]
+
+
+class Borrowed(NamedTuple):
+    memory: Memory
+    stored_turns: dict[int, PastTurn]
+    """By the memory's turn, the same one in the stored conversation."""
+    last_call: Call | None
+    """The node's own."""
+    known: list[_Known]
+
+
+def node_of(chat: Chat) -> str:
+    """Tells a flow's LLM nodes apart, by their instructions without a clock, an id or the question."""
+    query, text = chat.query.strip(), chat.instructions
+    if len(query) >= _SHORTEST_REPEATED_QUERY:
+        text = re.sub(rf"(?m)(?<=[:：\n])\s*{re.escape(query)}$", "", text) if query in text else text
+    return digest(_unspaced(_CLOCK.sub("", text)))
+
+
+def digest(text: str) -> str:
+    return blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def exchange_digest(exchange: Exchange) -> str:
+    return digest(f"{_unspaced(exchange.query)} {_unspaced(strip_reasoning(exchange.answer))}")
+
+
+def letters(text: str) -> str:
+    return _NOT_ALPHANUMERIC.sub("", text)
+
+
+def _unspaced(text: str) -> str:
+    return "".join(text.split())

@@ -1,0 +1,156 @@
+"""Compiles a request at its place in a conversation, and explains it as the runtime explains its calls."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Any
+
+from chatloom.context import Options, PromptCache
+from chatloom.context.selection import Part
+from chatloom.context.sources import Source
+from chatloom.context.tokens import count_tokens
+from chatloom.models.base import ModelInfo, Role, ToolCall
+from chatloom.prompts.appending import cache_of
+from chatloom.prompts.call import room_in
+from chatloom.prompts.explanation import explain
+from chatloom.prompts.fitted import Fitted
+from chatloom.prompts.layout import Said
+from chatloom.proxy.chat import Chat
+from chatloom.proxy.compiling import Compiled, Terms, compile_chat
+from chatloom.proxy.lineage import Call, Link, Tree
+from chatloom.proxy.messages import Message, count_messages
+from chatloom.settings import Budget
+from chatloom.store.records import PastTurn
+from chatloom.values import Json, dumps
+
+_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "tool", "function": "tool"}
+_NOT_PARAMETERS = ("messages", "model", "stop", "tools", "user", "safety_identifier", "prediction")
+_CHANGED = "It is a compact prompt, since its instructions changed and the cache would miss."
+
+
+@dataclass(frozen=True)
+class Request:
+    chat: Chat
+    model: ModelInfo
+    parameters: Json
+    stop: Sequence[Any]
+    tools: Sequence[str]
+    tool_tokens: int
+    at: float
+
+    @classmethod
+    def of(cls, chat: Chat, body: Json, model: ModelInfo, at: float) -> "Request":
+        tools, stop = body["tools"] if isinstance(body.get("tools"), list) else [], body.get("stop") or []
+        functions = (tool.get("function") for tool in tools if isinstance(tool, dict))
+        names = [str(function.get("name")) for function in functions if isinstance(function, dict)]
+        parameters = {name: value for name, value in body.items() if name not in _NOT_PARAMETERS}
+        tool_tokens = count_tokens(dumps(tools)) if tools else 0
+        return cls(
+            chat, model, parameters, stop if isinstance(stop, list) else [stop], names, tool_tokens, at
+        )
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A request that was compiled at its place in a stored conversation."""
+
+    request: Request
+    budget: Budget | None
+    compiled: Compiled
+    stored_turns: Mapping[int, PastTurn]
+    last_call: Call | None
+
+    def as_it_came(self) -> "Placed":
+        original = self.compiled.original
+        return replace(self, budget=None, compiled=Compiled(original, original, self.compiled.sources))
+
+    def record(self) -> Json:
+        request, compiled = self.request, self.compiled
+        notes = [
+            *compiled.notes,
+            *[f"It went through unchanged: {compiled.unchanged}."] * bool(compiled.unchanged),
+        ]
+        fitted = Fitted(
+            [self._said(message) for message in compiled.messages],
+            count_messages(compiled.messages),
+            count_messages(compiled.original),
+            compiled.mode,
+            compiled.allowance,
+            compiled.selection,
+            notes,
+        )
+        return explain(fitted, request.model, self.budget, ()) | {
+            "parameters": request.parameters,
+            "stop": request.stop,
+            "instruction": "",
+            "tools": request.tools,
+            "tool_tokens": request.tool_tokens,
+            "faithful_start": self._faithful_start(),
+        }
+
+    def repeated_turn(self, message: Message) -> int | None:
+        """The stored turn whose query or answer it is, word for word."""
+        turn = self.stored_turns.get(message.turn or 0)
+        said = turn and (turn.query if message.role == "user" else turn.answer)
+        return turn.number if turn and message.text == said else None
+
+    def _said(self, message: Message) -> Said:
+        """Turns are given their stored numbers, so that a trace can refer to text that is stored already."""
+        numbers = {p.turn: turn.number for p in message.parts if (turn := self.stored_turns.get(p.turn or 0))}
+        parts = [
+            Part(p.text, p.origin, p.number, numbers.get(p.turn)) if p.turn else p for p in message.parts
+        ]
+        return Said(
+            _ROLES.get(message.role, "system"),
+            parts,
+            repeats_turn=self.repeated_turn(message),
+            tool_calls=[ToolCall(*call) for call in message.tool_calls],
+            tool_call_id=str(message.given.get("tool_call_id") or ""),
+            cache_mark=message.cache_mark,
+        )
+
+    def _faithful_start(self) -> Json:
+        """How much of the request, as it came, the provider would have seen before."""
+        original, chat, last = self.compiled.original, self.request.chat, self.last_call
+        parts = (part for message in takewhile(lambda m: m.is_system, original) for part in message.parts)
+        steady = sum(count_tokens(part.text) for part in takewhile(lambda p: p.origin == "template", parts))
+        if chat.results:  # the round before sent all but the last results
+            rounds = [at for at, message in enumerate(original) if message.tool_calls] or [chat.question]
+            repeated = count_messages(original[: rounds[-1]])
+            return {"steady": steady, "repeated": repeated, "last_turn": None, "idle_seconds": 0}
+        if last is None:
+            return {"steady": steady, "repeated": 0, "last_turn": None, "idle_seconds": None}
+        now, then = _texts(self.compiled.sources), _texts(last.sources)
+        same = takewhile(lambda pair: pair[0] == pair[1], zip(now, then, strict=False))
+        repeated = steady + sum(count_tokens(text) for text, _ in same)
+        if now == then and chat.history:
+            repeated = count_messages(original[: chat.history[-1].last])
+        idle = round(max(self.request.at - last.turn.at, 0), 3)
+        return {"steady": steady, "repeated": repeated, "last_turn": last.turn.number, "idle_seconds": idle}
+
+
+def compile_at(
+    request: Request, tree: Tree, link: Link, budget: Budget, options: Options, *, sets_marks: bool
+) -> Placed:
+    borrowed, parameters = tree.borrow_memory(link, request.chat), request.parameters
+    last, cache = borrowed.last_call, cache_of(request.model)
+    has_changed = budget == "auto" and cache.discount and last and last.link.instructions != link.instructions
+    reply = {"max_tokens": parameters.get("max_completion_tokens") or parameters.get("max_tokens")}
+    terms = Terms(
+        budget=budget,
+        options=options,
+        cache=PromptCache(discount=0) if has_changed else cache,
+        room=room_in(request.model, reply, request.tool_tokens),
+        sets_marks=sets_marks and not any(message.has_cache_control for message in request.chat.messages),
+        now=request.at,
+    )
+    compiled = compile_chat(request.chat, borrowed.memory, terms)
+    tree.give_back(link, borrowed)
+    if has_changed and not compiled.unchanged:
+        compiled = replace(compiled, notes=[*compiled.notes, _CHANGED])
+    return Placed(request, budget, compiled, borrowed.stored_turns, last)
+
+
+def _texts(sources: Sequence[Source]) -> list[str]:
+    found = ([*(p.title + p.text for p in source.passages), source.data] for source in sources)
+    return [text for texts in found for text in texts if text]

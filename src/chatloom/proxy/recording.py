@@ -1,0 +1,111 @@
+"""Stores a call as a run of one node, so that `logs`, `explain`, the inspector and metrics all read it."""
+
+from dataclasses import asdict, dataclass, replace
+from time import time
+from uuid import uuid4
+
+from sqlalchemy import Connection
+
+from chatloom.conversation import source_to_json
+from chatloom.engine.events import NodeRun, RunResult, Status
+from chatloom.models.base import Usage
+from chatloom.prompts.bill import bill_of
+from chatloom.proxy.conversations import search_row
+from chatloom.proxy.lineage import Link, digest
+from chatloom.proxy.placing import Placed
+from chatloom.proxy.replay import NODE_TYPE, saved_request
+from chatloom.proxy.reply import Reply
+from chatloom.proxy.service import Passing
+from chatloom.proxy.settings import APP, ProxySettings
+from chatloom.store.bills import total_bill
+from chatloom.store.proxied import add_call
+from chatloom.store.records import RunRecord
+from chatloom.store.transcripts import ToldTurn
+from chatloom.values import Json, clean, dumps, redact
+
+_SHORTEST_KEY = 12
+"""A shorter one is a stand-in such as `EMPTY`, and masking it would spoil ordinary text."""
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    run: RunRecord
+    result: RunResult
+    sources: list[Json]
+    row: Json
+    is_first: bool
+
+    def write(self, connection: Connection, trace: Json | None) -> None:
+        turn = ToldTurn(self.run, self.sources, [node.node_id for node in self.result.nodes])
+        add_call(connection, turn, self.row, trace, is_first=self.is_first)
+
+
+def record(passing: Passing, reply: Reply, settings: ProxySettings) -> Recorded:
+    keys = [
+        word for given in passing.credentials for word in given.split()[-1:] if len(word) >= _SHORTEST_KEY
+    ]
+
+    def storable(value: object) -> Json:
+        masked: Json = redact(clean(value), keys)
+        return masked
+
+    place, placed, elapsed = passing.place, passing.placed, time() - passing.at
+    status, error = _ending(reply)
+    said = storable({"query": placed.request.chat.query if placed else "", "answer": reply.text})
+    conversation_id = place.tree.id if place else str(uuid4())
+    usage = reply.usage(placed.request.model, elapsed) if placed else Usage()
+    result = RunResult(passing.run_id, conversation_id, status, said["answer"], error=error, usage=usage)
+    result.started_at, result.elapsed, result.warnings = passing.at, elapsed, clean(_warnings(passing))
+    sources, link = [], Link("", "")
+    if place and placed:
+        brought = [source for source in placed.compiled.sources if source.passages or source.data]
+        sources = [clean(source_to_json(source, keys)) for source in brought]
+        evidence = [[s["name"], s["data"], [p["text"] for p in s["passages"]]] for s in sources]
+        link = replace(place.link, evidence=digest(dumps(evidence)))
+        saved = saved_request(placed, settings.tags, sets_marks=passing.sets_marks)
+        node = NodeRun(1, link.node[:8], NODE_TYPE, "", None, (), passing.at, storable(saved), {})
+        node.title = "Chat completion"
+        node.status = "failed" if error else "succeeded"
+        node.outputs, node.error, node.elapsed, node.usage = {"text": said["answer"]}, error, elapsed, usage
+        node.calls = (storable(_call(placed, reply, usage, is_watching=settings.watch, failed=bool(error))),)
+        result.nodes, result.bill = [node], total_bill(node.calls)
+    run = RunRecord(
+        passing.run_id, APP, passing.caller.user, conversation_id, said["query"], {}, [], passing.at
+    )
+    run.status, run.answer, run.error, run.elapsed = status, said["answer"], error, elapsed
+    run.usage, run.steps = usage.to_json(), len(result.nodes)
+    row = search_row(passing.caller, run.query, "" if error else run.answer) | {"link": asdict(link)}
+    return Recorded(run, result, sources, row, is_first=not (place and place.tree.calls))
+
+
+def _call(placed: Placed, reply: Reply, usage: Usage, *, is_watching: bool, failed: bool) -> Json:
+    call = (placed.as_it_came() if is_watching else placed).record()
+    if is_watching:
+        call["watched"] = would = placed.record()
+        call["notes"] = [
+            f"The proxy was watching. Under its budget it would have sent {would['tokens']:,} tokens."
+        ]
+    if not failed:
+        call |= {
+            "reply": reply.text,
+            "usage": usage.to_json(),
+            "bill": bill_of(call, usage, placed.request.model),
+        }
+    return call | ({"tool_calls": reply.tool_calls} if reply.tool_calls else {})
+
+
+def _ending(reply: Reply) -> tuple[Status, str | None]:
+    if reply.status not in (0, 200):
+        return "failed", f"The upstream answered with status {reply.status}."
+    if reply.error:
+        return "failed", reply.error
+    return "stopped" if reply.was_abandoned and not reply.is_whole else "succeeded", None
+
+
+def _warnings(passing: Passing) -> list[str]:
+    warnings = [] if passing.placed else [f"The request went through unchanged: {passing.unchanged}."]
+    if passing.place and passing.place.doubt and passing.place.link.history:
+        warnings.append(f"No evidence was carried: {passing.place.doubt}.")
+    if advice := passing.advice:
+        warnings.append(f"{advice} The line begins: {advice.sample}")
+    return warnings

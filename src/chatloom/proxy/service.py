@@ -1,0 +1,146 @@
+"""What the proxy does with a request before it is sent, and with its reply afterwards."""
+
+import asyncio
+import hmac
+import json
+import logging
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from time import time
+from uuid import uuid4
+
+from chatloom.config import AppSettings
+from chatloom.errors import StoreError
+from chatloom.proxy.advice import Advice, Templates
+from chatloom.proxy.chat import Chat, read_chat
+from chatloom.proxy.conversations import Caller, Conversations, Place, new_place
+from chatloom.proxy.library import compile_messages
+from chatloom.proxy.messages import LeftUnchanged
+from chatloom.proxy.placing import Placed, Request, compile_at
+from chatloom.proxy.settings import Catalogue, ProxySettings
+from chatloom.settings import Budget
+from chatloom.store.database import Database
+from chatloom.store.files import shared_key
+from chatloom.values import Json, clean_text
+
+log = logging.getLogger("chatloom.proxy")
+
+_SHARED_USERS = ("", "DEFAULT-USER")
+"""Dify gives the second to all callers who name no user."""
+_LEAST_SEARCHED_SECONDS = 3600
+_STORE_SECONDS = 2
+_LONGEST_NAME = 255
+
+
+@dataclass(eq=False)
+class Passing:
+    """One request on its way through."""
+
+    body: bytes
+    """What goes to the upstream."""
+    credentials: Sequence[str] = field(repr=False)
+    conversation_header: str
+    run_id: str = field(default_factory=lambda: str(uuid4()))
+    at: float = field(default_factory=time)
+    caller: Caller = field(default_factory=lambda: Caller("", "", False))
+    place: Place | None = None
+    placed: Placed | None = None
+    sets_marks: bool = False
+    unchanged: str = ""
+    advice: Advice | None = None
+
+
+class Proxy:
+    def __init__(
+        self, upstream: str, budget: Budget, settings: ProxySettings, app: AppSettings, database: Database
+    ) -> None:
+        self.upstream, self.budget, self.settings, self.app, self.database = (
+            upstream,
+            budget,
+            settings,
+            app,
+            database,
+        )
+        self.conversations = Conversations(max(app.context.result_seconds, _LEAST_SEARCHED_SECONDS))
+        self._catalogue, self._templates = Catalogue(upstream, settings.provider, app), Templates()
+        self._salt = b""
+
+    async def start(self) -> None:
+        self._salt = await self.database.write(lambda connection: shared_key(connection, "proxy callers"))
+        await asyncio.to_thread(self._warm_up)
+
+    async def compile(self, passing: Passing) -> None:
+        """Never raises: a request that cannot be compiled keeps its body, and is told why."""
+        try:
+            body, chat = await asyncio.to_thread(self._read, passing)
+            place = await self._find(passing, chat)
+            await asyncio.to_thread(self._compile, passing, body, chat, place)
+        except LeftUnchanged as reason:
+            passing.unchanged = str(reason)
+        except Exception as error:
+            log_fault("A request could not be compiled", error)
+            passing.placed, passing.unchanged = None, "the proxy met an error, which is in its log"
+
+    def _read(self, passing: Passing) -> tuple[Json, Chat]:
+        try:
+            body = json.loads(passing.body, parse_constant=_refuse)
+        except (ValueError, RecursionError):
+            raise LeftUnchanged("its body is not JSON") from None
+        if not isinstance(body, dict):
+            raise LeftUnchanged("its body is not a JSON object")
+        named = body.get("user") or body.get("safety_identifier")
+        user = str(named).strip() if isinstance(named, str | int) else ""
+        user = "" if user in _SHARED_USERS else user
+        identity = json.dumps(
+            [self.upstream, passing.credentials, user, passing.conversation_header]
+        ).encode()
+        signed = hmac.digest(self._salt, identity, "sha256").hex()
+        passing.caller = Caller(signed, clean_text(user)[:_LONGEST_NAME], bool(passing.conversation_header))
+        return body, read_chat(body.get("messages"), self.settings.tags, self._templates)
+
+    async def _find(self, passing: Passing, chat: Chat) -> Place:
+        caller = passing.caller
+        if not caller.is_known:
+            return new_place(chat, "the request names no user and no conversation")
+        try:
+            async with asyncio.timeout(_STORE_SECONDS):
+                return await self.database.read(
+                    lambda c: self.conversations.find(c, caller, chat, passing.at)
+                )
+        except (StoreError, TimeoutError) as error:
+            log.warning("No evidence was carried. %s", str(error) or "The database is slow.")
+            return new_place(chat, "the database did not answer")
+
+    def _compile(self, passing: Passing, body: Json, chat: Chat, place: Place) -> None:
+        model = self._catalogue.model(clean_text(str(body.get("model")))[:_LONGEST_NAME])
+        request = Request.of(chat, body, model.info, passing.at)
+        passing.advice, passing.sets_marks = (
+            self._templates.note(passing.caller.digest, chat),
+            model.needs_marks,
+        )
+        placed = compile_at(
+            request, place.tree, place.link, self.budget, self.app.context, sets_marks=model.needs_marks
+        )
+        if not (placed.compiled.unchanged or self.settings.watch):
+            sent = body | {"messages": [message.written() for message in placed.compiled.messages]}
+            # Half a character becomes its JSON escape again.
+            text = json.dumps(sent, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+            passing.body = text.encode(errors="backslashreplace")
+        passing.place, passing.placed, passing.unchanged = place, placed, placed.compiled.unchanged
+
+    def _warm_up(self) -> None:
+        """Loads the vocabulary and the catalogue, which the first request would otherwise wait for."""
+        self._catalogue.model("gpt-4o")
+        system = {"role": "system", "content": "<context>\nA kettle boils water. 水壶烧水。\n</context>"}
+        compile_messages([system, {"role": "user", "content": "What boils water?"}])
+
+
+def log_fault(what: str, error: Exception) -> None:
+    """With the traceback but not the message, which may quote a customer."""
+    where = "".join(traceback.format_tb(error.__traceback__))
+    log.error("%s: %s", what, type(error).__name__, extra={"fields": {"traceback": where}})
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(constant)

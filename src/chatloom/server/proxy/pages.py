@@ -1,0 +1,64 @@
+"""The inspector's routes that differ for the proxy, which has no export."""
+
+import asyncio
+
+from chatloom.errors import NotFoundError
+from chatloom.prompts.bill import estimated_bill
+from chatloom.proxy.placing import Placed
+from chatloom.proxy.replay import read_tree, recompile
+from chatloom.proxy.service import Proxy
+from chatloom.proxy.settings import APP
+from chatloom.server.access import Call
+from chatloom.server.inspector.records import with_origins
+from chatloom.server.inspector.runs import Trial
+from chatloom.server.inspector.session import admin
+from chatloom.server.routing import Params, Router
+from chatloom.store.inspection import turns_between
+from chatloom.store.records import RunRecord
+from chatloom.store.runs import find_run
+from chatloom.store.traces import read_trace
+from chatloom.values import Json
+
+route = Router("Proxy", admin)
+
+
+@route("GET /inspector/apps")
+async def list_apps(call: Call, params: Params) -> Json:
+    fault = "The proxy runs no app of its own. The calls that it passed on are in the inspector."
+    return {"items": [{"name": APP, "title": APP, "fault": fault}]}
+
+
+@route("GET /inspector/runs/{id}/nodes/{index}/what-if")
+async def what_if(call: Call, params: Trial) -> Json:
+    database, settings = call.server.database, _proxy(call).app
+    run = await database.read(lambda connection: find_run(connection, params.id))
+    tree = await database.read(lambda connection: read_tree(connection, run.conversation_id or ""))
+
+    async def again(run: RunRecord) -> Placed:
+        trace = await database.read(lambda connection: read_trace(connection, run.id))
+        if not (trace and trace["nodes"]):
+            raise NotFoundError(f"Run {run.id} has no request that the proxy read.")
+        return await asyncio.to_thread(recompile, tree, run, trace["nodes"][0], params.budget, settings)
+
+    placed, previous = await again(run), None
+    if params.budget and placed.last_call:
+        number = placed.last_call.turn.number
+        (earlier,) = await database.read(
+            lambda connection: turns_between(connection, tree.id, number, number)
+        )
+        previous = await again(earlier)
+
+    def explained() -> Json:
+        record = placed.record()
+        if params.budget:
+            record["bill"] = estimated_bill(
+                record, placed.request.model, previous.record() if previous else None
+            )
+        return with_origins(record)
+
+    return await asyncio.to_thread(explained)
+
+
+def _proxy(call: Call) -> Proxy:
+    proxy: Proxy = call.request.app.state.proxy
+    return proxy
