@@ -15,7 +15,7 @@ from chatloom.nodes.plan import Plan, build_plan
 from chatloom.yaml_files import read_yaml
 
 _SUFFIXES = (".yml", ".yaml")
-_ACCESS_SETTINGS = ("public", "chat", "quotas")
+_ACCESS_SETTINGS = ("public", "chat", "quotas", "handoff")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, ValidationError, field_validator
 
 from chatloom.context import Options
+from chatloom.customers import ChatSettings, HandoffSettings, Quotas
 from chatloom.errors import SetupError
 from chatloom.knowledge.settings import KnowledgeSettings, LocalBase
 from chatloom.models.settings import ModelSettings, ProviderSettings
@@ -117,6 +118,11 @@ class AppSettings(_Compiling, KnowledgeSettings):
     tools: dict[str, ToolSettings] = Field(default_factory=dict)
     nodes: dict[str, NodeSettings] = Field(default_factory=dict)
     """By a node's id or title."""
+    public: bool = False
+    """Opens the app to customers at `/chat/APP`."""
+    chat: ChatSettings = Field(default_factory=ChatSettings)
+    quotas: Quotas = Field(default_factory=Quotas)
+    handoff: HandoffSettings = Field(default_factory=lambda: HandoffSettings(enabled=False))
 
     def for_node(self, node_id: str, title: str) -> NodeSettings:
         inherited = {

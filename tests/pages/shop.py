@@ -22,6 +22,7 @@ REPLIES = {
     CHINESE[0]: "**棕熊**可以睡四个人 [1]。",
     CHINESE[1]: "防水。苍鹭的接缝全部压胶，外帐防水指数为 3000 毫米。",
     CHINESE[2]: "苍鹭更轻，重 **1.9 公斤**；棕熊重 **5.4 公斤** [1]。",
+    "Nothing": " ",
     "Stall": Stall("The first words"),
     "Fail": Refusal(400, "The model is out of order."),
 }
@@ -45,7 +46,7 @@ def write_apps(folder):
         (folder / language / "support.yml").rename(folder / language / f"{name}.yml")
         # A small budget, so that something is left out. test_bill.py has the views of `auto`.
         (folder / language / "chatloom.toml").write_text('knowledge = "catalogue"\nbudget = 250\n')
-    for build in (echo, brief, extract, refund, batch, reader):
+    for build in (echo, brief, extract, refund, batch, reader, greeter):
         name, data = build.__name__, build()
         write(folder, data | {"app": data["app"] | {"name": name.title()}}, name)
     return folder
@@ -135,3 +136,17 @@ def reader():
         "say": answer("{{#read.text#}}"),
     }
     return export(nodes, features={"file_upload": {"enabled": True, "allowed_file_types": ["document"]}})
+
+
+def greeter():
+    features = {
+        "opening_statement": "Hello {{name}}, you have {{orders}} orders. {{unknown}}",
+        "suggested_questions": ["Show the orders of {{name}}"],
+        "file_upload": {"enabled": True, "allowed_file_types": ["document"], "number_limits": 2},
+    }
+    inputs = [field("name"), field("orders", "number", default=0), field("receipt", "file")]
+    return export(
+        {"say": answer("{{#sys.query#}} {{#sys.files#}} {{#start.receipt#}}")},
+        inputs=inputs,
+        features=features,
+    )

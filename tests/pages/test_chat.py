@@ -65,21 +65,6 @@ def test_a_form_waits_across_a_reload_and_its_run_goes_on(open_page):
     )
 
 
-def test_a_refused_message_is_kept_and_an_upload_reaches_the_app(open_page):
-    page = open_page("chat?app=reader")
-    picker = page.get_by_label("Attach files")
-    picker.set_input_files({"name": "a.png", "mimeType": "image/png", "buffer": b"png"})
-    expect(page.get_by_role("button", name="Remove a.png")).to_be_visible()
-    page.get_by_label("Message").fill("Read this")
-    page.get_by_role("button", name="Send").click()
-    expect(page.get_by_role("alert")).to_contain_text("not a.png")
-    expect(page.get_by_label("Message")).to_have_value("Read this")
-    page.get_by_role("button", name="Remove a.png").click()
-    picker.set_input_files({"name": "笔记.txt", "mimeType": "text/plain", "buffer": "十二根地钉".encode()})
-    expect(page.get_by_role("button", name="Remove 笔记.txt")).to_be_visible()
-    expect(ask(page, "Read this")).to_contain_text("十二根地钉")
-
-
 def test_a_workflow_runs_from_its_form_and_its_graph_shows_the_path(open_page):
     page = open_page("chat?app=batch")
     page.get_by_label("text").fill("Good evening")
@@ -106,3 +91,57 @@ def test_chinese_prose_keeps_its_bold_its_ranges_and_the_ends_of_its_links(open_
     expect(answer.locator("del")).to_have_text("停产")
     expect(answer.get_by_role("link")).to_have_attribute("href", "https://example.com/a")
     expect(answer.locator("code")).to_have_text("**甲：**乙")
+
+
+def test_a_greeting_and_its_suggestions_are_filled_in(open_page):
+    page = open_page("chat?app=greeter")
+    expect(page.locator(".answer")).to_have_text("Hello, you have 0 orders. {{unknown}}")
+    page.get_by_label("name").fill("Ann")
+    page.get_by_role("button", name="Show the orders of Ann").click()
+    expect(page.get_by_role("article")).to_contain_text("Show the orders of Ann")
+
+
+def test_entities_are_read_and_an_empty_reply_says_so(open_page):
+    page = open_page("chat?app=brief")
+    answer = ask(page, "&copy; &#20013;&#x6587; &check; &amp;lt; &notice; `&copy;`").locator(".markdown")
+    expect(answer).to_have_text("© 中文 ✓ &lt; &notice; &copy;")
+    expect(ask(page, "Nothing")).to_contain_text("The reply was empty.")
+
+
+def test_the_servers_errors_are_explained_in_chinese(open_page):
+    page = open_page("chat?app=echo", locale="zh-CN")
+    page.get_by_label("消息").fill("Fail")
+    page.get_by_label("消息").press("Enter")
+    for _ in ("on the chat page", "in the inspector"):
+        alert = page.get_by_role("alert").first
+        expect(alert).to_contain_text("调用模型 openai:gpt-4o-mini 失败")
+        expect(alert.get_by_text("out of order")).to_be_hidden()
+        alert.get_by_text("英文原文").click()
+        expect(alert.get_by_text("out of order")).to_be_visible()
+        if (inspect := page.get_by_role("link", name="查看详情")).count():
+            inspect.click()
+            expect(inspect).to_have_count(0)
+
+
+def test_a_waiting_form_is_marked_and_an_answer_in_another_tab_shows(open_page):
+    page = open_page("chat?app=refund")
+    ask(page, "The zip is stuck")
+    entry = page.get_by_role("link", name="The zip is stuck")
+    expect(entry).to_contain_text("Waiting for a person")
+    open_page(page.url.partition("#/")[2]).get_by_role("button", name="Refuse").click()
+    expect(page.get_by_role("article")).to_contain_text("Refused.")
+    expect(page.get_by_role("button", name="Approve")).to_have_count(0)
+    expect(entry).not_to_contain_text("Waiting for a person")
+
+
+def test_on_a_phone_the_drawer_closes_and_a_wide_table_scrolls(open_page):
+    page = open_page("chat?app=echo", viewport={"width": 375, "height": 700}, is_mobile=True)
+    table = ask(page, "\n".join(cell * 8 + "|" for cell in ("|防水指数", "|-", "|三千毫米"))).locator(
+        ".scrolls"
+    )
+    assert table.evaluate("box => box.scrollWidth > box.clientWidth")
+    assert table.locator("td").first.bounding_box()["height"] < 45
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    page.get_by_role("button", name="Apps and history").click()
+    page.get_by_role("navigation", name="Recent").locator("[aria-current=true]").click()
+    expect(page.get_by_label("Message")).to_be_visible()

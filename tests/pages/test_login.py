@@ -46,6 +46,11 @@ def test_a_session_holds_across_replicas_until_the_password_changes(start, home)
         assert statuses(second, {"Cookie": cookie}) == {403}
         assert statuses(second, signed_in | {"Sec-Fetch-Site": "same-site"}) == {403}
 
+        other = data(first, "session", {"password": "open sesame"}).headers["Set-Cookie"].partition(";")[0]
+        data(first, "session", method="DELETE", headers=PAGE_HEADER | {"Cookie": other})
+        assert data(second, "apps", headers=PAGE_HEADER | {"Cookie": other}).status_code == 401
+        assert data(second, "apps", headers=signed_in).ok
+
         guesses = [*"abcde", "open sesame"]
         assert [data(first, "session", {"password": g}).status_code for g in guesses] == [403] * 5 + [429]
         assert "sesame" not in first.log

@@ -126,6 +126,11 @@ def _chats(call):
     call.command("explain", second, "--app", call.server.path / "support.yml", "--budget", 30)
     call.command("logs")
     call.command("evaluate", call.server.path / "support.yml", "--budgets", "30,auto")
+    call("POST /v1/conversations/{conversation_id}/handoff", reason="A refund.")
+    call("POST /v1/conversations/{conversation_id}/handoff/messages", text="Hello.", operator="Mia")
+    call("GET /v1/handoffs")
+    call("GET /v1/messages", **within)
+    call("DELETE /v1/conversations/{conversation_id}/handoff")
     call("DELETE /v1/conversations/{conversation_id}")
     call("DELETE /v1/user-data", user="nobody")
 

@@ -14,7 +14,15 @@ from tests.server.shop import FEATURES, FORM, old_mode
 SECRET = "what only Ann said"
 APP_WIDE = ("end_user_id", "annotation_id", "job_id", "model", "workflow_id")
 """Ids of things that belong to an app and to none of its users."""
-OTHER_FIELDS = {"query": "Hi", "name": "x", "rating": "like", "value": "x", "question": "q", "answer": "a"}
+OTHER_FIELDS = {
+    "text": "Hi",
+    "query": "Hi",
+    "name": "x",
+    "rating": "like",
+    "value": "x",
+    "question": "q",
+    "answer": "a",
+}
 
 
 def ids_of(route):

@@ -19,6 +19,7 @@ COMMANDS = {
     "chat": "Chat with an app.",
     "serve": "Serve apps with Dify's API.",
     "proxy": "Compile the prompts of an app that stays on Dify, by its base URL.",
+    "reload": "Have running servers load their exports and configs again.",
     "keys": "Make and revoke API keys.",
     "cutover": "Bring an app's conversations over from Dify.",
     "knowledge": "Fill, search and remove knowledge bases.",

@@ -277,7 +277,7 @@ class Host:
         if every := self._summaries.every(app, turn):
             outcome = replace(outcome, summary_every=every)
         owes_summary = await self.journal.finish(outcome)
-        if turn.conversation is not None and outcome.pause is None:
+        if turn.conversation is not None and outcome.is_turn:
             turn.conversation.add(outcome.as_turn(len(turn.conversation) + 1))
             self._keep(turn.conversation)
         if owes_summary:

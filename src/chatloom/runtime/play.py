@@ -43,6 +43,7 @@ class Play:
         self._app, self._run, self._turn = app, run, turn
         self._secrets = turn.services.secrets
         self._masker = Masker(self._secrets)
+        self._is_for_person = claim.is_handed_off and turn.reply is None
         self._said = [run.record.answer]
         self._variables = _variables(app, claim)
         self._state = self._fresh_state(claim)
@@ -58,7 +59,9 @@ class Play:
         except SetupError as error:
             result.status, result.error, result.error_type = "failed", str(error), type(error).__name__
         run.emit(RunStarted(run.id, result.conversation_id, turn.inputs, resumed=turn.reply is not None))
-        if run.preset_answer is not None:
+        if self._is_for_person:
+            result.status = "succeeded"
+        elif run.preset_answer is not None:
             self._say(run.preset_answer, ())
             result.status = "succeeded"
         elif result.status == "running":
@@ -79,17 +82,20 @@ class Play:
         self._conclude()
         values = self._state["values"]["conversation"]
         written = self._execution.written if result.status in SUCCEEDED else ()
+        variables = {name: to_json(values[name]) for name in written}
         paused = result.status == "paused"
         return Outcome(
             run.record,
             self._trace,
-            variables={name: to_json(values[name]) for name in written},
+            variables=variables,
             sources=[source_to_json(source, self._secrets) for source in turn.sources],
             speakers=turn.speakers,
             made=[file.id for file in turn.saved_files],
             pause=save_pause(self._state, self._execution, turn) if paused else None,
             forms=[asdict(form) for form in result.forms],
             size=size,
+            is_for_person=self._is_for_person,
+            handoff_reason=self._app.settings.handoff.reason_in(variables),
         )
 
     async def _restore(self, saved: Json) -> None:
@@ -135,7 +141,9 @@ class Play:
         result.bill = total_bill(calls, (usage.to_json() for usage in self._turn.summaries))
         result.answer = record.answer = "".join(self._said)
         result.citations = record.citations = self._turn.citations
-        shown = {"answer": result.answer, "files": self._turn.shown_files}
+        shown: Json = {"answer": result.answer, "files": self._turn.shown_files}
+        if self._is_for_person:
+            shown["handoff"] = {"kind": "message"}
         result.outputs = record.outputs = to_json(
             execution.outputs if self._app.mode == "workflow" else shown
         )

@@ -8,6 +8,7 @@ from starlette.requests import Request
 from chatloom.app import App
 from chatloom.server.faults import Fault
 from chatloom.server.features import Features
+from chatloom.server.quotas import Meter
 from chatloom.server.state import Server
 from chatloom.store.keys import Key, Kind, find_key
 from chatloom.store.owned import Owner
@@ -35,6 +36,7 @@ class KeyCall(Call):
 class AppCall(Call):
     app: App
     features: Features
+    meter: Meter
 
     def owner(self, user: str) -> Owner:
         return Owner(self.app.name, user)
@@ -53,7 +55,15 @@ async def app_key(request: Request) -> AppCall:
     server, secret = Server.of(request), _secret(request)
     names = (name for name in (secret, unquote(secret)) if name in server.apps) if server.dev else iter(())
     served = server.apps.get(next(names, None) or (await _key(server, secret, "app")).app)
-    return AppCall(server, request, served.app, served.features)
+    meter = Meter(server.host, served.app.name, served.limits, {"key": secret})
+    if served.limits and is_counted(request):
+        await meter.count_request()
+    return AppCall(server, request, served.app, served.features, meter)
+
+
+def is_counted(request: Request) -> bool:
+    """Whether it counts as one of a minute's requests. Reading does not, and a run can always be stopped."""
+    return request.method == "POST" and not request.scope["path"].endswith("/stop")
 
 
 async def dataset_key(request: Request) -> Call:

@@ -24,6 +24,7 @@ from chatloom.server.api import (
     downloads,
     files,
     forms,
+    handoffs,
     messages,
     metadata,
     openai,
@@ -37,6 +38,8 @@ from chatloom.server.api import (
 from chatloom.server.faults import Fault
 from chatloom.server.middleware import LocalOnly, Observed
 from chatloom.server.openapi import openapi_document
+from chatloom.server.public import pages
+from chatloom.server.public import routes as chat
 from chatloom.server.routing import Params, Route, Router, error_response
 from chatloom.server.state import Server
 from chatloom.values import Json
@@ -47,6 +50,7 @@ ROUTERS: list[Router[Any]] = [
     forms.route,
     messages.route,
     conversations.route,
+    handoffs.route,
     files.route,
     files.signed_route,
     about.route,
@@ -73,10 +77,11 @@ async def describe_api(call: KeyCall, params: Params) -> Json:
 
 
 ROUTES = [route for router in ROUTERS for route in router.routes]
+_CUSTOMERS: list[Route[Any]] = [*pages.route.routes, *chat.route.routes]
 
 
 def create_application(server: Server) -> ASGIApp:
-    routes: list[routing.BaseRoute] = [*by_path([*ROUTES, *inspector.routes])]
+    routes: list[routing.BaseRoute] = [*by_path([*ROUTES, *inspector.routes, *_CUSTOMERS])]
     origins = server.settings.cors_origins
     middleware = [Middleware(Observed, server.metrics)]
     if server.dev:

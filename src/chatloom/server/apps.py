@@ -14,6 +14,8 @@ from chatloom.runtime.check import problems_of
 from chatloom.runtime.host import Host
 from chatloom.runtime.typos import typos
 from chatloom.server.features import Features
+from chatloom.server.quotas import Limits, limits_of
+from chatloom.settings import expand
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +26,7 @@ _Stamps = Mapping[Path, tuple[int, int]]
 class Served:
     app: App
     features: Features
+    limits: Limits
 
 
 class Apps:
@@ -35,6 +38,9 @@ class Apps:
         self._folder = path if path.is_dir() else path.parent
         self._config_file, self._host = config_file, host
         self._stamps: _Stamps = {}
+        self._steps: dict[str, list[str]] = {}
+        """The set-up that each ready app lacked when it was loaded."""
+        self._loading = asyncio.Lock()
         self.defaults = self.config().for_app("")
         """The config's top level, for what belongs to no app."""
 
@@ -52,27 +58,49 @@ class Apps:
 
     async def load(self) -> bool:
         """Load everything, unless no export or config has changed since the last time."""
-        stamps = await asyncio.to_thread(self._look)
-        if stamps == self._stamps:
+        if await asyncio.to_thread(self._look) == self._stamps:
             return False
-        ready, broken = await asyncio.to_thread(self._read)
-        for name, served in list(ready.items()):
-            try:
-                await self._index_folders(served.app)
-            except ChatloomError as error:
-                broken[name] = str(error)
-                await self._host.unload(ready.pop(name).app)
-        for name, reason in broken.items():
-            log.error("The app %s cannot run: %s", name, reason)
-        for name, served in ready.items():
-            for step in await self._missing(served.app):
-                log.warning("The app %s needs set-up: %s", name, step)
-            for typo in typos(served.app):
-                log.warning("The app %s: %s", name, typo)
-        replaced, self.ready, self.broken, self._stamps = self.ready, ready, broken, stamps
-        for served in replaced.values():
-            self._host.in_background(self._host.unload(served.app))
+        await self.reload(keep_working=False)
         return True
+
+    async def reload(self, *, keep_working: bool = True) -> dict[str, str]:
+        """Returns why each app that could not be loaded was not.
+
+        With `keep_working`, such an app goes on as it was, and so does one that now lacks some set-up.
+        """
+        async with self._loading:
+            stamps = await asyncio.to_thread(self._look)
+            ready, faults = await asyncio.to_thread(self._read)
+            if keep_working and not (ready or faults):
+                raise SetupError(f"{self.path} holds no export.")
+            for name, served in list(ready.items()):
+                try:
+                    await self._prepare(served.app, is_replacing=keep_working and name in self.ready)
+                except ChatloomError as error:
+                    faults[name] = str(error)
+                    await self._host.unload(ready.pop(name).app)
+            kept = {name: self.ready[name] for name in faults if keep_working and name in self.ready}
+            for name, reason in faults.items():
+                log.error(
+                    "The app %s %s: %s", name, "stays as it was" if name in kept else "cannot run", reason
+                )
+            replaced = [served for name, served in self.ready.items() if name not in kept]
+            self.ready, self._stamps = ready | kept, stamps
+            self.broken = {name: reason for name, reason in faults.items() if name not in kept}
+            for served in replaced:
+                self._host.in_background(self._host.unload(served.app))
+            return faults
+
+    async def _prepare(self, app: App, *, is_replacing: bool) -> None:
+        await self._index_folders(app)
+        steps = await self._missing(app)
+        if is_replacing and (new := [step for step in steps if step not in self._steps[app.name]]):
+            raise SetupError(" ".join(new))
+        self._steps[app.name] = steps
+        for step in steps:
+            log.warning("The app %s needs set-up: %s", app.name, step)
+        for typo in typos(app):
+            log.warning("The app %s: %s", app.name, typo)
 
     def _look(self) -> _Stamps:
         exports = find_exports(self.path)
@@ -119,7 +147,7 @@ class Apps:
         app = App.load(path, config=self._config_file or nearest_config(path, self._folder))
         require_runnable(app)
         try:
-            return Served(app, Features.of(app.export))
+            return Served(app, Features.of(app.export), limits_of(app.settings))
         except ExportError as error:
             raise ExportError(f"{path}: {error}") from error
 
@@ -139,5 +167,11 @@ class Apps:
                 if site.spec.type == "knowledge-retrieval":
                     await services.retriever.describe([])
             except ChatloomError as error:
+                steps.append(str(error))
+        chat, handoff = app.settings.chat, app.settings.handoff
+        for text in (chat.secret, handoff.secret, handoff.webhook):
+            try:
+                expand(text)
+            except SetupError as error:
                 steps.append(str(error))
         return list(dict.fromkeys(steps))

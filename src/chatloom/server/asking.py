@@ -10,6 +10,7 @@ from chatloom.context.text.clean import strip_reasoning
 from chatloom.errors import ModelError, SetupError
 from chatloom.models.base import Message, Model, Request
 from chatloom.prompts.reply import read_reply
+from chatloom.server.quotas import charge
 from chatloom.server.state import Server
 from chatloom.store.records import RunRecord
 from chatloom.store.sql_journal import name_from
@@ -56,6 +57,8 @@ async def _ask(model: Model, instruction: str, text: str) -> str:
     request = Request([Message("system", instruction), Message("user", text)])
     try:
         async with asyncio.timeout(_SECONDS):
-            return strip_reasoning((await read_reply(model, request)).text).strip()
+            reply = await read_reply(model, request)
     except TimeoutError:
         raise ModelError(f"The model {model.info.name} did not answer within {_SECONDS} s.") from None
+    charge(reply.usage)
+    return strip_reasoning(reply.text).strip()

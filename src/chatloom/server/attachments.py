@@ -34,6 +34,7 @@ async def store_upload(call: AppCall, user: str, upload: Upload) -> File:
     limit = call.server.settings.upload_mb.bytes_for(kind_of(mime_type_of(upload.name, upload.mime_type)))
     if len(upload.data) > limit:
         raise file_too_large(upload.name, limit)
+    await call.meter.count_upload(len(upload.data))
     return await call.server.files.save(*call.owner(user), upload.name, upload.data, upload.mime_type)
 
 

@@ -23,9 +23,9 @@ _BY_NAME = {kind.__name__: code for kind, code in _CODES.items()}
 class Fault(Exception):
     """An error with a status and a code of its own."""
 
-    def __init__(self, status: int, code: str, message: str) -> None:
+    def __init__(self, status: int, code: str, message: str, retry_after: int = 1) -> None:
         super().__init__(message)
-        self.status, self.code = status, code
+        self.status, self.code, self.retry_after = status, code, retry_after
 
     @classmethod
     def of(cls, error: errors.ChatloomError) -> "Fault":

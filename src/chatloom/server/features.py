@@ -50,13 +50,15 @@ class FileUpload(Switch):
             raise InputError(f"This app takes files only by {' or '.join(allowed)}.")
 
     def check_files(self, files: Sequence[File]) -> None:
-        rule = Input(
+        check_inputs([self.as_input()], {"files": list(files)})
+
+    def as_input(self) -> Input:
+        return Input(
             variable="files",
             type="file-list",
             allowed_file_types=self.allowed_file_types,
             allowed_file_extensions=self.allowed_file_extensions,
         )
-        check_inputs([rule], {"files": list(files)})
 
 
 class Preset(Switch):

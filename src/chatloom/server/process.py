@@ -5,6 +5,7 @@ import gc
 import logging
 import multiprocessing
 import shlex
+import signal
 import socket
 import sys
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 from types import FrameType
+from urllib.parse import quote
 
 import uvicorn
 
@@ -24,6 +26,7 @@ from chatloom.server.apps import Apps
 from chatloom.server.connections import Connection
 from chatloom.server.logs import log_run, start_logging
 from chatloom.server.middleware import is_loopback
+from chatloom.server.quotas import charge_run
 from chatloom.server.settings import ServerSettings
 from chatloom.server.state import Server
 from chatloom.server.team import Team
@@ -84,6 +87,7 @@ def _serve_on(
     server = Server.create(Host(default_database(), overrides), path, config_file, dev=dev, team=team)
     start_logging(server.settings.log_format)
     allow_many_connections()
+    proxies = server.settings.trusted_proxies
     config = uvicorn.Config(
         create_application(server),
         lifespan="off",
@@ -94,6 +98,7 @@ def _serve_on(
         server_header=False,
         backlog=_BACKLOG,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        forwarded_allow_ips=None if proxies is None else list(map(str, proxies)),
     )
     _Process(config, server, on_ready).run([listener])
 
@@ -131,6 +136,7 @@ class _Process(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Take no more requests, let runs finish for a while, then stop them and store what they said."""
         leaving = asyncio.create_task(super().shutdown(sockets))
+        self._server.changes.release()
         await _runs_ended(self._server.host, self._server.settings.shutdown_seconds)
         self._stop_runs()
         await asyncio.wait([leaving], timeout=_LAST_FRAMES_SECONDS)
@@ -151,6 +157,9 @@ class _Process(uvicorn.Server):
         server.host.on_summary = server.metrics.count_summary
         keyed = {key.app for key in await server.database.read(list_keys)}
         server.journal.signals.listen()
+        await server.reloader.pass_over_earlier()
+        if sys.platform != "win32" and not server.dev:
+            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, server.reloader.ask)
         await server.apps.load()
         _require_an_app(server)
         await server.annotations.refresh()
@@ -159,6 +168,8 @@ class _Process(uvicorn.Server):
         for name in server.apps.ready:
             hint = f". It has no key yet: chatloom keys create {shlex.quote(name)}"
             log.info("Serving %s%s", name, "" if server.dev or name in keyed else hint)
+            if server.apps.ready[name].app.settings.public:
+                log.info("Customers can chat at %s/chat/%s", server.files.base_url, quote(name))
         self._closing.push_async_callback(_cancel, asyncio.create_task(keep_up(server)))
 
     def _obey_supervisor(self) -> None:
@@ -179,6 +190,7 @@ class _Process(uvicorn.Server):
 
     def _observe(self, run: Run) -> None:
         log_run(run)
+        charge_run(run)
         self._server.metrics.count_run(run)
         if self._telemetry:
             self._telemetry.record(run)

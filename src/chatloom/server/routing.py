@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 C = TypeVar("C", bound=Call)
 Handler = Callable[[C, Any], Awaitable[Json | list[Json] | Response | None]]
+H = TypeVar("H", bound=Handler[Any])
 
 DEFAULT_USER = "DEFAULT-USER"
 MAX_PAGE = 100
@@ -72,7 +73,7 @@ class JsonResponse(Response):
 
 
 def error_response(fault: Fault, shape: Callable[[Fault], Json] = Fault.to_json) -> Response:
-    retry = {"Retry-After": "1"} if fault.status in (429, 503) else None
+    retry = {"Retry-After": str(fault.retry_after)} if fault.status in (429, 503) else None
     return JsonResponse(shape(fault), fault.status, retry)
 
 
@@ -152,11 +153,11 @@ class Router(Generic[C]):
 
     def __call__(
         self, line: str, *, status: int = 200, streams: bool = False, media_type: str = "application/json"
-    ) -> Callable[[Handler[C]], Handler[C]]:
+    ) -> Callable[[H], H]:
         """Declare a route such as `GET /v1/info`. Its handler's docstring describes it in OpenAPI."""
         method, path = line.split()
 
-        def declare(handler: Handler[C]) -> Handler[C]:
+        def declare(handler: H) -> H:
             self.routes.append(Route(method, path, handler, self, status, streams, media_type))
             return handler
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, IPvAnyNetwork, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from chatloom.settings import Settings
 
@@ -31,6 +31,8 @@ class ServerSettings(Settings):
     admin_password: str = Field("", repr=False)
     """Opens the chat page and the inspector. By default `CHATLOOM_ADMIN_PASSWORD`."""
     cors_origins: tuple[str, ...] = ()
+    trusted_proxies: tuple[IPvAnyNetwork, ...] | None = None
+    """Whose `X-Forwarded-For` is believed. By default a proxy on this machine."""
     max_runs: PositiveInt = 2000
     body_mb: PositiveFloat = 16
     upload_mb: UploadLimits = Field(default_factory=UploadLimits)

@@ -12,8 +12,10 @@ from chatloom.runtime.host import Host
 from chatloom.runtime.relay import Relay
 from chatloom.server.annotation_replies import AnnotationReplies
 from chatloom.server.apps import Apps
+from chatloom.server.changes import Changes
 from chatloom.server.ledgers import Ledgers
 from chatloom.server.metrics import Metrics
+from chatloom.server.reloading import Reloader
 from chatloom.server.settings import ServerSettings
 from chatloom.server.team import Team
 from chatloom.store.database import Database
@@ -32,11 +34,14 @@ class Server:
     relay: Relay = field(init=False)
     annotations: AnnotationReplies = field(init=False)
     ledgers: Ledgers = field(init=False)
+    changes: Changes = field(init=False)
+    reloader: Reloader = field(init=False)
 
     def __post_init__(self) -> None:
         self.metrics = Metrics(self.team)
         self.host.on_count = self.team.report_runs
         self.annotations, self.ledgers = AnnotationReplies(self.database), Ledgers(self.database)
+        self.changes, self.reloader = Changes(self.database), Reloader(self.apps, self.database)
         self.relay = Relay(self.journal.signals, self.host.runs)
 
     @classmethod

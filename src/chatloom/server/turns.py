@@ -9,6 +9,7 @@ from chatloom.server.access import AppCall
 from chatloom.server.faults import Fault
 from chatloom.server.moderation import censored, refusal
 from chatloom.server.telemetry import traceparent
+from chatloom.store import handoffs
 from chatloom.store.records import Outcome
 from chatloom.values import File
 
@@ -43,6 +44,7 @@ async def start_run(
     conversation_id: str | None = None,
     revise: Revise | None = None,
 ) -> Run:
+    await _require_funds(call, conversation_id)
     moderation = call.features.sensitive_word_avoidance
     preset = refusal(moderation, query, inputs)
     if preset is None and call.app.export.is_chat and call.server.annotations.is_on(call.app.name):
@@ -65,3 +67,12 @@ async def start_run(
         preset_answer=preset,
         revise=revised,
     )
+
+
+async def _require_funds(call: AppCall, conversation_id: str | None) -> None:
+    """Writing to a person costs nothing, so a spent budget does not cut a customer off from one."""
+    try:
+        await call.meter.require_funds()
+    except Fault:
+        if not await call.server.database.read(lambda c: handoffs.find_open(c, conversation_id or "")):
+            raise

@@ -8,9 +8,10 @@ from functools import partial
 from time import time
 
 from chatloom.errors import ChatloomError, InputError
+from chatloom.server import webhooks
 from chatloom.server.moderation import censored
 from chatloom.server.state import Server
-from chatloom.store import removal
+from chatloom.store import counters, removal
 from chatloom.store.forms import expired_forms
 
 _DAY = 86_400
@@ -27,6 +28,10 @@ async def keep_up(server: Server) -> None:
         (_adopt_summaries, 2.0),
         (_finish_indexing, 5.0),
         (_forget_idle, 60.0),
+        (_notice_changes, 0.25),
+        (_reload_if_asked, 1.0),
+        (webhooks.send_due, 1.0),
+        (_delete_lapsed_counters, 600.0),
     ]
     if days := server.settings.retention_days:
         chores.append((_delete_expired, min(600.0, max(1.0, days * _DAY / 10))))
@@ -75,6 +80,18 @@ async def _finish_indexing(server: Server) -> None:
 async def _forget_idle(server: Server) -> None:
     server.host.forget_idle()
     server.ledgers.cached.forget_idle()
+
+
+async def _notice_changes(server: Server) -> None:
+    await server.changes.look()
+
+
+async def _reload_if_asked(server: Server) -> None:
+    await server.reloader.look()
+
+
+async def _delete_lapsed_counters(server: Server) -> None:
+    await server.database.write(counters.delete_lapsed)
 
 
 async def _delete_expired(server: Server) -> None:

@@ -58,6 +58,8 @@ class Claim:
     variables: Mapping[str, Any] = field(default_factory=dict)
     summary: str = ""
     summary_turn: int = 0
+    is_handed_off: bool = False
+    """A person has the conversation, so the app is to say nothing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +80,15 @@ class Outcome:
     """For a conversation that is summarised in the background: the turns between summaries."""
     size: int = 0
     """How much work its trace is to store, as `offload` measures it."""
+    is_for_person: bool = False
+    """The message came during a hand-off, and waits for the operator's reply."""
+    handoff_reason: str | None = None
+    """Set if the flow asks for a person."""
+
+    @property
+    def is_turn(self) -> bool:
+        """Whether it takes the next place in its conversation's history."""
+        return self.pause is None and not self.is_for_person
 
     def as_turn(self, number: int) -> PastTurn:
         run = self.run

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, insert, literal, sele
 
 from chatloom.errors import FormClosedError, NoConversationError, NotFoundError, StoreError
 from chatloom.offload import LONG, offload
+from chatloom.store import handoffs
 from chatloom.store.database import Database
 from chatloom.store.end_users import note_user
 from chatloom.store.leases import Leases, fail_if_lapsed, give_up, grant
@@ -236,7 +237,7 @@ def _take(connection: Connection, run: RunRecord, known_turns: int) -> Claim:
     connection.execute(_UPDATE_CONVERSATION, key | {"active_run": run.id})
     new_turns = read_turns(connection, run.conversation_id, known_turns) if row.turns > known_turns else ()
     values = read_values(connection, run.conversation_id)
-    return Claim(row.turns, new_turns, values, row.summary, row.summary_turn)
+    return Claim(row.turns, new_turns, values, row.summary, row.summary_turn, bool(row.handoff_id))
 
 
 def _adopt_summaries(connection: Connection, apps: Collection[str]) -> list[tuple[RunRecord, Claim]]:
@@ -284,11 +285,16 @@ def _finish(connection: Connection, outcome: Outcome, packed: _Packed) -> bool:
     row = run_row(run)
     if conversation:
         change: Json = {"active_run": None, "updated_at": max(time(), run.created_at + 0.001)}
-        if outcome.pause is None:
+        if outcome.is_turn:
             row["turn"] = change["turns"] = conversation.turns + 1
             row["sources"] = write_sources(connection, conversation.id, outcome.sources)
             row["speakers"] = outcome.speakers
+        elif outcome.is_for_person:
+            change["name"] = conversation.name or name_from(run.query)
+            handoffs.pass_on(connection, conversation, run)
         connection.execute(_UPDATE_CONVERSATION, key | change)
+        if outcome.handoff_reason is not None:
+            handoffs.begin(connection, conversation, "flow", outcome.handoff_reason)
         for name, value in outcome.variables.items():
             write_variable(connection, conversation.id, name, value)
     for name in ("id", "conversation_id", "app", "created_at"):  # setting them would rewrite their indexes
@@ -302,7 +308,7 @@ def _finish(connection: Connection, outcome: Outcome, packed: _Packed) -> bool:
     for form in outcome.forms:
         waiting = {"token": form["token"], "run_id": run.id, "body": form, "expires_at": form["expires_at"]}
         connection.execute(upsert(dialect, forms), waiting | {"open": True})
-    if not (conversation and outcome.summary_every and outcome.pause is None):
+    if not (conversation and outcome.summary_every and outcome.is_turn):
         return False
     is_due = row["turn"] - conversation.summary_turn >= outcome.summary_every
     return is_due and keep_for_summary(connection, conversation.id, run.id)

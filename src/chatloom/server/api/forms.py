@@ -36,7 +36,7 @@ class Submission(Params):
 @route("GET /v1/form/human_input/{token}")
 async def get_form(call: AppCall, params: FormQuery) -> Json:
     """A form that a paused run waits for."""
-    opened = await _open_form(call, params.token, params.user)
+    opened = await open_form(call, params.token, params.user)
     form = shapes.form_request(Form(**opened.form))
     shown: Json = await call.server.files.with_fresh_links(Owner(opened.run.app, opened.run.end_user), form)
     return shown | {"user_actions": shown["actions"]}
@@ -45,16 +45,17 @@ async def get_form(call: AppCall, params: FormQuery) -> Json:
 @route("POST /v1/form/human_input/{token}")
 async def submit_form(call: AppCall, params: Submission) -> Json:
     """Answer a form. Its run goes on, and can be followed at `/v1/workflow/{run_id}/events`."""
-    opened = await _open_form(call, params.token, params.user)
+    opened = await open_form(call, params.token, params.user)
     declared = [Input(**field) for field in opened.form["inputs"]]
     inputs = await with_files(call, params.user, declared, params.inputs)
     require_room(call)
+    await call.meter.require_funds()
     revise = partial(censored, call.features.sensitive_word_avoidance)
     await call.server.host.submit(call.app, params.token, params.action, inputs, params.user, revise)
     return {}
 
 
-async def _open_form(call: AppCall, token: str, user: str | None) -> OpenForm:
+async def open_form(call: AppCall, token: str, user: str | None) -> OpenForm:
     opened = await call.server.host.journal.form(token)
     if opened.run.app != call.app.name or user not in (None, opened.run.end_user):
         raise NotFoundError("There is no such form.")

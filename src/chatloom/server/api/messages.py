@@ -15,6 +15,7 @@ from chatloom.server.routing import SUCCESS, ByUser, Id, Limit, Paged, Params, R
 from chatloom.server.turns import require
 from chatloom.store import feedback, owned
 from chatloom.store.end_users import end_user_id
+from chatloom.store.operators import as_said
 from chatloom.store.records import RunRecord
 from chatloom.store.traces import read_trace
 from chatloom.values import Json
@@ -92,25 +93,28 @@ async def suggest_questions(call: AppCall, params: OneMessage) -> Json:
     turns = await call.server.database.read(latest_turns)
     if not call.features.suggested_questions_after_answer.enabled:
         raise Fault(400, "bad_request", "Suggested questions are off in this app's features.")
+    await call.meter.require_funds()
     return {"result": "success", "data": await suggested_questions(call.server, call.app, turns)}
 
 
 def _message(message: owned.Message, parent_id: str | None) -> Json:
     run = message.run
-    files = [shapes.message_file(file, "user") for file in run.files]
+    query, sent, answer = as_said(run)
+    files = [shapes.message_file(file, "user") for file in sent]
     files += [shapes.message_file(file, "assistant") for file in run.outputs.get("files", [])]
     return {
         "id": run.id,
         "conversation_id": run.conversation_id,
         "parent_message_id": parent_id,
         "inputs": run.inputs,
-        "query": run.query,
-        "answer": run.answer,
+        "query": query,
+        "answer": answer,
         "status": {"failed": "error", "paused": "paused"}.get(run.status, "normal"),
         "error": run.error,
         "message_files": files,
         "feedback": {"rating": message.rating} if message.rating else None,
         "retriever_resources": shapes.resources(run, run.citations),
+        "handoff": run.outputs.get("handoff"),
         "agent_thoughts": [],
         "message_tokens": run.usage.get("prompt_tokens", 0),
         "answer_tokens": run.usage.get("completion_tokens", 0),

@@ -111,6 +111,7 @@ async def complete_chat(call: AppCall, params: ChatCompletionRequest) -> Json | 
     require_room(call)
     app, user = call.app, params.user
     history, query = _dialogue(params.messages)
+    call.meter.check_size(query, *params.inputs.values())
     inputs = await with_files(call, user, app.export.inputs, _inputs(call, params.inputs, query))
     files = await _files(call, user, params.messages[-1].content)
     resent = (

@@ -80,9 +80,9 @@ async def send_chat_message(call: AppCall, params: ChatRequest) -> Json | Respon
     run = await _start(call, params, params.query, params.conversation_id.strip())
     if not params.conversation_id.strip():
         if not params.auto_generate_name:
-            await _name(call, run, UNNAMED)
+            await name_conversation(call, run, UNNAMED)
         elif call.server.settings.naming_model:
-            call.server.host.in_background(_name(call, run, None))
+            call.server.host.in_background(name_conversation(call, run, None))
     return await _reply(call, params, run)
 
 
@@ -137,6 +137,11 @@ async def follow_run(call: AppCall, params: Attachment) -> Response:
 
 
 async def _start(call: AppCall, params: RunRequest, query: str, conversation_id: str = "") -> Run:
+    call.meter.check_size(query, *params.inputs.values())
+    return await start(call, params, query, conversation_id)
+
+
+async def start(call: AppCall, params: RunRequest, query: str, conversation_id: str) -> Run:
     if params.workflow_id not in ("", current := public_id("workflow", call.app.name)):
         raise NotFoundError(f"An export holds one version of its workflow, whose id here is {current}.")
     require_room(call)
@@ -145,7 +150,7 @@ async def _start(call: AppCall, params: RunRequest, query: str, conversation_id:
     return await start_run(call, params.user, query, inputs, files, conversation_id)
 
 
-async def _name(call: AppCall, run: Run, name: str | None) -> None:
+async def name_conversation(call: AppCall, run: Run, name: str | None) -> None:
     """A turn does not fail for want of a name, and one that the user has given meanwhile stays."""
     owner, conversation_id = Owner(run.record.app, run.record.end_user), run.record.conversation_id or ""
     try:
@@ -159,7 +164,7 @@ async def _name(call: AppCall, run: Run, name: str | None) -> None:
 
 async def _reply(call: AppCall, params: RunRequest, run: Run) -> Json | Response:
     if params.response_mode == "streaming":
-        return EventStream(_stream(call, run))
+        return stream_of(run, _stream(call, run))
     result, record = await run.finished(), run.record
     if call.app.mode == "workflow":
         return {"task_id": run.id, "workflow_run_id": run.id, "data": shapes.run_end(record, result)}
@@ -181,6 +186,15 @@ async def _reply(call: AppCall, params: RunRequest, run: Run) -> Json | Response
             "data": shapes.run_end(record, result),
         }
     return reply
+
+
+def stream_of(run: Run, frames: AsyncGenerator[str, None]) -> Response:
+    """The headers name the run at once. Some apps send no frame until the model's first word."""
+    response = EventStream(frames)
+    response.headers["X-Chatloom-Run"] = run.id
+    if run.record.conversation_id:
+        response.headers["X-Chatloom-Conversation"] = run.record.conversation_id
+    return response
 
 
 async def _stream(call: AppCall, run: Run) -> AsyncGenerator[str, None]:

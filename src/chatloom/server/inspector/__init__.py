@@ -5,7 +5,7 @@ These routes serve the pages alone. They are no part of the API, and may change 
 
 from typing import Any
 
-from chatloom.server.inspector import apps, assets, conversations, runs, session
+from chatloom.server.inspector import apps, assets, conversations, runs, session, team
 from chatloom.server.routing import Route, Router
 
 _ROUTERS: list[Router[Any]] = [
@@ -15,6 +15,7 @@ _ROUTERS: list[Router[Any]] = [
     apps.service_route,
     conversations.route,
     runs.route,
+    team.route,
 ]
 
 routes: list[Route[Any]] = [route for router in _ROUTERS for route in router.routes]

@@ -1,8 +1,10 @@
 """What the pages know of the apps, and the routes of the API by which the chat page runs them."""
 
+from chatloom.app import App
 from chatloom.server.access import Call
 from chatloom.server.api.files import upload_file
 from chatloom.server.api.forms import submit_form
+from chatloom.server.api.handoffs import hand_back, reply, take_over
 from chatloom.server.api.runs import (
     follow_run,
     run_workflow,
@@ -10,9 +12,11 @@ from chatloom.server.api.runs import (
     send_completion_message,
     stop_run,
 )
-from chatloom.server.apps import Served
+from chatloom.server.features import Features
 from chatloom.server.inspector.session import admin, admin_of_app
+from chatloom.server.inspector.threads import await_change, list_threads
 from chatloom.server.routing import Params, Router
+from chatloom.server.state import Server
 from chatloom.values import Json
 
 route = Router("Apps", admin)
@@ -25,6 +29,11 @@ service_route("POST /inspector/apps/{app}/runs/{task_id}/stop")(stop_run)
 service_route("GET /inspector/apps/{app}/runs/{run_id}/events")(follow_run)
 service_route("POST /inspector/apps/{app}/forms/{token}")(submit_form)
 service_route("POST /inspector/apps/{app}/files")(upload_file)
+service_route("GET /inspector/apps/{app}/conversations")(list_threads)
+service_route("GET /inspector/apps/{app}/conversations/{conversation_id}/changes")(await_change)
+service_route("POST /inspector/apps/{app}/conversations/{conversation_id}/handoff")(take_over)
+service_route("POST /inspector/apps/{app}/conversations/{conversation_id}/handoff/messages")(reply)
+service_route("DELETE /inspector/apps/{app}/conversations/{conversation_id}/handoff", status=204)(hand_back)
 
 
 class OfApp(Params):
@@ -35,7 +44,8 @@ class OfApp(Params):
 async def list_apps(call: Call, params: Params) -> Json:
     apps = call.server.apps
     broken = [{"name": name, "title": name, "fault": why} for name, why in sorted(apps.broken.items())]
-    return {"items": [_described(apps.ready[name]) for name in sorted(apps.ready)] + broken}
+    ready = (apps.ready[name] for name in sorted(apps.ready))
+    return {"items": [described(call.server, served.app, served.features) for served in ready] + broken}
 
 
 @route("GET /inspector/apps/{app}/graph")
@@ -51,12 +61,11 @@ async def get_graph(call: Call, params: OfApp) -> Json:
     }
 
 
-def _described(served: Served) -> Json:
-    export, features = served.app.export, served.features
-    about = export.about
+def described(server: Server, app: App, features: Features) -> Json:
+    export, about = app.export, app.export.about
     return {
-        "name": served.app.name,
-        "title": about.name or served.app.name,
+        "name": app.name,
+        "title": about.name or app.name,
         "description": about.description,
         "icon": "" if about.icon.isascii() else about.icon,  # else an image's id, or an emoji's name
         "mode": about.mode,
@@ -65,4 +74,5 @@ def _described(served: Served) -> Json:
         "opening": features.opening_statement,
         "suggestions": features.suggested_questions,
         "uploads": features.file_upload.model_dump() if features.file_upload.enabled else None,
+        "upload_mb": server.settings.upload_mb.model_dump(),
     }

@@ -13,12 +13,11 @@ from chatloom.server.routing import Params, Router
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "base-uri 'none'; form-action 'none'; "
     # With this the browser refuses to make markup of any string, even if a script of ours should ask.
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
 _HEADERS = {
-    "Content-Security-Policy": _POLICY,
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",
@@ -37,9 +36,13 @@ class Asset(Params):
 @route("GET /")
 @route("GET /static/{path:path}")
 async def get_asset(call: Call, params: Asset) -> Response:
+    return await asset(call, params.path)
+
+
+async def asset(call: Call, path: str, framed_by: str = "'none'") -> Response:
     try:
-        response = await _FILES.get_response(params.path, call.request.scope)
+        response = await _FILES.get_response(path, call.request.scope)
     except HTTPException:
         raise NotFoundError("The pages have no such file.") from None
-    response.headers.update(_HEADERS)
+    response.headers.update(_HEADERS | {"Content-Security-Policy": f"{_POLICY}; frame-ancestors {framed_by}"})
     return response

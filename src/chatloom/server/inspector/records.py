@@ -13,6 +13,7 @@ from chatloom.context.tokens import count_tokens
 from chatloom.server.state import Server
 from chatloom.store.forms import open_forms
 from chatloom.store.inspection import prompt_sums
+from chatloom.store.operators import as_said
 from chatloom.store.owned import Owner
 from chatloom.store.records import RunRecord
 from chatloom.store.traces import read_trace
@@ -24,6 +25,8 @@ async def as_messages(server: Server, runs: Sequence[RunRecord]) -> list[Json]:
         sums = prompt_sums(connection, [run.id for run in runs])
         return [
             asdict(run)
+            | dict(zip(("query", "files", "answer"), as_said(run), strict=True))
+            | {"handoff": run.outputs.get("handoff") if run.conversation_id else None}
             | sums.get(run.id, {})
             | {"forms": open_forms(connection, run.id) if run.status == "paused" else []}
             for run in runs

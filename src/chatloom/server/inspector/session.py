@@ -2,6 +2,7 @@
 
 import hmac
 import os
+import secrets
 from collections import deque
 from hashlib import sha256
 from time import monotonic, time
@@ -14,9 +15,11 @@ from starlette.responses import Response
 
 from chatloom.server.access import AppCall, Call
 from chatloom.server.faults import Fault
+from chatloom.server.quotas import Meter
 from chatloom.server.routing import Params, Router
 from chatloom.server.state import Server
 from chatloom.settings import expand
+from chatloom.store import counters
 from chatloom.store.files import shared_key
 from chatloom.values import Json
 
@@ -42,9 +45,17 @@ class Gate:
     async def state(self, cookie: str) -> State:
         if self._dev or not self._password:
             return "open" if self._dev else "off"
-        expires = cookie.partition(".")[0]
-        is_ours = _same(cookie, await self._signed(expires))
-        return "signed-in" if is_ours and int(expires) > time() else "signed-out"
+        session = cookie.partition(".")[0]
+        if not _same(cookie, await self._signed(session)) or _expiry(session) <= time():
+            return "signed-out"
+        ended = await self._database.read(lambda c: counters.read(c, [f"sign-outs {session}"]))
+        return "signed-out" if ended else "signed-in"
+
+    async def sign_out(self, cookie: str) -> None:
+        """Every replica refuses the cookie from now on, and so any copy of it."""
+        if await self.state(cookie) == "signed-in":
+            session = cookie.partition(".")[0]
+            await self._database.write(lambda c: counters.add(c, f"sign-outs {session}", 1, _expiry(session)))
 
     async def sign_in(self, password: str, address: str) -> str:
         """The cookie's value."""
@@ -59,13 +70,13 @@ class Gate:
         if not _same(password, self._password):
             failures.append((monotonic(), address))
             raise Fault(403, "forbidden", "That is not the password.")
-        return await self._signed(str(int(time()) + SESSION_SECONDS))
+        return await self._signed(f"{int(time()) + SESSION_SECONDS}-{secrets.token_hex(8)}")
 
-    async def _signed(self, expires: str) -> str:
+    async def _signed(self, session: str) -> str:
         """The password is part of what is signed, so a new one ends every session."""
         self._key = self._key or await self._database.write(lambda c: shared_key(c, "admin sessions"))
-        signature = hmac.digest(self._key, _digest(expires) + _digest(self._password), "sha256")
-        return f"{expires}.{signature.hex()}"
+        signature = hmac.digest(self._key, _digest(session) + _digest(self._password), "sha256")
+        return f"{session}.{signature.hex()}"
 
 
 _gates: WeakKeyDictionary[Server, Gate] = WeakKeyDictionary()
@@ -80,6 +91,10 @@ def _gate(server: Server) -> Gate:
 def _off() -> Fault:
     remedy = f"Set {PASSWORD_VARIABLE}, or `admin_password` under [server], or use --dev."
     return Fault(403, "forbidden", f"The pages are off. {remedy}")
+
+
+def _expiry(session: str) -> int:
+    return int(session.partition("-")[0])
 
 
 def _digest(text: str) -> bytes:
@@ -113,7 +128,7 @@ async def admin_of_app(request: Request) -> AppCall:
     """The session stands for the key of the app that the path names."""
     server = (await admin(request)).server
     served = server.apps.get(request.path_params["app"])
-    return AppCall(server, request, served.app, served.features)
+    return AppCall(server, request, served.app, served.features, Meter(server.host, served.app.name, {}, {}))
 
 
 async def _state(call: Call) -> State:
@@ -141,6 +156,7 @@ async def sign_in(call: Call, params: Login) -> Response:
 
 @route("DELETE /inspector/session")
 async def sign_out(call: Call, params: Params) -> Response:
+    await _gate(call.server).sign_out(call.request.cookies.get(COOKIE, ""))
     return _setting_cookie(call, "", 0)
 
 

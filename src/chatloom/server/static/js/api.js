@@ -3,21 +3,34 @@
 import { t } from "./language.js";
 import { queryOf } from "./route.js";
 
-/** Sent to the window when the server no longer knows the session. */
+/** Sent to the window, with the refusal's code, when the server no longer knows who is asking. */
 export const SIGNED_OUT = "chatloom:signed-out";
 
-export async function request(path, { method, query = {}, json, body, signal } = {}) {
+const SILENT_MILLISECONDS = 35_000; // a stream is pinged every ten seconds
+
+/** The inspector's routes. The customers' chat puts its own here. */
+export const server = {
+  base: "inspector/",
   // Another site cannot add this header, so it cannot act with the admin's cookie.
-  const headers = { "X-Chatloom-Page": "1", ...(json && { "Content-Type": "application/json" }) };
+  headers: { "X-Chatloom-Page": "1" },
+  errorOf: ({ message, code, status }) =>
+    Object.assign(new Error(message ?? `HTTP ${status}`), { fromServer: Boolean(code) }),
+};
+
+const unreachable = () => new Error(t("The server cannot be reached."));
+
+export async function request(path, { method, query = {}, json, body, signal } = {}) {
+  const headers = { ...server.headers, ...(json && { "Content-Type": "application/json" }) };
   body ??= JSON.stringify(json);
   method ??= body ? "POST" : "GET";
-  const response = await fetch(`inspector/${path}${queryOf(query)}`, { method, headers, body, signal }).catch(
-    (error) => Promise.reject(signal?.aborted ? error : new Error(t("The server cannot be reached."))),
+  const response = await fetch(`${server.base}${path}${queryOf(query)}`, { method, headers, body, signal }).catch(
+    (error) => Promise.reject(signal?.aborted ? error : unreachable()),
   );
   if (response.ok) return response;
-  if (response.status === 401) dispatchEvent(new Event(SIGNED_OUT));
-  const { message } = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(message ?? `HTTP ${response.status}`), { status: response.status });
+  const { message, code } = await response.json().catch(() => ({}));
+  const refusal = { code, status: response.status, retryAfter: Number(response.headers.get("Retry-After")) };
+  if (response.status === 401) dispatchEvent(new CustomEvent(SIGNED_OUT, { detail: code }));
+  throw Object.assign(server.errorOf({ message, ...refusal }), refusal);
 }
 
 export const fetchJson = async (path, options) => (await request(path, options)).json();
@@ -25,14 +38,26 @@ export const fetchJson = async (path, options) => (await request(path, options))
 /** A template tag for paths, which escapes each value. */
 export const at = (strings, ...values) => String.raw(strings, ...values.map(encodeURIComponent));
 
-/** The JSON frames of a stream of server-sent events. */
-export async function* frames(response) {
+/** The JSON frames of a stream of server-sent events. It ends early on `signal`, or if the line goes dead. */
+export async function* frames(response, signal) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  const next = () => reader.read().catch(() => Promise.reject(new Error(t("The server cannot be reached."))));
+  const hangUp = () => reader.cancel().catch(() => {});
+  signal.addEventListener("abort", hangUp);
+  const next = async () => {
+    const silence = setTimeout(hangUp, SILENT_MILLISECONDS);
+    try {
+      return await reader.read();
+    } catch {
+      throw unreachable();
+    } finally {
+      clearTimeout(silence);
+    }
+  };
   let rest = "";
   for (let read = await next(); !read.done; read = await next()) {
     const lines = (rest + read.value).split("\n");
     rest = lines.pop();
     yield* lines.filter((line) => line.startsWith("data:")).map((line) => JSON.parse(line.slice(5)));
   }
+  signal.throwIfAborted();
 }

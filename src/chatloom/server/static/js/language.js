@@ -1,12 +1,19 @@
 // The interface is written in English; chinese.js translates each text.
 
 import { CHINESE } from "./chinese.js";
+import { forThisBrowser } from "./storage.js";
 
-export let language = localStorage.language ?? (navigator.language.startsWith("zh") ? "zh" : "en");
+export let language;
 
-export function setLanguage(chosen) {
-  language = localStorage.language = chosen;
+/** Takes any language tag. */
+export function speak(tag) {
+  language = /^zh/i.test(tag) ? "zh" : "en";
+  document.documentElement.lang = language === "zh" ? "zh-CN" : "en";
 }
+
+export const setLanguage = (chosen) => speak(forThisBrowser.set("language", chosen));
+
+speak(forThisBrowser.get("language") ?? navigator.language);
 
 /** `{name}` takes a value. In "one|many" the value `n` chooses. */
 export function t(english, values = {}) {

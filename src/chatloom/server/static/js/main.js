@@ -1,4 +1,4 @@
-// The frame around both pages: the bar at the top, the session, the language and the theme.
+// The frame around the operator's pages: the bar at the top, the session, the language and the theme.
 
 import { request, SIGNED_OUT } from "./api.js";
 import { Chat } from "./chat/page.js";
@@ -7,6 +7,8 @@ import { language, setLanguage, t } from "./language.js";
 import { useAction, useData } from "./load.js";
 import { Login, SwitchedOff } from "./login.js";
 import { linkTo, useRoute } from "./route.js";
+import { Desk } from "./team/desk.js";
+import { Numbers } from "./team/numbers.js";
 import { html, render, useEffect, useLayoutEffect, useState } from "./ui.js";
 import { Failure, IconButton, Waiting } from "./widgets.js";
 
@@ -18,10 +20,9 @@ function Frame() {
   const state = session.data?.state;
   const admitted = state === "open" || state === "signed-in";
   const signOut = useAction(() => request("session", { method: "DELETE" }).then(refresh));
-  const pages = { chat: t("Chat"), inspect: t("Inspector") };
+  const pages = { chat: t("Chat"), inspect: t("Inspector"), desk: t("Hand-offs"), numbers: t("Numbers") };
   useEffect(() => addEventListener(SIGNED_OUT, refresh), []);
   useLayoutEffect(() => {
-    document.documentElement.lang = language === "zh" ? "zh-CN" : "en";
     document.title = `${pages[route.page]} · chatloom`;
   });
   const otherLanguage = language === "zh" ? "en" : "zh";
@@ -54,7 +55,8 @@ function Frame() {
 function Page({ route }) {
   const apps = useData("apps");
   if (!apps.data) return html`<${Waiting} on=${apps} />`;
-  return html`<${route.page === "inspect" ? Inspector : Chat} route=${route} apps=${apps.data.items} />`;
+  const pages = { chat: Chat, inspect: Inspector, desk: Desk, numbers: Numbers };
+  return html`<${pages[route.page]} route=${route} apps=${apps.data.items} />`;
 }
 
 function ThemeSwitch() {

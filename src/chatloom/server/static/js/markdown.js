@@ -6,9 +6,8 @@ import { t } from "./language.js";
 import { h, html, useMemo } from "./ui.js";
 import { Copy } from "./widgets.js";
 
-const ENTITIES = { amp: "&", lt: "<", gt: ">", quot: '"', apos: "'", nbsp: "\u00a0" };
 const PLAIN_ELEMENTS = { paragraph: "p", strong: "strong", em: "em", del: "del", blockquote: "blockquote" };
-const OWN_FILES = new URL("files/", location.href);
+const OWN_FILES = new URL("../../files/", import.meta.url);
 const SIGNED_FILE = /\/files\/([\da-f-]{36}\?expires=\d+&sign=\w+)$/;
 const LONGEST = 200_000;
 
@@ -26,7 +25,12 @@ function withoutSpaces(rest) {
   if (/^~(?!~)/.test(rest)) return { type: "escape", raw: "~", text: "~" }; // 100~200 is a range
 }
 
-const decoded = (text) => text.replace(/&(amp|lt|gt|quot|apos|nbsp);/g, (_, name) => ENTITIES[name]);
+/** A subtitle's parser knows every entity, and is the only one that the pages' policy lets a script use. */
+const decoded = (text) =>
+  text.replace(/&#?\w{1,32};/g, (entity) => {
+    const character = new VTTCue(0, 0, entity).getCueAsHTML().textContent;
+    return /^.+;$/.test(character) ? entity : character; // it would read &notice; as ¬ice;
+  });
 
 /** `cite` may turn a number in square brackets into an element. */
 export function Markdown({ text, cite }) {
@@ -100,7 +104,7 @@ function table({ header, rows }, cite) {
       null,
       ...cells.map((cell) => h(tag, { style: { textAlign: cell.align } }, elements(cell.tokens, cite))),
     );
-  return html`<div class="scrolls">
+  return html`<div class="scrolls" tabindex="0">
     <table>
       <thead>
         ${row(header, "th")}
@@ -116,7 +120,7 @@ function withCitations(text, cite) {
   if (!cite) return text;
   return text
     .split(/(\[\d{1,5}\])/)
-    .map((part, index) => (index % 2 && cite(Number(part.slice(1, -1)))) || part);
+    .map((part, index) => (index % 2 ? (cite(Number(part.slice(1, -1))) ?? part) : part));
 }
 
 /** Null unless it is an http(s) address. The server may know itself by another name than the browser does. */

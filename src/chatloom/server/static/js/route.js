@@ -2,9 +2,11 @@
 
 import { useEffect, useState } from "./ui.js";
 
+const PAGES = ["chat", "inspect", "desk", "numbers"];
+
 export function currentRoute() {
   const [, page, query] = location.hash.match(/^#\/(\w*)\??(.*)/) ?? [];
-  return { ...Object.fromEntries(new URLSearchParams(query)), page: page === "inspect" ? page : "chat" };
+  return { ...Object.fromEntries(new URLSearchParams(query)), page: PAGES.includes(page) ? page : "chat" };
 }
 
 /** A query string without the empty values. */

@@ -1,18 +1,32 @@
 // Small parts that both pages use.
 
+import { inChinese } from "./chinese-messages.js";
 import { Icon } from "./icons.js";
-import { t } from "./language.js";
+import { language, t } from "./language.js";
 import { linkWith } from "./route.js";
 import { classes, html, useEffect, useLayoutEffect, useRef, useState } from "./ui.js";
 
-export const Notice = ({ kind = "error", children }) => html`
+export const Notice = ({ kind = "error", action, children }) => html`
   <div class="notice ${kind}" role=${kind === "error" ? "alert" : "note"}>
     <${Icon} name="alert" />
     <div>${children}</div>
+    ${action}
   </div>
 `;
 
-export const Failure = ({ error }) => error && html`<${Notice}>${error.message}<//>`;
+/** The server writes in English. Chinese readers get what it means, with its own words a click away. */
+export const ServerNotice = ({ kind = "error", text }) =>
+  html`<${Notice} kind=${kind}>
+    ${
+      language === "zh"
+        ? html`${inChinese(text) ?? (kind === "error" ? t("Something went wrong.") : t("There is a warning."))}
+            <details><summary>${t("The original message")}</summary><span lang="en">${text}</span></details>`
+        : text
+    }
+  <//>`;
+
+export const Failure = ({ error }) =>
+  error && (error.fromServer ? html`<${ServerNotice} text=${error.message} />` : html`<${Notice}>${error.message}<//>`);
 
 export const Empty = ({ title, children }) =>
   html`<div class="empty"><strong>${title}</strong>${children && html`<p>${children}</p>`}</div>`;

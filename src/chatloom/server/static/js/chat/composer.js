@@ -2,68 +2,73 @@
 
 import { Icon } from "../icons.js";
 import { t } from "../language.js";
-import { useAction } from "../load.js";
-import { html, useEffect, useRef, useState } from "../ui.js";
-import { Failure } from "../widgets.js";
-import { FilePicker } from "./fields.js";
+import { html, useEffect, useRef } from "../ui.js";
+import { Failure, Notice } from "../widgets.js";
+import { attach, Attached, PickButton } from "./uploads.js";
 
-export function Composer({ app, thread, sending }) {
+/** What a file picker needs in order to fill a thread's draft. */
+export const pickingFor = (thread) => ({
+  app: thread.app,
+  rules: thread.app.uploads,
+  label: t("Attach files"),
+  files: thread.draft.files,
+  update: (change) => thread.edit((draft) => ({ files: change(draft.files) })),
+});
+
+export function Composer({ thread, onSend, children }) {
   const box = useRef();
-  const [text, setText] = useState("");
-  const [files, setFiles] = useState([]);
-  const stopping = useAction(() => thread.stop());
-  useEffect(() => void (matchMedia("(pointer: fine)").matches && box.current.focus()), [thread.id]);
-  const ready = !thread.live && !thread.loading && !sending.busy && (text.trim() || files.length > 0);
+  const { app, draft, live } = thread;
+  const picking = pickingFor(thread);
+  const focus = () => matchMedia("(pointer: fine)").matches && box.current.focus();
+  // A frame must not take the focus from the page around it.
+  useEffect(() => void ((window === top || document.hasFocus()) && focus()), [thread]);
+  const limit = app.most_characters ?? Infinity;
+  const isTooLong = draft.text.length > limit && [...draft.text].length > limit;
+  const hasContent = draft.text.trim() || draft.files.some((file) => !file.problem);
+  const ready = hasContent && !live && !thread.loading && !thread.isSending && !isTooLong;
 
-  // What was written stays until the server has taken it.
-  const submit = async (event) => {
+  const submit = (event) => {
     event.preventDefault();
-    if (!ready || !event.currentTarget.closest("form").reportValidity() || !(await sending.run(text, files)))
-      return;
-    setText((now) => (now === text ? "" : now));
-    setFiles([]);
+    if (!ready) return;
+    focus();
+    onSend();
   };
   const onKeyDown = (event) => {
     const choosingCharacters = event.isComposing || event.keyCode === 229; // Safari tells only by the code
-    if (choosingCharacters) return;
+    if (choosingCharacters) return event.stopPropagation();
     if (event.key === "Enter" && !event.shiftKey) submit(event);
-    if (event.key === "Escape" && thread.live) stopping.run();
+    if (event.key === "Escape" && live) {
+      event.stopPropagation();
+      thread.stop();
+    }
   };
+  const onPaste = (event) => {
+    const { files, types } = event.clipboardData;
+    if (!app.uploads || !files.length || types.includes("text/plain")) return;
+    event.preventDefault();
+    attach([...files], picking);
+  };
+  const [label, icon, button] = live
+    ? [t("Stop"), "stop", { type: "button", class: "button square send", onClick: () => (focus(), thread.stop()) }]
+    : [t("Send"), "send", { class: "button primary square send", disabled: !ready }];
   return html`<div class="column compose">
-    <${Failure} error=${sending.error ?? stopping.error} />
+    ${isTooLong ? html`<${Notice}>${t("The message is too long. The limit is {n} characters.", { n: limit })}<//>` : html`<${Failure} error=${thread.refusal} />`}
     <form class="composer" onSubmit=${submit}>
+      <${Attached} ...${picking} />
       <textarea
         ref=${box}
         rows="1"
-        value=${text}
+        value=${draft.text}
+        enterkeyhint="send"
         aria-label=${t("Message")}
         placeholder=${t("Write a message")}
-        onInput=${(event) => setText(event.target.value)}
+        onInput=${({ target }) => thread.edit(() => ({ text: target.value }))}
         onKeyDown=${onKeyDown}
+        onPaste=${onPaste}
       />
-      ${app.uploads && html`<${FilePicker} compact app=${app} rules=${app.uploads} label=${t("Attach files")} files=${files} onChange=${setFiles} />`}
-      ${
-        thread.live
-          ? html`<button
-              key="stop"
-              type="button"
-              class="button square send"
-              aria-label=${t("Stop")}
-              title=${t("Stop")}
-              onClick=${stopping.run}
-            >
-              <${Icon} name="stop" />
-            </button>`
-          : html`<button
-              key="send"
-              class="button primary square send"
-              aria-label=${t("Send")}
-              title=${t("Send")}
-              disabled=${!ready}
-            >
-              <${Icon} name="send" />
-            </button>`
-      }
+      ${app.uploads && html`<${PickButton} compact ...${picking} />`}
+      <button key=${icon} aria-label=${label} title=${label} ...${button}><${Icon} name=${icon} /></button>
     </form>
+    ${children}
   </div>`;
 }

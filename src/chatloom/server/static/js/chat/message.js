@@ -1,17 +1,15 @@
-// One turn on the chat page: what was asked, the answer as it arrives, and any form that it waits for.
+// One turn of a chat: what was asked, the answer as it arrives, and any form that it waits for.
 
 import { Answer } from "../answer.js";
-import { savingsOf } from "../bill.js";
 import { moment } from "../format.js";
 import { Icon } from "../icons.js";
 import { t } from "../language.js";
 import { useAction } from "../load.js";
 import { Link, Markdown } from "../markdown.js";
-import { linkTo } from "../route.js";
-import { classes, html, useState } from "../ui.js";
+import { classes, html, useRef, useState } from "../ui.js";
 import { Value } from "../value.js";
-import { Copy, Facts, Failure, Notice, Status } from "../widgets.js";
-import { defaultsOf, Fields } from "./fields.js";
+import { Failure } from "../widgets.js";
+import { defaultsOf, Fields, inputsAsSent } from "./fields.js";
 
 const FIELD_IN_TEXT = /\{\{#\$output\.(\w+)#\}\}/;
 
@@ -22,46 +20,40 @@ const FileChip = ({ file }) => {
     : html`<span class="chip">${name}</span>`;
 };
 
-export const Message = ({ message, thread }) => html`
-  <div class="asked">
-    ${message.files.length > 0 && html`<div class="chips">${message.files.map((file) => html`<${FileChip} file=${file} />`)}</div>`}
-    ${message.query && html`<p class="verbatim">${message.query}</p>`}
-  </div>
-  <${Reply} message=${message} thread=${thread} />
-`;
+export function Message({ message, thread, Footer }) {
+  const { query, files, handoff } = message;
+  if (handoff?.kind === "ended") return html`<p class="event">${t("The assistant is back")}</p>`;
+  return html`
+    ${
+      (query || files.length > 0) &&
+      html`<div class="asked" role="group" aria-label=${t("Query")}>
+        ${files.length > 0 && html`<div class="chips">${files.map((file) => html`<${FileChip} file=${file} />`)}</div>`}
+        ${query && html`<p class="verbatim">${query}</p>`}
+      </div>`
+    }
+    ${!handoff && html`<${Reply} message=${message} thread=${thread} Footer=${Footer} />`}
+    ${
+      handoff?.kind === "reply" &&
+      html`<article class="reply by-person">
+        <header><${Icon} name="person" />${handoff.operator || t("Support team")}</header>
+        <div class="answer"><${Markdown} text=${message.answer} /></div>
+      </article>`
+    }
+  `;
+}
 
-export function Reply({ message, thread }) {
-  const { id, answer, status, tokens, faithful_tokens: faithful } = message;
-  const outputs =
-    thread.app.mode === "workflow" && status !== "running" ? Object.entries(message.outputs) : [];
-  const counts = { tokens, faithful };
-  return html`<article class="reply">
-    ${outputs.length ? outputs.map(([name, value]) => html`<${Output} name=${name} value=${value} />`) : html`<${Answer} text=${answer} citations=${message.citations} />`}
-    ${message.forms.map((form) => html`<${Form} key=${form.token} form=${form} message=${message} thread=${thread} />`)}
-    ${message.error && html`<${Notice}>${message.error}<//>`}
-    <footer>
-      ${
-        thread.live === message
-          ? html`<i class="spinner" /><span>${message.step}</span>`
-          : html`
-              ${!["succeeded", "failed", "paused"].includes(status) && html`<${Status} status=${status} />`}
-              <${Facts}
-                items=${[
-                  html`<a href=${linkTo({ page: "inspect", conversation: message.conversation_id, run: id })}
-                    >${t("Inspect")}</a
-                  >`,
-                  tokens > 0 &&
-                    (tokens === faithful
-                      ? t("{tokens} prompt tokens", counts)
-                      : t("{tokens} prompt tokens, against {faithful} without the compiler", counts)),
-                  message.bill?.cached_tokens > 0 && t("{n} cached", { n: message.bill.cached_tokens }),
-                  ...savingsOf(message.bill),
-                ]}
-              />
-              ${answer && html`<${Copy} text=${() => answer} />`}
-            `
-      }
-    </footer>
+export function Reply({ message, thread, Footer }) {
+  const { answer, status, forms } = message;
+  const isLive = status === "running";
+  const outputs = thread.app.mode === "workflow" && !isLive ? Object.entries(message.outputs) : [];
+  const isEmpty = status.endsWith("succeeded") && !answer.trim() && !outputs.length;
+  return html`<article class="reply" aria-label=${thread.app.title}>
+    ${outputs.map(([name, value]) => html`<${Output} name=${name} value=${value} />`)}
+    ${!outputs.length && answer.trim() && html`<div class="answer"><${Answer} text=${answer} citations=${message.citations} foldSources=${Boolean(thread.app.visitor)} /></div>`}
+    ${isEmpty && html`<p class="answer muted">${t("The reply was empty.")}</p>`}
+    ${isLive && !answer.trim() && html`<div class="answer typing" role="img" aria-label=${t("Answering")}><i /><i /><i /></div>`}
+    ${!isLive && forms.map((form) => html`<${Form} key=${form.token} form=${form} thread=${thread} />`)}
+    <${Footer} message=${message} thread=${thread} />
   </article>`;
 }
 
@@ -83,9 +75,13 @@ function Output({ name, value }) {
 }
 
 /** A field stands where the form's text names it, or else at the end. */
-function Form({ form, message, thread }) {
+function Form({ form, thread }) {
   const [values, setValues] = useState(() => defaultsOf(form.inputs));
-  const submitting = useAction((action) => thread.submit(message, form, action, values));
+  const latest = useRef(values); // an upload may end while the form is being sent
+  const update = (name, change) => setValues((latest.current = { ...latest.current, [name]: change(latest.current[name]) }));
+  const submitting = useAction(async (action) =>
+    thread.submit(form, action, await inputsAsSent(form.inputs, () => latest.current)),
+  );
   const parts = form.content.split(FIELD_IN_TEXT);
   const placed = (field) => parts.findIndex((part, index) => index % 2 && part === field.variable);
   const fieldsAt = (index) =>
@@ -93,7 +89,7 @@ function Form({ form, message, thread }) {
       app=${thread.app}
       fields=${form.inputs.filter((field) => placed(field) === index)}
       values=${values}
-      onChange=${setValues}
+      update=${update}
     />`;
   const button = ({ id, title, button_style: style }) => html`
     <button

@@ -1,33 +1,54 @@
-// The API of one app, reached with the admin's session in place of a key.
+// The API of one app. The admin reaches it by the session, as any of its users; a visitor only as themselves.
 
-import { at, fetchJson, frames, request } from "../api.js";
+import { at, fetchJson, request } from "../api.js";
 
 /** The end user whose conversations the chat page holds. */
 export const CHAT_USER = "chat-page";
 
-const user = CHAT_USER;
 const RUN_ROUTES = { workflow: "workflow-runs", completion: "completion-messages" };
 
-export async function start(app, fields, signal) {
-  const route = RUN_ROUTES[app.mode] ?? "chat-messages";
-  const json = { ...fields, user, response_mode: "streaming" };
-  return frames(await request(at`apps/${app.name}/${route}`, { json, signal }));
+const of = (app, path) => (app.visitor ? path : at`apps/${app.name}/` + path);
+const userOf = (app) => (app.visitor ? undefined : (app.user ?? CHAT_USER));
+const post = (app, path, json, method) => request(of(app, path), { method, json: { ...json, user: userOf(app) } });
+const get = (app, path, query, signal) => request(of(app, path), { query: { ...query, user: userOf(app) }, signal });
+
+/** The path and query of the app's conversations, for `usePages`. */
+export const conversationsOf = (app) => [of(app, "conversations"), { user: userOf(app) }];
+
+/** The run's ids, and the response that streams it. */
+export async function start(app, fields) {
+  const route = app.visitor ? "runs" : (RUN_ROUTES[app.mode] ?? "chat-messages");
+  const response = await post(app, route, { ...fields, response_mode: "streaming" });
+  const header = (name) => response.headers.get(`X-Chatloom-${name}`);
+  return { id: header("Run"), conversation_id: header("Conversation"), response };
 }
 
-/** The frames of a run from its beginning. */
-export const follow = async (app, runId, signal) =>
-  frames(await request(at`apps/${app.name}/runs/${runId}/events`, { query: { user }, signal }));
+/** A response that streams a run from its beginning. */
+export const follow = (app, runId, signal) => get(app, at`runs/${runId}/events`, {}, signal);
 
-export const stop = (app, runId) => request(at`apps/${app.name}/runs/${runId}/stop`, { json: { user } });
+export const stop = (app, runId) => post(app, at`runs/${runId}/stop`);
 
-export const submitForm = (app, token, action, inputs) =>
-  request(at`apps/${app.name}/forms/${token}`, { json: { user, action, inputs } });
+export const submitForm = (app, token, action, inputs) => post(app, at`forms/${token}`, { action, inputs });
 
-/** Gives the file as the API wants it named. */
-export async function upload(app, file) {
+/** A conversation's stamp and hand-off. The server answers once the stamp is no longer the given one. */
+export const nextChange = async (app, id, stamp, signal) =>
+  (await get(app, at`conversations/${id}/changes`, { stamp }, signal)).json();
+
+/** A page of a thread's messages, oldest first. */
+export async function messages(app, id, before, signal) {
+  if (!app.is_chat) return { items: [await fetchJson(at`runs/${id}/message`, { signal })] };
+  const { items, next } = await fetchJson(at`conversations/${id}/messages`, { query: { before }, signal });
+  return { items: items.toReversed(), next };
+}
+
+/** `step` is "" to take over and "/messages" to reply. The method DELETE hands back. */
+export const handoff = (app, id, step, json, method) =>
+  post(app, at`conversations/${id}/handoff` + step, json, method);
+
+/** Gives the stored file's id. */
+export async function upload(app, file, signal) {
   const body = new FormData();
-  body.set("user", user);
+  if (userOf(app)) body.set("user", userOf(app));
   body.set("file", file);
-  const { id, name } = await fetchJson(at`apps/${app.name}/files`, { body });
-  return { transfer_method: "local_file", upload_file_id: id, filename: name };
+  return (await fetchJson(of(app, "files"), { body, signal })).id;
 }

@@ -1,121 +1,256 @@
-// The messages of the open conversation, and the run that is being streamed into them.
+// A conversation as a page holds it: its messages, its draft, and the run that is being streamed into it.
+// A workflow's run is a thread of one message, whose id is the run's.
 
-import { at, fetchJson } from "../api.js";
-import { useEffect, useMemo, useState } from "../ui.js";
+import { frames } from "../api.js";
+import { forThisTab } from "../storage.js";
+import { useEffect, useLayoutEffect, useState } from "../ui.js";
+import { inputsAsSent } from "./fields.js";
 import * as service from "./service.js";
+import { asSent, isUploaded } from "./uploads.js";
 
-/** A workflow's run is a thread of one message, whose id is the run's. */
+/** Sent to the window when a list of threads may be out of date. */
+export const THREADS_CHANGED = "chatloom:threads-changed";
+
+const LONGEST_RETRY_SECONDS = 5;
+const PAUSED_RUN_SECONDS = 3;
+
+/** Threads outlive their views, so that a draft, an upload or a refusal stays with its own conversation. */
+const threads = new Map();
+
+export function threadOf(app, id) {
+  const key = JSON.stringify([app.name, app.visitor ?? app.user, id]);
+  if (!threads.has(key)) threads.set(key, new Thread(key, id));
+  return Object.assign(threads.get(key), { app });
+}
+
 class Thread {
   messages = [];
   /** The cursor of the messages before these, if there are any. */
   earlier = null;
-  loading = false;
+  /** Why it cannot be shown. */
   error = null;
-  /** The message that is being streamed. */
-  live = null;
-  #abort = new AbortController();
+  isOffline = false;
+  isSending = false;
+  /** Why the draft was not taken. */
+  refusal = null;
+  /** Set while a person has the conversation. */
+  handoff = null;
+  /** The id of the last message that was sent from this page. */
+  sentHere = null;
+  /** The questions that were suggested after it. */
+  followUps = null;
+  #key;
+  #redraw = null;
+  #keepingUp = null;
 
-  constructor(app, redraw) {
-    Object.assign(this, { app, redraw });
+  constructor(key, id) {
+    this.#key = `draft:${key}`;
+    this.id = id;
+    this.loading = Boolean(id);
+    this.draft = { text: "", files: [], inputs: {}, ...forThisTab.get(this.#key) };
+  }
+
+  /** The message that the app is answering. */
+  get live() {
+    return this.messages.find((message) => message.status === "running" && !message.handoff);
+  }
+
+  /** Those of the last message, until they are edited. */
+  get inputs() {
+    const last = this.messages.findLast((message) => !message.handoff || message.handoff.kind === "message");
+    return { ...last?.inputs, ...this.draft.inputs };
+  }
+
+  show(redraw) {
+    this.#redraw = redraw;
+    if (!this.#keepingUp) this.refresh();
   }
 
   /** Leaving a run does not stop it. */
-  close() {
-    this.#abort.abort();
+  hide() {
+    this.#keepingUp?.abort();
+    this.#redraw = this.#keepingUp = null;
   }
 
-  async open(id) {
-    if (id === this.id) return;
-    this.close();
-    this.#abort = new AbortController();
-    const { signal } = this.#abort;
-    this.#update({ id, messages: [], earlier: null, error: null, live: null, loading: Boolean(id) });
-    if (!id) return;
+  /** `change` is given the draft as it is by then, since an upload may end at any time. */
+  edit(change) {
+    this.update({ draft: { ...this.draft, ...change(this.draft) }, refusal: null });
+    const { text, files, inputs } = this.draft;
+    const kept = (value) => (Array.isArray(value) ? value.filter(isUploaded) : value);
+    const keptInputs = Object.fromEntries(Object.entries(inputs).map(([name, value]) => [name, kept(value)]));
+    forThisTab.set(this.#key, { text, files: kept(files), inputs: keptInputs });
+  }
+
+  /** Does something with the draft, one thing at a time. What goes wrong is shown beside it. */
+  async attempt(work) {
+    if (this.isSending) return;
+    this.update({ isSending: true, refusal: null });
     try {
-      await this.loadEarlier();
-      const running = this.messages.find((message) => message.status === "running");
-      if (running) await this.#follow(running);
-    } catch (error) {
-      if (!signal.aborted) this.#update({ error, loading: false });
+      await work();
+      this.update({ isSending: false });
+    } catch (refusal) {
+      this.update({ isSending: false, refusal });
     }
   }
 
-  async loadEarlier() {
-    const options = { query: { before: this.earlier }, signal: this.#abort.signal };
-    const { items, next } = this.app.is_chat
-      ? await fetchJson(at`conversations/${this.id}/messages`, options)
-      : { items: [await fetchJson(at`runs/${this.id}/message`, options)] };
-    this.#update({ messages: [...items.toReversed(), ...this.messages], earlier: next, loading: false });
-  }
+  /** Sends the draft, or a suggested query with the draft's files. `onNew` is told a new thread's id. */
+  send(onNew, suggested) {
+    return this.attempt(async () => {
+      const { app, draft } = this;
+      const query = suggested ?? draft.text;
+      const files = await asSent(() => this.draft.files);
+      const inputs = await inputsAsSent(app.inputs, () => this.inputs);
+      const fields = { inputs, files, ...(app.is_chat && { query, conversation_id: this.id }) };
+      const { response, ...ids } = await service.start(app, fields);
 
-  /** Resolves once the run has begun, and rejects if it was refused. `onNew` is told a new thread's id. */
-  async send({ query = "", inputs, files }, onNew) {
-    const { is_chat } = this.app;
-    const fields = { inputs, files, ...(is_chat && { query, conversation_id: this.id }) };
-    const frames = await service.start(this.app, fields, this.#abort.signal);
-    const message = { query, inputs, files, answer: "", citations: [], forms: [], status: "running" };
-    this.#update({ messages: is_chat ? [...this.messages, message] : [message] });
-    this.#stream(message, frames, (frame) => {
-      const id = is_chat ? frame.conversation_id : frame.task_id;
-      if (id !== this.id) onNew((this.id = id));
+      // What was written stays until the server has taken it, and what was written since goes on.
+      const isSent = (file) => file.problem || files.some((sent) => sent.upload_file_id === file.upload_file_id);
+      const rest = { text: withoutStart(this.draft.text, suggested ? "" : query), inputs: {} };
+      rest.files = this.draft.files.filter((file) => !isSent(file));
+      const next = this.#becoming(app.is_chat ? ids.conversation_id : ids.id, rest, onNew);
+      const message = { ...ids, query, inputs, files, answer: "", citations: [], forms: [], status: "running" };
+      message.handoff = this.handoff && { kind: "message" };
+      next.messages = [...next.messages.filter(({ id }) => id !== ids.id), message];
+      next.update({ loading: false, sentHere: ids.id });
+      if (this.#redraw) next.#keepUp({ message, response });
+      else response.body.cancel();
     });
   }
 
-  async submit(message, form, action, inputs) {
-    await service.submitForm(this.app, form.token, action, inputs);
-    await this.#follow(message);
+  /** For a conversation that the server began without a message. */
+  moveTo(id, onNew) {
+    this.#becoming(id, this.draft, onNew).refresh();
   }
 
-  /** A run has no id until its first frame. If it is stopped before that, the frame does it. */
+  /** A form that was answered elsewhere is no fault: its outcome is shown. */
+  async submit(form, action, inputs) {
+    await service.submitForm(this.app, form.token, action, inputs).catch((error) => {
+      if (error.status !== 412) throw error;
+    });
+    this.refresh();
+  }
+
   async stop() {
-    this.live.stopping = true;
-    if (this.live.id) await service.stop(this.app, this.live.id);
+    await service.stop(this.app, this.live.id).catch((refusal) => this.update({ refusal }));
   }
 
-  async #follow(message) {
-    const frames = await service.follow(this.app, message.id, this.#abort.signal);
-    this.#stream(Object.assign(message, { answer: "", forms: [], status: "running" }), frames);
+  async loadEarlier() {
+    const { items, next } = await service.messages(this.app, this.id, this.earlier);
+    this.update({ messages: [...items, ...this.messages], earlier: next });
   }
 
-  async #stream(message, frames, onFirst) {
-    const { signal } = this.#abort;
-    this.#update({ live: message, error: null });
-    try {
-      for await (const frame of frames) {
-        if (!message.id) {
-          message.id = frame.task_id;
-          onFirst(frame);
-          if (message.stopping) await this.stop();
+  amend(id, changes) {
+    Object.assign(this.messages.find((message) => message.id === id) ?? {}, changes);
+    this.update();
+  }
+
+  refresh() {
+    if (this.id && this.#redraw) this.#keepUp();
+  }
+
+  /** The thread with this id, which takes the draft. A view that has moved on is left where it is. */
+  #becoming(id, draft, onNew) {
+    const next = threadOf(this.app, id);
+    this.edit(() => ({ text: "", files: [], inputs: {} }));
+    next.edit(() => draft);
+    if (next !== this && this.#redraw) onNew(id);
+    dispatchEvent(new Event(THREADS_CHANGED));
+    return next;
+  }
+
+  /** Streams any run that is under way, and waits for changes. A lost connection is tried again. */
+  async #keepUp(run) {
+    this.#keepingUp?.abort();
+    const { signal } = (this.#keepingUp = new AbortController());
+    for (let stamp = "", failures = 0; !signal.aborted; ) {
+      try {
+        if (run) await this.#stream(run, signal).finally(() => ((run = null), (stamp = "")));
+        stamp = await this.#catchUp(stamp, signal);
+        const message = this.messages.find(({ status }) => status === "running");
+        if (message) {
+          await pause(Math.min(failures++, LONGEST_RETRY_SECONDS));
+          run = { message, response: await service.follow(this.app, message.id, signal) };
+          continue;
         }
-        apply(frame, message);
-        this.redraw();
+        failures = 0;
+        if (!this.app.is_chat && this.messages[0].status !== "paused") return;
+        if (!this.app.is_chat) await pause(PAUSED_RUN_SECONDS);
+        await visible();
+      } catch (error) {
+        if (signal.aborted) return;
+        const isFinal = error.status >= 400 && error.status < 500 && ![408, 429].includes(error.status);
+        if (isFinal) return this.update({ error, loading: false, isOffline: false });
+        this.update({ isOffline: true });
+        stamp = "";
+        await pause(error.retryAfter || Math.min(++failures, LONGEST_RETRY_SECONDS));
       }
-      // The record has what the frames leave out, such as the tokens without the compiler.
-      Object.assign(message, await fetchJson(at`runs/${message.id}/message`, { signal }));
-      this.#update({ live: null });
-    } catch (error) {
-      if (!signal.aborted) this.#update({ live: null, error });
     }
   }
 
-  #update(changes) {
+  /** Waits until the thread differs from `stamp`, reads its latest messages, and gives its new stamp. */
+  async #catchUp(stamp, signal) {
+    const state = this.app.is_chat ? await service.nextChange(this.app, this.id, stamp, signal) : {};
+    if (state.stamp === stamp) return stamp;
+    const { items, next } = await service.messages(this.app, this.id, null, signal);
+    signal.throwIfAborted();
+    const known = (id) => this.messages.findIndex((message) => message.id === id);
+    // The store has no answer until its run ends, so what was streamed stays.
+    for (const item of items) if (item.status === "running") item.answer = this.messages[known(item.id)]?.answer ?? "";
+    const older = this.messages.slice(0, Math.max(known(items[0]?.id), 0));
+    const earlier = older.length ? this.earlier : next;
+    const fine = { loading: false, error: null, isOffline: false };
+    this.update({ messages: [...older, ...items], earlier, handoff: state.handoff, ...fine });
+    dispatchEvent(new Event(THREADS_CHANGED));
+    return state.stamp;
+  }
+
+  /** A stream begins at the run's start, so the answer on the page waits until the stream has caught up. */
+  async #stream({ message, response }, signal) {
+    let said = "";
+    for await (const { event, answer, data, tool } of frames(response, signal)) {
+      if (event === "message" || event === "agent_message") said += answer;
+      if (event === "text_chunk") said += data.text;
+      if (event === "message_replace") said = message.answer = answer;
+      if (event === "node_started") message.step = data.title;
+      if (event === "agent_thought") message.step = tool;
+      if (said.length > message.answer.length) message.answer = said;
+      this.update();
+    }
+  }
+
+  update(changes) {
     Object.assign(this, changes);
-    this.redraw();
+    this.#redraw?.();
   }
 }
 
-function apply({ event, answer, data, tool }, message) {
-  if (event === "message" || event === "agent_message") message.answer += answer;
-  if (event === "text_chunk") message.answer += data.text;
-  if (event === "message_replace") message.answer = answer;
-  if (event === "node_started") message.step = data.title;
-  if (event === "agent_thought") message.step = tool;
-}
+const withoutStart = (text, start) => (text.startsWith(start) ? text.slice(start.length) : text);
+
+const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+
+/** A browser has few connections to a server, so a tab that nobody sees holds none. */
+const visible = () =>
+  document.hidden &&
+  new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
 
 export function useThread(app, id) {
   const [, setDrawn] = useState(0);
-  const thread = useMemo(() => new Thread(app, () => setDrawn((count) => count + 1)), [app]);
-  useEffect(() => void thread.open(id), [thread, id]);
-  useEffect(() => () => thread.close(), [thread]);
+  const thread = threadOf(app, id);
+  useLayoutEffect(() => {
+    thread.show(() => setDrawn((count) => count + 1));
+    return () => thread.hide();
+  }, [thread, app]);
   return thread;
+}
+
+/** A number that grows whenever a list of threads should be fetched again. */
+export function useThreadsVersion() {
+  const [version, setVersion] = useState(0);
+  useEffect(() => {
+    const bump = () => setVersion((last) => last + 1);
+    const names = [THREADS_CHANGED, "focus"];
+    names.forEach((name) => addEventListener(name, bump));
+    return () => names.forEach((name) => removeEventListener(name, bump));
+  }, []);
+  return version;
 }

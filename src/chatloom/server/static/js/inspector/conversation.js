@@ -27,6 +27,9 @@ export function Conversation({ route }) {
       about=${conversation}
       path=${path}
     >
+      <a class="button" href=${linkTo({ page: "desk", conversation: id })} aria-label=${t("Take over")}>
+        <${Icon} name="person" /><span class="wide">${t("Take over")}</span>
+      </a>
       ${
         user === CHAT_USER &&
         html`<a

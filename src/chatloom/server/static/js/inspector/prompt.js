@@ -5,7 +5,7 @@ import { number, percent } from "../format.js";
 import { Icon } from "../icons.js";
 import { t } from "../language.js";
 import { classes, html, useMemo, useState } from "../ui.js";
-import { Copy, Notice } from "../widgets.js";
+import { Copy, ServerNotice } from "../widgets.js";
 
 const MESSAGES_AT_EACH_END = 8;
 
@@ -147,7 +147,7 @@ export function LeftOut({ call }) {
       >
     </li>`;
   return html`
-    ${call.notes.map((note) => html`<${Notice} kind="warning">${note}<//>`)}
+    ${call.notes.map((note) => html`<${ServerNotice} kind="warning" text=${note} />`)}
     ${
       call.dropped.length > 0 &&
       html`<section class="card" aria-label=${t("Left out")}>

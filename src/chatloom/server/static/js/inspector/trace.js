@@ -8,7 +8,7 @@ import { useData } from "../load.js";
 import { followArrows, linkWith } from "../route.js";
 import { html, useState } from "../ui.js";
 import { ValueCard } from "../value.js";
-import { Empty, Facts, Notice, Status, Tabs } from "../widgets.js";
+import { Empty, Facts, ServerNotice, Status, Tabs } from "../widgets.js";
 import { Call } from "./call.js";
 import { Graph } from "./graph.js";
 import { isMarker, NodeIcon } from "./node-types.js";
@@ -29,7 +29,7 @@ export function Trace({ route, run }) {
     visits.at(-1);
   return html`
     ${graph.data && html`<${Graph} graph=${graph.data} visits=${visits} chosen=${chosen} />`}
-    ${graph.error && html`<${Notice} kind="warning">${graph.error.message}<//>`}
+    ${graph.error && html`<${ServerNotice} kind="warning" text=${graph.error.message} />`}
     <div class="trace">
       <${Steps} visits=${visits} chosen=${chosen} />
       <${Visit} key=${chosen.index} route=${route} run=${run} visit=${chosen} />
@@ -99,7 +99,7 @@ function Visit({ route, run, visit }) {
         />`
       }
     </header>
-    ${visit.error && html`<${Notice}>${visit.error}<//>`}
+    ${visit.error && html`<${ServerNotice} text=${visit.error} />`}
     ${part === "request" && calls.length > 1 && html`<${Tabs} kind="segments" name="call" chosen=${String(number)} choices=${numbered} />`}
     ${
       part === "request"

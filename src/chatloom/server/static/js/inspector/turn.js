@@ -8,7 +8,7 @@ import { t } from "../language.js";
 import { useData } from "../load.js";
 import { html } from "../ui.js";
 import { ValueCard } from "../value.js";
-import { Empty, Facts, Failure, Folded, Notice, Status, Tabs } from "../widgets.js";
+import { Empty, Facts, Failure, Folded, ServerNotice, Status, Tabs } from "../widgets.js";
 import { Compare, VariableChanges } from "./compare.js";
 import { Trace } from "./trace.js";
 import { WhatIf } from "./what-if.js";
@@ -32,16 +32,14 @@ export function Turn({ route, run, peers }) {
         }
       </header>`
     }
-    ${run.error && html`<${Notice}>${run.error}<//>`}
-    ${
-      run.trace?.warnings.length > 0 &&
-      html`<${Notice} kind="warning"><${Folded} lines=${2}>${run.trace.warnings.join("\n")}<//><//>`
-    }
+    ${run.error && html`<${ServerNotice} text=${run.error} />`}
+    ${run.trace?.warnings.map((warning) => html`<${ServerNotice} kind="warning" text=${warning} />`)}
     <div class="view-bar">
       <${Tabs} name="view" choices=${labels} chosen=${view} />
       <${Facts}
         items=${[
           moment(run.created_at),
+          run.version && t("Version {version}", { version: run.version }),
           run.trace && duration(run.elapsed),
           tokens > 0 && t("{n} tokens billed", { n: tokens }),
           Number(price) > 0 && money(price, currency),

@@ -1,0 +1,95 @@
+"""A person takes a conversation over, replies in it, and hands it back."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import Field, StringConstraints
+from sqlalchemy import Connection
+
+from chatloom.errors import BusyError
+from chatloom.server.access import AppCall, app_key
+from chatloom.server.api.conversations import OneConversation
+from chatloom.server.routing import Paged, Router
+from chatloom.server.turns import require
+from chatloom.store import handoffs, operators
+from chatloom.values import Json
+
+T = TypeVar("T")
+
+_BUSY_RETRIES = 100
+_BUSY_SECONDS = 0.1
+
+route = Router("Hand-offs", app_key)
+
+
+class Takeover(OneConversation):
+    asked_by: Literal["operator", "customer"] = "operator"
+    reason: str = Field("", max_length=handoffs.MAX_REASON)
+
+
+class OperatorReply(OneConversation):
+    text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
+    operator: Annotated[str, StringConstraints(strip_whitespace=True, max_length=100)] = ""
+    """The name that the customer sees."""
+
+
+@route("GET /v1/handoffs")
+async def list_handoffs(call: AppCall, params: Paged) -> Json:
+    """The app's conversations that are with a person, the longest waiting first."""
+    app, limit = call.app.name, params.limit
+    found = await call.server.database.read(lambda c: handoffs.list_open(c, app, params.offset, limit + 1))
+    return {"page": params.page, "limit": limit, "has_more": len(found) > limit, "data": found[:limit]}
+
+
+@route("POST /v1/conversations/{conversation_id}/handoff")
+async def take_over(call: AppCall, params: Takeover) -> Json:
+    """Hand a conversation to a person. An answer under way stops, and the app says no more."""
+    require(call, "chat")
+    owner, conversation_id = call.owner(params.user), params.conversation_id
+
+    def work(connection: Connection) -> tuple[str | None, Json]:
+        answering = operators.take_over(connection, owner, conversation_id, params.asked_by, params.reason)
+        return answering, handoffs.find_open(connection, conversation_id) or {}
+
+    answering, handoff = await call.server.database.write(work)
+    if answering:
+        call.server.host.stop(answering)
+    return handoff
+
+
+@route("POST /v1/conversations/{conversation_id}/handoff/messages", status=201)
+async def reply(call: AppCall, params: OperatorReply) -> Json:
+    """Write to the customer of a conversation that was taken over."""
+    require(call, "chat")
+    owner, text, name = call.owner(params.user), params.text, params.operator
+    message = await _when_free(
+        call, lambda c: operators.reply(c, owner, params.conversation_id, text, name, _speakers(call))
+    )
+    return {"message_id": message.id, "created_at": int(message.created_at)}
+
+
+@route("DELETE /v1/conversations/{conversation_id}/handoff", status=204)
+async def hand_back(call: AppCall, params: OneConversation) -> None:
+    """Let the app answer again. Its history holds what was said meanwhile."""
+    require(call, "chat")
+    owner, settings = call.owner(params.user), call.app.settings.handoff
+    variable = settings.variable if settings.enabled else None
+    await _when_free(
+        call, lambda c: operators.hand_back(c, owner, params.conversation_id, variable, _speakers(call))
+    )
+
+
+def _speakers(call: AppCall) -> list[str]:
+    """A node that reads only its own turns is to know what a person said, too."""
+    return [node_id for node_id, site in call.app.plan.sites.items() if site.prompt]
+
+
+async def _when_free(call: AppCall, work: Callable[[Connection], T]) -> T:
+    """A stopped answer, or a message of the customer's, holds the conversation for a moment."""
+    for _ in range(_BUSY_RETRIES):
+        try:
+            return await call.server.database.write(work)
+        except BusyError:
+            await asyncio.sleep(_BUSY_SECONDS)
+    return await call.server.database.write(work)

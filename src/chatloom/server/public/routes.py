@@ -1,0 +1,291 @@
+"""What the customers' page can ask. Most of it is the API's own work, done for the visitor alone."""
+
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from time import time
+from typing import Any, Literal
+
+from pydantic import Field
+from sqlalchemy import Connection
+from starlette.responses import Response
+
+from chatloom.dsl.inputs import FILE_TYPES, Input, check_inputs
+from chatloom.errors import ChatloomError, InputError, NotFoundError, SetupError
+from chatloom.nodes.human_input import HumanInputConfig
+from chatloom.server.api import conversations, files, forms, handoffs, messages, runs
+from chatloom.server.attachments import MAX_FILES
+from chatloom.server.faults import Fault
+from chatloom.server.following import Follower
+from chatloom.server.inspector import threads
+from chatloom.server.inspector.apps import described
+from chatloom.server.inspector.paging import PAGE, Cursor
+from chatloom.server.public import shown
+from chatloom.server.public.visitors import VisitorCall, visitor
+from chatloom.server.routing import FormFile, Id, Params, Router
+from chatloom.server.shapes import derived_id
+from chatloom.server.streaming import EventStream
+from chatloom.server.turns import require
+from chatloom.store import counters, feedback, operators, owned
+from chatloom.store.files import mime_type_of
+from chatloom.values import File, Json, kind_of
+
+_DAY = 86_400
+_FILE_RULES = {"allowed_file_types", "allowed_file_extensions"}
+
+route = Router("Customers' chat", visitor, shown.refusal)
+
+
+class Sending(Params):
+    query: str = ""
+    conversation_id: Id = ""
+    inputs: dict[str, Any] = {}
+    files: list[Json] = Field([], max_length=MAX_FILES)
+
+
+class OfRun(Params):
+    run_id: Id
+
+
+class OfConversation(Params):
+    conversation_id: Id = ""
+
+
+class Earlier(OfConversation):
+    before: Id = ""
+
+
+class Watching(OfConversation):
+    stamp: Id = ""
+
+
+class Rating(OfRun):
+    rating: Literal["like", "dislike"] | None = None
+
+
+class Submission(Params):
+    token: Id
+    action: Id
+    inputs: dict[str, Any] = {}
+
+
+class Uploading(Params):
+    file: FormFile
+
+
+@route("GET /chat/{app}/about")
+async def describe_chat(call: VisitorCall, params: Params) -> Json:
+    app, features = call.app, call.features
+    page = described(call.server, app, features)
+    greeting = " ".join((features.opening_statement, *features.suggested_questions))
+    unasked = (i.variable for i in app.export.inputs if i not in call.open_inputs)
+    presented = ("name", "title", "description", "icon", "mode", "is_chat", "opening", "suggestions")
+    return {name: page[name] for name in (*presented, "uploads", "upload_mb")} | {
+        "inputs": [field.model_dump() for field in call.open_inputs],
+        # The token is in the browser already, so the greeting may use its inputs. Hidden defaults stay here.
+        "known": {name: call.vouched.get(name) for name in unasked if f"{{{{{name}}}}}" in greeting},
+        "visitor": derived_id("visitor", app.name, call.user),
+        "follow_ups": features.suggested_questions_after_answer.enabled,
+        "handoff": app.settings.handoff.enabled and app.export.is_chat,
+        "most_characters": call.meter.least("message_characters"),
+        "most_upload_mb": call.meter.least("upload_mb_per_day"),
+    }
+
+
+@route("POST /chat/{app}/runs")
+async def send(call: VisitorCall, params: Sending) -> Response:
+    given = _given(call.open_inputs, params.inputs)
+    call.meter.check_size(params.query, *given.values())
+    _check_unasked_inputs(call)
+    attached = _uploads(params.files) if call.features.file_upload.enabled else []
+    request = runs.RunRequest.model_validate(
+        {"user": call.user, "inputs": given | call.vouched, "files": attached}
+    )
+    query = params.query if call.app.export.is_chat else ""
+    run = await runs.start(call, request, query, params.conversation_id)
+    if call.app.export.is_chat and not params.conversation_id and call.server.settings.naming_model:
+        call.server.host.in_background(runs.name_conversation(call, run, None))
+    frames = shown.VisitorFrames(call, run.record)
+    return runs.stream_of(run, (text async for batch in run.batches() async for text in frames.of(batch)))
+
+
+@route("GET /chat/{app}/runs/{run_id}/events")
+async def follow(call: VisitorCall, params: OfRun) -> Response:
+    record = await call.server.database.read(
+        lambda c: owned.get_run(c, call.app.name, call.user, params.run_id)
+    )
+
+    async def stream() -> AsyncGenerator[str, None]:
+        frames = shown.VisitorFrames(call, record)
+        try:
+            async for text in Follower(call.server, frames).stream(past_pauses=False):
+                yield text
+        except ChatloomError as error:
+            yield frames.event("error", shown.refusal(Fault.of(error)))
+
+    return EventStream(stream())
+
+
+@route("POST /chat/{app}/runs/{run_id}/stop")
+async def stop(call: VisitorCall, params: OfRun) -> Json:
+    await runs.stop_run(call, runs.Task(task_id=params.run_id, user=call.user))
+    return {}
+
+
+@route("GET /chat/{app}/runs/{run_id}/message")
+async def get_message(call: VisitorCall, params: OfRun) -> Json:
+    owner = call.owner(call.user)
+    found = await call.server.database.read(
+        lambda c: shown.message(call, c, owned.get_run(c, *owner, params.run_id), None)
+    )
+    fresh: Json = await call.server.files.with_fresh_links(owner, found)
+    return fresh
+
+
+@route("PUT /chat/{app}/runs/{run_id}/rating")
+async def rate(call: VisitorCall, params: Rating) -> Json:
+    owner = call.owner(call.user)
+    await call.server.database.write(lambda c: feedback.rate(c, owner, params.run_id, params.rating, None))
+    return {}
+
+
+@route("GET /chat/{app}/runs/{run_id}/suggestions")
+async def suggest(call: VisitorCall, params: OfRun) -> Json:
+    """Each answer gets them once, since they cost a model call."""
+
+    def is_first(connection: Connection) -> bool:
+        run = owned.get_run(connection, call.app.name, call.user, params.run_id)
+        is_recent = run.created_at > time() - _DAY
+        return is_recent and counters.add(connection, f"suggestions {run.id}", 1, time() + _DAY).used == 1
+
+    if not await call.server.database.write(is_first):
+        return {"items": []}
+    asking = messages.OneMessage(message_id=params.run_id, user=call.user)
+    return {"items": (await messages.suggest_questions(call, asking))["data"]}
+
+
+@route("POST /chat/{app}/forms/{token}")
+async def submit_form(call: VisitorCall, params: Submission) -> Json:
+    form = (await forms.open_form(call, params.token, call.user)).form
+    if not shown.is_for_visitor(call, form):
+        raise NotFoundError("There is no such form.")
+    inputs = _given([Input(**field) for field in form["inputs"]], params.inputs)
+    call.meter.check_size(*inputs.values())
+    await forms.submit_form(
+        call, forms.Submission(token=params.token, user=call.user, action=params.action, inputs=inputs)
+    )
+    return {}
+
+
+@route("POST /chat/{app}/files", status=201)
+async def upload(call: VisitorCall, params: Uploading) -> Json:
+    """Only a file that the app could take somewhere is stored."""
+    mime_type = mime_type_of(params.file.name, params.file.mime_type)
+    file = File(params.file.name, kind_of(mime_type), mime_type, len(params.file.data))
+    if not any(_takes(rule, file) for rule in _file_rules(call)):
+        raise Fault(415, "unsupported_file_type", "The app takes no such file.")
+    stored = await files.upload_file(call, files.Uploading(user=call.user, file=params.file))
+    return {"id": stored["id"], "name": stored["name"]}
+
+
+@route("GET /chat/{app}/conversations")
+async def list_conversations(call: VisitorCall, params: Cursor) -> Json:
+    return await threads.list_threads(call, threads.ThreadsQuery(user=call.user, before=params.before))
+
+
+@route("GET /chat/{app}/conversations/{conversation_id}/messages")
+async def list_messages(call: VisitorCall, params: Earlier) -> Json:
+    """Newest first."""
+    owner = call.owner(call.user)
+
+    def read(connection: Connection) -> Json:
+        found = owned.list_messages(connection, owner, params.conversation_id, params.before, PAGE + 1)
+        items = [shown.message(call, connection, message.run, message.rating) for message in found[:PAGE]]
+        return {"items": items, "next": items[-1]["id"] if len(found) > PAGE else None}
+
+    page: Json = await call.server.files.with_fresh_links(owner, await call.server.database.read(read))
+    return page
+
+
+@route("GET /chat/{app}/conversations/{conversation_id}/changes")
+async def await_change(call: VisitorCall, params: Watching) -> Json:
+    """Why a person was asked for is the team's business."""
+    state = await threads.await_change(call, threads.Watching(user=call.user, **params.model_dump()))
+    return {
+        "stamp": state["stamp"],
+        "handoff": state["handoff"] and {"operator": state["handoff"]["operator"]},
+    }
+
+
+@route("DELETE /chat/{app}/conversations/{conversation_id}", status=204)
+async def delete_conversation(call: VisitorCall, params: OfConversation) -> None:
+    await call.meter.count_request()
+    await conversations.delete_conversation(
+        call, conversations.OneConversation(user=call.user, conversation_id=params.conversation_id)
+    )
+
+
+@route("POST /chat/{app}/handoff")
+async def ask_for_a_person(call: VisitorCall, params: OfConversation) -> Json:
+    require(call, "chat")
+    if not call.app.settings.handoff.enabled:
+        raise NotFoundError("This app has no [handoff] table.")
+    owner = call.owner(call.user)
+    conversation_id = params.conversation_id or await call.server.database.write(
+        lambda connection: operators.open_empty(connection, owner)
+    )
+    asking = handoffs.Takeover(user=call.user, conversation_id=conversation_id, asked_by="customer")
+    await handoffs.take_over(call, asking)
+    return {"conversation_id": conversation_id}
+
+
+def _given(declared: Sequence[Input], sent: Mapping[str, Any]) -> Json:
+    values = {}
+    for field in declared:
+        value = sent.get(field.variable)
+        if field.type in FILE_TYPES and value:
+            value = _uploads(value) if isinstance(value, list) else _uploads([value])[0]
+        values[field.variable] = value
+    return values
+
+
+def _uploads(references: Sequence[Any]) -> list[Json]:
+    """A visitor names only uploads. The server fetches no address for a stranger."""
+    ids = [
+        reference.get("upload_file_id") if isinstance(reference, dict) else None for reference in references
+    ]
+    if not all(isinstance(file_id, str) and len(file_id) == 36 for file_id in ids):
+        raise InputError("A file needs an `upload_file_id`.")
+    return [{"upload_file_id": file_id} for file_id in ids]
+
+
+def _check_unasked_inputs(call: VisitorCall) -> None:
+    """A fault in what the visitor cannot see is the shop's to mend, so it goes to the log."""
+    unasked = [i for i in call.app.export.inputs if i not in call.open_inputs and i.type not in FILE_TYPES]
+    try:
+        check_inputs(unasked, call.vouched)
+    except InputError as error:
+        raise SetupError(
+            f"{call.app.name}: {error} It is hidden or vouched for: set it in the token."
+        ) from None
+
+
+def _file_rules(call: VisitorCall) -> list[Input]:
+    rules = [field for field in call.open_inputs if field.type in FILE_TYPES]
+    if call.features.file_upload.enabled:
+        rules.append(call.features.file_upload.as_input())
+    for node in call.app.export.nodes.values():
+        if node.type == "human-input" and shown.is_for_visitor(call, {"node_id": node.id}):
+            fields = HumanInputConfig.model_validate({"inputs": node.data.get("inputs") or []}).inputs
+            rules += [
+                Input(variable="file", type="file", **f.model_dump(include=_FILE_RULES))
+                for f in fields
+                if "file" in f.type
+            ]
+    return rules
+
+
+def _takes(rule: Input, file: File) -> bool:
+    try:
+        check_inputs([rule], {rule.variable: file})
+    except InputError:
+        return False
+    return True

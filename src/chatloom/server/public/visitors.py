@@ -1,0 +1,116 @@
+"""Who is chatting: a guest with a random secret of their own, or a customer whom the shop vouches for."""
+
+import logging
+import re
+from dataclasses import dataclass
+from hashlib import sha256
+from ipaddress import IPv6Address, ip_address, ip_network
+from typing import Any
+
+from pydantic import ValidationError
+from starlette.requests import Request
+
+from chatloom.dsl.inputs import Input
+from chatloom.errors import SetupError
+from chatloom.server.access import AppCall, is_counted
+from chatloom.server.apps import Served
+from chatloom.server.faults import Fault
+from chatloom.server.quotas import Meter
+from chatloom.server.routing import Params, User
+from chatloom.server.state import Server
+from chatloom.settings import describe, expand
+from chatloom.values import Json, clean
+
+SHORTEST_SECRET = 32
+_GUEST_SECRET = re.compile(r"[0-9a-f]{32,64}")
+_CLOCK_SKEW_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class VisitorCall(AppCall):
+    user: str
+    vouched: Json
+    """The inputs that the shop has set."""
+
+    @property
+    def open_inputs(self) -> list[Input]:
+        """Those that the visitor may see and set."""
+        return [i for i in self.app.export.inputs if not i.hide and i.variable not in self.vouched]
+
+    @property
+    def shows_sources(self) -> bool:
+        chosen = self.app.settings.chat.sources
+        if chosen is None and "retriever_resource" in self.features.model_fields_set:
+            return self.features.retriever_resource.enabled
+        return chosen is not False
+
+
+class _Claims(Params):
+    sub: User
+    inputs: dict[str, Any] = {}
+
+
+def public_app(server: Server, name: str) -> Served:
+    """An app that is private, broken or absent is refused alike, so that no name can be guessed."""
+    served = server.apps.ready.get(name)
+    if not (served and served.app.settings.public):
+        raise Fault(404, "not_found", "There is no such chat.")
+    return served
+
+
+async def visitor(request: Request) -> VisitorCall:
+    """No cookie is used, so another site cannot act for a visitor, and blocking cookies changes nothing."""
+    server = Server.of(request)
+    served = public_app(server, request.path_params["app"])
+    if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
+        raise Fault(403, "forbidden", "Only the chat's own page may call this.")
+    app = served.app
+    if token := request.headers.get("x-chatloom-token"):
+        claims = _verified(token, served)
+    elif app.settings.chat.guests and _GUEST_SECRET.fullmatch(
+        secret := request.headers.get("x-chatloom-guest", "")
+    ):
+        claims = _Claims(sub=f"guest-{sha256(f'{app.name} {secret}'.encode()).hexdigest()[:32]}")
+    else:
+        raise Fault(401, "sign_in_required", "Sign in to chat.")
+    meter = Meter(server.host, app.name, served.limits, {"visitor": claims.sub, "address": _address(request)})
+    await (meter.count_request() if is_counted(request) else meter.count_read())
+    return VisitorCall(server, request, app, served.features, meter, claims.sub, claims.inputs)
+
+
+def _verified(token: str, served: Served) -> _Claims:
+    import jwt
+
+    app = served.app
+    try:
+        if len(secret := expand(app.settings.chat.secret)) < SHORTEST_SECRET:
+            raise SetupError(f"set `secret` under [chat], of at least {SHORTEST_SECRET} characters.")
+        claims = jwt.decode(
+            token,
+            secret,
+            ["HS256"],
+            {"require": ["exp", "sub", "aud"], "verify_sub": False},  # a shop's ids are often numbers
+            audience=app.name,
+            leeway=_CLOCK_SKEW_SECONDS,
+        )
+        return _Claims.model_validate(clean(claims))
+    except jwt.ExpiredSignatureError:
+        raise Fault(401, "token_expired", "The token has expired.") from None
+    except (jwt.PyJWTError, SetupError, ValidationError) as error:
+        cause = describe(error) if isinstance(error, ValidationError) else error
+        log.warning("A customer's token for %s was refused: %s", app.name, cause)
+        raise Fault(401, "sign_in_required", "Sign in to chat.") from None
+
+
+def _address(request: Request) -> str:
+    """One IPv6 connection has a whole /64 to choose from."""
+    host = request.client.host if request.client else ""
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host
+    if isinstance(address, IPv6Address):
+        return str(address.ipv4_mapped or ip_network((int(address), 64), strict=False))
+    return host
