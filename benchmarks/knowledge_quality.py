@@ -30,7 +30,7 @@ async def share_found(retriever, questions, options):
     ranks = []
     for query, needs in questions:
         hits = await retriever.retrieve([], query, options)
-        assert not hits.notes, hits.notes
+        assert all(note.startswith("No document has") for note in hits.notes), hits.notes
         holds = [all(squash(need) in squash(hit.content) for need in needs) for hit in hits]
         ranks.append(holds.index(True) + 1 if True in holds else None)
     return f"{ranks.count(1) / len(ranks):4.0%} / {1 - ranks.count(None) / len(ranks):6.1%}"

@@ -109,3 +109,12 @@ def test_a_separators_pieces_keep_to_the_size(text, size):
 )
 def test_front_matter_as_people_write_it(matter):
     assert [draft.content for draft in split(f"{matter}It boils.", Chunking())] == ["# Kettle A\n\nIt boils."]
+
+
+def test_a_short_document_stays_whole_and_a_long_one_ends_in_no_stub():
+    def lengths(sentences, chunking):
+        return [len(draft.content) for draft in split("The kettle boils water. " * sentences, chunking)]
+
+    assert len(lengths(90, Chunking())) == 1
+    assert len(lengths(90, Chunking(size=1200))) == 2
+    assert 400 < min(lengths(102, Chunking())) <= max(lengths(102, Chunking())) <= 1200

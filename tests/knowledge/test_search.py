@@ -133,3 +133,68 @@ async def test_a_base_with_older_terms_is_indexed_again(memory_library, monkeypa
         older.setattr(terms, "index_terms", lambda text: ["obsolete"])
         await fill(memory_library, {"a": "Steel kettle"})
     assert len(await memory_library.search("shop", "steel")) == 1
+
+
+async def test_new_terms_keep_the_vectors_and_the_counts(library, monkeypatch):
+    with monkeypatch.context() as older:
+        older.setattr(terms, "VERSION", "1")
+        older.setattr(terms, "index_terms", str.split)
+        await fill(library, {"a": "請開發票", "b": "C# course"})
+        await library.add("shop", [], embedder="scripted:a")
+    before = (await library.lookup(["shop"]))["shop"]
+    assert (await library.search("shop", "发票"))[0].title == "a"
+    await fill(library, {"a": "請開發票", "b": "C# course"}, base="fresh")
+    after, fresh = [(await library.lookup([name]))[name] for name in ("shop", "fresh")]
+    assert after.embedded_through == after.last_chunk == before.last_chunk
+    assert (after.term_count, after.terms_version) == (fresh.term_count, terms.VERSION)
+
+
+WORDINGS = {
+    "如何开发票？": ["怎麼開發票", "發票"],
+    "軟體開發的門票很貴": ["软件", "门票"],
+    "इस केतली की कीमत सौ रुपये है": ["कीमत", "क़ीमतें"],
+    "कम मत कीजिए": ["कीजिए"],
+    "The warranty lasts two years": ["warrenty", "waranty", "warrnaty", "warrentys"],
+    "A course in C#": ["C#", "c# course"],
+    "A course in C++17": ["C++", "course in c++?"],
+    "A course in C": ["C course"],
+    "Galaxy S24+": ["s24+"],
+    "Galaxy S24": ["galaxy s24"],
+    "مدة الضمان ٢٤ شهرا": ["ضَمان", "بالضمان 24"],
+    "Гарантия действует два года": ["гарантии", "горантия"],
+    "Η εγγύηση ισχύει": ["ΕΓΓΥΗΣΕΙΣ"],
+    "תקופת האחריות": ["אחריות", "באחריות"],
+    "পণ্যের দামের তালিকা": ["দাম"],
+    "ระยะเวลาการรับประกันสินค้า": ["รับประกัน"],
+    "ການຮັບປະກັນສິນຄ້າ": ["ຮັບປະກັນ"],
+    "배송비는 무료이고 값이 싸요": ["배송비", "값"],
+    "Ihre Rechnungen aus Łódź": ["Rechnung", "lodz"],
+    "Rück\u00adsendung": ["rucksendung"],
+}
+
+
+async def test_a_passage_is_found_in_the_words_that_customers_type(library):
+    await fill(library, {f"d{at}d": text for at, text in enumerate(WORDINGS)})
+    wanted = {query: [text] for text, queries in WORDINGS.items() for query in queries}
+    assert {
+        query: [hit.content for hit in await library.search("shop", query)][:1] for query in wanted
+    } == wanted
+
+
+async def test_only_a_long_word_that_no_document_has_is_respelled(memory_library):
+    await fill(
+        memory_library, {"a": "Dessert and cake", "b": "Desert tours", "c": "Model KT200, by the bridge"}
+    )
+    assert [hit.title for hit in await memory_library.search("shop", "desert")] == ["b"]
+    for query in ("cage", "fridge", "XT300"):
+        assert await memory_library.search("shop", query) == []
+    [note] = (await memory_library.search("shop", "brigde")).notes
+    assert '"brigde"' in note
+
+
+async def test_words_side_by_side_outrank_the_same_words_apart(memory_library):
+    await fill(
+        memory_library,
+        {"a": "Filter coffee needs hot clean water", "b": "Clean coffee needs hot water filter"},
+    )
+    assert (await memory_library.search("shop", "water filter"))[0].title == "b"

@@ -12,6 +12,7 @@ from chatloom.knowledge.records import Draft
 from chatloom.knowledge.settings import MAX_SEGMENT, Chunking
 
 _DEFAULT_BYTES = 1200  # in UTF-8 this is about 300 tokens of English, Chinese or Japanese
+_SHORT_DOCUMENT = 2  # segments of that size. It has one subject, so it is cut only at its headings
 _MAX_HEADING = 200
 
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+\S")
@@ -99,18 +100,21 @@ def _size(text: str, chunking: Chunking) -> int:
 
 
 def _by_structure(text: str, chunking: Chunking) -> Iterator[Draft]:
+    is_short = not chunking.size and len(text) <= _SHORT_DOCUMENT * _size(text, chunking)
     for headings, group in groupby(_blocks(_under_its_title(text).split("\n")), lambda block: block.headings):
         blocks = list(_with_captions(group))
         title = "\n".join(headings) + "\n\n" * bool(headings)
         size = _size("".join(line for block in blocks for line in block.lines), chunking)
+        if is_short:
+            size = MAX_SEGMENT
         room = max(size - len(title), (size + chunking.overlap) // 2 + 1)
         for is_sheet, run in groupby(blocks, partial(_is_sheet, room=room)):
             if is_sheet:
                 for table in run:
                     yield from _rows(table, title + table.caption, max(room - len(table.caption), room // 2))
             else:
-                for body in _pack(_pieces(run, room - chunking.overlap), room, chunking.overlap):
-                    yield Draft(title + body)
+                bodies = _even(list(_pieces(run, room - chunking.overlap)), room, chunking.overlap)
+                yield from (Draft(title + body) for body in bodies)
 
 
 def _under_its_title(text: str) -> str:
@@ -272,6 +276,18 @@ def _pack(atoms: Iterable[str], size: int, overlap: int) -> Iterator[str]:
         text += atom
     if text.strip():
         yield text.rstrip().lstrip("\n")
+
+
+def _even(atoms: list[str], size: int, overlap: int) -> list[str]:
+    """Packs so as to leave no stub, which under its headings would outrank the text that it came from."""
+    full = list(_pack(atoms, size, overlap))
+    if len(full) > 1 and len(full[-1]) < size // 3:
+        longest = max(len(atom.rstrip()) for atom in atoms) + overlap
+        for tenths in range(6, 10):
+            even = list(_pack(atoms, max(size * tenths // 10, longest), overlap))
+            if len(even) == len(full):
+                return even
+    return full
 
 
 def _tail(text: str, most: int) -> str:

@@ -11,6 +11,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Row,
+    bindparam,
     column,
     delete,
     func,
@@ -109,7 +110,6 @@ def add(connection: Connection, base: AnyRow, analysed: Sequence[tuple[str, list
     """Index segments, given by id."""
     if not analysed:
         return
-    prefix = prefix_of(base.key)
     key = first = connection.execute(select(bases.c.last_chunk).where(bases.c.id == base.id)).scalar_one()
     length = 0
     for start in range(0, len(analysed), _BATCH):
@@ -117,20 +117,10 @@ def add(connection: Connection, base: AnyRow, analysed: Sequence[tuple[str, list
         for segment_id, found in analysed[start : start + _BATCH]:
             for child, text in found:
                 key += 1
-                rows.append(
-                    {
-                        "key": key,
-                        "segment_id": segment_id,
-                        "child": child,
-                        "length": (count := text.count(" ") + 1),
-                        "terms": prefix + text.replace(" ", f" {prefix}"),
-                    }
-                )
-                length += count
+                rows.append({"key": key, "segment_id": segment_id, "child": child} | _columns(base, text))
+        length += sum(row["length"] for row in rows)
         connection.execute(insert(chunks), rows)
-    if connection.dialect.name == "sqlite":
-        added = select(chunks.c.key, chunks.c.terms).where(chunks.c.key.between(first + 1, key))
-        connection.execute(insert(_FTS).from_select(["rowid", "terms"], added))
+    _index(connection, chunks.c.key.between(first + 1, key))
     _count(connection, base, key - first, length, last_chunk=key)
 
 
@@ -164,14 +154,64 @@ def refresh(connection: Connection, base: AnyRow, which_segments: ColumnElement[
     add(connection, base, [(row.id, analyse(row.name, row)) for row in rows.all()])
 
 
-def _drop(connection: Connection, base: AnyRow, which: ColumnElement[bool]) -> None:
-    count, length = connection.execute(select(func.count(), func.sum(chunks.c.length)).where(which)).one()
-    if not count:
-        return
+def renew_terms(base_id: str, after: int, connection: Connection) -> int | None:
+    """Gives the next chunks after a key today's terms. They keep their keys, and so their vectors.
+
+    Returns the key to go on from, or None once the base is up to date.
+    """
+    base = lock_base(connection, base_id)
+    if base.terms_version == terms.VERSION:
+        return None
+    own = segments.c["content", "answer", "keywords", "children"]
+    rows = connection.execute(
+        select(*chunks.c["key", "child", "length", "terms"], *own, documents.c.name)
+        .select_from(chunks.join(segments).join(documents))
+        .where(key_range(base.key), chunks.c.key > after)
+        .order_by(chunks.c.key)
+        .limit(_BATCH)
+    ).all()
+    if not rows:
+        connection.execute(update(bases).where(bases.c.id == base.id).values(terms_version=terms.VERSION))
+        return None
+    changes, growth = [], 0
+    for row in rows:
+        new = _columns(base, " ".join(terms.index_terms(searched_text(row.name, row, row.child))))
+        if new["terms"] != row.terms:
+            changes.append({"renewed": row.key, **new})
+            growth += new["length"] - row.length
+    if changes:
+        which = chunks.c.key.in_([change["renewed"] for change in changes])
+        _unindex(connection, which)
+        connection.execute(update(chunks).where(chunks.c.key == bindparam("renewed")), changes)
+        _index(connection, which)
+        _count(connection, base, 0, growth)
+    return int(rows[-1].key)
+
+
+def _columns(base: AnyRow, text: str) -> dict[str, Any]:
+    prefix = prefix_of(base.key)
+    return {"length": text.count(" ") + 1, "terms": prefix + text.replace(" ", f" {prefix}")}
+
+
+def _index(connection: Connection, which: ColumnElement[bool]) -> None:
+    """PostgreSQL's index follows the table by itself."""
+    if connection.dialect.name == "sqlite":
+        added = select(chunks.c.key, chunks.c.terms).where(which)
+        connection.execute(insert(_FTS).from_select(["rowid", "terms"], added))
+
+
+def _unindex(connection: Connection, which: ColumnElement[bool]) -> None:
     if connection.dialect.name == "sqlite":
         # FTS5 starts a new segment of its index whenever a row id steps back, hence the order.
         gone = select(literal("delete"), chunks.c.key, chunks.c.terms).where(which).order_by(chunks.c.key)
         connection.execute(insert(_FTS).from_select(["knowledge_search", "rowid", "terms"], gone))
+
+
+def _drop(connection: Connection, base: AnyRow, which: ColumnElement[bool]) -> None:
+    count, length = connection.execute(select(func.count(), func.sum(chunks.c.length)).where(which)).one()
+    if not count:
+        return
+    _unindex(connection, which)
     connection.execute(delete(chunks).where(which))
     _count(connection, base, -count, -length)
 

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from chatloom.knowledge.index import SearchedBase, prefix_of
+from chatloom.knowledge.spelling import near_terms
 from chatloom.knowledge.statements import Statement
 from chatloom.knowledge.terms import MAX_QUERY_TERMS, Query
 
 _K1, _B = 1.2, 0.75  # BM25's usual constants, which are also those of FTS5
 _STEEPNESS = 1.6  # a chunk of average length that holds every term once scores 0.8
 _MAX_CANDIDATE_TERMS = 32
+_PHRASE = 0.3  # of the lesser term's worth, for two that follow each other as they do in the query
+_RESPELLED = 0.6
+_MOST_RESPELLED = 3
 # A term's repeats, as PostgreSQL's index marks them, and what BM25 adds for them.
 _REPEATS = {"": 1, "+": 0.45, "++": 0.35}
 
@@ -91,8 +95,25 @@ class KeywordSearch:
             if term in self._counts
         }
         self._whole = sum(worth.values())
+        self.respelled: dict[str, str] = {}
+        """The words that no chunk holds, each with the term that was searched for in its place."""
+        unknown = [term for term in query.typed if self._counts.get(term) == 0]
+        for term in unknown[:_MOST_RESPELLED]:
+            near = near_terms(query.typed[term])
+            self._count(near, len(near))
+            if (meant := max(near, key=self._counts.__getitem__, default=term)) not in worth and self._counts[
+                meant
+            ]:
+                worth[meant] = _RESPELLED * _rarity(self._counts[meant], total)
+                self._whole += worth[meant] / _RESPELLED - worth[term]
+                self.respelled[query.typed[term]] = meant
         found = sorted((term for term in worth if self._counts[term]), key=lambda term: -worth[term])
         self._worth = {term: worth[term] for term in found}
+        self._phrases = {
+            (first, second): _PHRASE * min(worth[first], worth[second]) / (_K1 + 1)
+            for first, second in pairwise(term for term in query.order if term in self._worth)
+            if first != second
+        }
 
     def candidates(self, base: SearchedBase, limit: int, allowed: list[str] | None) -> list[Candidate]:
         """`allowed` holds the ids of the documents that may be found."""
@@ -119,18 +140,23 @@ class KeywordSearch:
         """BM25 as a share of the whole query's worth, bent into the range 0 to 1."""
         prefix = prefix_of(base.key)
         wanted = [(f" {prefix}{term} ", worth) for term, worth in self._worth.items()]
+        phrases = [
+            (f" {prefix}{one} ", f"{prefix}{two} ", worth) for (one, two), worth in self._phrases.items()
+        ]
         scale = _STEEPNESS * (_K1 + 1) / (self._whole or 1)
         scores = []
         for *_, length, terms in chunks:
-            count, damping = f" {terms} ".count, self._fixed + self._per_term * length
+            padded = f" {terms} "
+            count, damping = padded.count, self._fixed + self._per_term * length
             total = sum(
                 [worth * times / (times + damping) for term, worth in wanted if (times := count(term))]
             )
+            total += sum([worth for one, two, worth in phrases if _follows(padded, one, two)])
             scores.append(1 - math.exp(-scale * total))
         return scores
 
-    def _count(self, terms: Iterable[str]) -> None:
-        asked = list(islice((term for term in terms if term not in self._counts), MAX_QUERY_TERMS))
+    def _count(self, terms: Iterable[str], most: int = MAX_QUERY_TERMS) -> None:
+        asked = list(islice((term for term in terms if term not in self._counts), most))
         if not asked:
             return
         self._counts |= dict.fromkeys(asked, 0)
@@ -138,6 +164,14 @@ class KeywordSearch:
         counts = _SQLITE_COUNTS if self._is_sqlite else _POSTGRES_COUNTS
         for term, count in counts.rows(self._connection, terms=list(plain)):
             self._counts[plain[term]] += count
+
+
+def _follows(terms: str, first: str, second: str) -> bool:
+    """Whether the second term comes straight after the first, or after one other such as "of"."""
+    return second in terms and any(
+        rest.startswith(second) or rest.startswith(second, rest.find(" ") + 1)
+        for rest in terms.split(first)[1:]
+    )
 
 
 def _rarity(count: int, total: int) -> float:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection
 
 from chatloom.errors import ChatloomError, InputError, ModelError, NotFoundError
 from chatloom.knowledge import files, index, terms
@@ -18,12 +18,11 @@ from chatloom.knowledge.fields import Fields
 from chatloom.knowledge.folders import Mirror
 from chatloom.knowledge.index import SearchedBase
 from chatloom.knowledge.ranking import apply_threshold, hits_wanted
-from chatloom.knowledge.records import Base, Hit, Hits, Report, RetrievalOptions
+from chatloom.knowledge.records import Base, Hits, Report, RetrievalOptions
 from chatloom.knowledge.remote import DifySource
 from chatloom.knowledge.search import DEFAULT_WEIGHTS, Search, find_bases, metadata_names
 from chatloom.knowledge.segments import Segments
 from chatloom.knowledge.settings import Chunking, DifyDataset, RetrievalSettings
-from chatloom.knowledge.tables import bases, documents, segments
 from chatloom.knowledge.tags import Tags
 from chatloom.knowledge.updates import Update
 from chatloom.knowledge.vectors import Meaning, VectorSearch
@@ -49,6 +48,7 @@ class Library:
         self._embedding = Embedding(database, embedders)
         self._vectors = VectorSearch()
         self._mirrors: dict[Path, Mirror] = {}
+        self._renewing = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
         self.bases = Bases(database)
         self.fields = Fields(database)
@@ -149,7 +149,7 @@ class Library:
         def find(connection: Connection) -> list[SearchedBase]:
             return list({base.id: base for base in choose(find_bases(connection, names))}.values())
 
-        def by_keyword(connection: Connection) -> tuple[list[SearchedBase], list[Hit] | None]:
+        def by_keyword(connection: Connection) -> tuple[list[SearchedBase], Hits | None]:
             chosen = find(connection)
             by_meaning = weights.vector > 0 and query.strip() and any(base.probe for base in chosen)
             return chosen, None if by_meaning else search.run(connection, chosen, {})
@@ -157,10 +157,10 @@ class Library:
         chosen, hits = await self._database.read(by_keyword)
         if stale := [base.id for base in chosen if base.terms_version != terms.VERSION]:
             for base_id in stale:
-                await self._database.write(partial(_index_again, base_id))
+                await self._renew_terms(base_id)
             return await self.gather(names, choose, query, options)
         if hits is not None:
-            return Hits(hits)
+            return hits
         meanings: dict[str, Meaning] = {}
         notes = []
         for base in filter(lambda base: base.probe, chosen):
@@ -169,13 +169,14 @@ class Library:
             except ChatloomError as error:
                 notes.append(f'"{base.name}" was searched by keyword alone: {error}')
 
-        def by_both(connection: Connection) -> list[Hit]:
+        def by_both(connection: Connection) -> Hits:
             now = find(connection)  # a base may have changed its model while the query was embedded
             probes = {base.id: base.probe for base in now}
             same = [base.id for base in chosen if base.id in meanings and probes.get(base.id) == base.probe]
             return search.run(connection, now, {base_id: meanings[base_id] for base_id in same})
 
-        return Hits(await self._database.read(by_both), notes)
+        hits = await self._database.read(by_both)
+        return Hits(hits, [*notes, *hits.notes])
 
     async def lookup(self, names: Sequence[str]) -> dict[str, SearchedBase]:
         return await self._database.read(lambda connection: find_bases(connection, names))
@@ -257,6 +258,13 @@ class Library:
         await change.remove(await asyncio.to_thread(listing.gone, change.known))
         return change.report
 
+    async def _renew_terms(self, base_id: str) -> None:
+        """In short transactions, so that other writers get their turns."""
+        async with self._renewing:
+            after: int | None = 0
+            while after is not None:
+                after = await self._database.write(partial(index.renew_terms, base_id, after))
+
     def _embed_soon(self, base_id: str) -> None:
         task = asyncio.create_task(self._embed_if_free(base_id))
         self._tasks.add(task)
@@ -279,13 +287,3 @@ def _required(found: dict[str, SearchedBase], name: str) -> SearchedBase:
     if name not in found:
         raise index.no_such_base(name)
     return found[name]
-
-
-def _index_again(base_id: str, connection: Connection) -> None:
-    base = index.lock_base(connection, base_id)
-    if base.terms_version != terms.VERSION:
-        for document_id in connection.scalars(
-            select(documents.c.id).where(documents.c.base_id == base.id)
-        ).all():
-            index.refresh(connection, base, segments.c.document_id == document_id)
-        connection.execute(update(bases).where(bases.c.id == base.id).values(terms_version=terms.VERSION))

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from chatloom.knowledge.filters import BUILT_IN, MetadataFilter
 from chatloom.knowledge.index import SearchedBase
 from chatloom.knowledge.keywords import Candidate, KeywordSearch
-from chatloom.knowledge.records import ChildHit, Hit, Segment, Weights, passage_text
+from chatloom.knowledge.records import ChildHit, Hit, Hits, Segment, Weights, passage_text
 from chatloom.knowledge.statements import Statement
 from chatloom.knowledge.terms import Query
 from chatloom.knowledge.vectors import Meaning, VectorSearch
@@ -80,7 +80,7 @@ class Search:
 
     def run(
         self, connection: Connection, bases: Sequence[SearchedBase], meanings: Mapping[str, Meaning]
-    ) -> list[Hit]:
+    ) -> Hits:
         """`bases` are from `find_bases`, in this transaction.
 
         `meanings` holds the query's vector for each base, by id, that is searched by meaning too.
@@ -90,10 +90,15 @@ class Search:
         terms = list(self.query.weights(lambda _: True))
         # The database weighs terms against each other in its own way, so many of its best are scored again.
         # One term has no others, and needs few.
-        hits = []
-        if len(terms) == 1 and not meanings:
-            hits = best(KeywordSearch(connection, bases, self.query, terms[0]), self.top_k * 2)
-        return hits or best(KeywordSearch(connection, bases, self.query), self.top_k * 4 + 16)
+        is_sole = len(terms) == 1 and not meanings
+        if is_sole and (hits := best(KeywordSearch(connection, bases, self.query, terms[0]), self.top_k * 2)):
+            return Hits(hits)
+        keywords = KeywordSearch(connection, bases, self.query)
+        notes = (
+            f'No document has "{word}", so words like "{term}" were searched for.'
+            for word, term in keywords.respelled.items()
+        )
+        return Hits(best(keywords, self.top_k * 4 + 16), notes)
 
     def _best(
         self,

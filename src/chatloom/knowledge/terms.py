@@ -5,16 +5,16 @@ not stored, and share its lists of function words.
 """
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
-import Stemmer  # type: ignore[import-not-found]
+import regex
 
 from chatloom.context.text.language import CJK_FUNCTION_WORDS, FUNCTION_WORDS
+from chatloom.knowledge.scripts import HAN, UNSPACED, fold, folded_word, regional, root, stem
 
-VERSION = "1"
+VERSION = "2"
 """Raise it whenever a text's terms change: a base of another version is indexed again."""
 
 MAX_QUERY_TERMS = 128
@@ -24,19 +24,22 @@ _CODE = 1.5
 _PART = 0.5
 _CHARACTER = 0.5
 _HALF_FUNCTION_WORD = 0.5
+_REGIONAL = 0.5
 
-_HAN = "\u3005\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
-_UNSPACED = f"{_HAN}\u3041-\u30fa\u30fc\uac00-\ud7a3\u0e01-\u0e4e"
-_LETTER = f"[^\\W_{_UNSPACED}]"
-_WORD = f"{_LETTER}++(?:[-_./\u2010-\u2013]{_LETTER}++)*+"
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]"
+# Signs that are part of a name: C++, C#, S24+ and A+.
+_SIGN = rf"(?:\+\+\d*|(?<=(?<!{_LETTER})[A-Za-z])#|\+(?!{_LETTER}))"
+_WORD = f"{_LETTER}++(?:[-_./\u2010-\u2013]{_LETTER}++)*+{_SIGN}?"
 # A run without spaces; or a word, and the label that may follow it, as in "kettle B" and "KT 200".
-_TOKEN = re.compile(
-    rf"([{_UNSPACED}]+)|({_WORD})(?:(?<=[A-Za-z])(?= ((?=\d|[A-Za-z](?![A-Za-z'’])){_WORD})))?"
+_TOKEN = regex.compile(
+    rf"([{UNSPACED}]+)|({_WORD})(?:(?<=[A-Za-z])(?= ((?=\d|[A-Za-z](?![A-Za-z'’])){_WORD})))?", regex.V1
 )
-_HAN_CHARACTER = re.compile(f"[{_HAN}]")
+_SYLLABLE = re.compile(f"[{HAN}\uac00-\ud7a3]")  # which may be a word by itself
 _HIRAGANA = re.compile("[\u3041-\u309f]")
-_PARTS = re.compile(r"\d+(?:\.\d+)*|[^\W\d_]+")
-_ACCENT = re.compile("[\u0300-\u036f]")
+_SIGNED_LETTER = re.compile("[A-Za-z][+#]+")  # which is another thing than the letter alone
+_PARTS = regex.compile(r"\d+(?:\.\d+)*|[\p{L}\p{M}]+")
+# Full-text engines split at ASCII punctuation, but not at these.
+_STORED = str.maketrans(".+#", "·⁺♯")
 
 
 def index_terms(text: str) -> list[str]:
@@ -44,7 +47,7 @@ def index_terms(text: str) -> list[str]:
     for run, word, label in _tokens(text):
         if run:
             terms += _pairs(run)
-            terms += _HAN_CHARACTER.findall(run)
+            terms += _SYLLABLE.findall(run)
         else:
             terms += _word_terms(word)
             if label and label != "a":
@@ -60,11 +63,19 @@ class Query:
     guesses: dict[str, float]
     """Pairs of characters, and words joined to their labels. Most are not words, so only known ones count."""
     characters: list[str]
+    typed: dict[str, str] = field(default_factory=dict)
+    """The folded word behind each plain term, in case it was mistyped."""
+    order: list[str] = field(default_factory=list)
+    """The words and pairs, as they follow each other."""
 
     @classmethod
     def parse(cls, text: str) -> "Query":
         tokens = _tokens(text)
         query = cls._of(tokens, keep_function_words=False)
+        for run, _, _ in (token for wording in regional(text) for token in _tokens(wording)):
+            for pair, shown in zip(_pairs(run), _pairs(_without_function_words(run)), strict=True):
+                if pair == shown:
+                    query.guesses.setdefault(pair, _REGIONAL)
         return query if query.words or query.guesses or query.characters else cls._of(tokens, True)
 
     @classmethod
@@ -77,7 +88,10 @@ class Query:
             elif keep_function_words or is_mixed or _is_telling(word):
                 whole, *parts = _word_terms(word)
                 query.words.update({part: query.words.get(part, _PART) for part in parts})
-                query.words[whole] = _CODE if parts and not whole.isalpha() else 1
+                query.words[whole] = _CODE if parts and not whole.isalpha() and not root(whole) else 1
+                query.order.append(whole)
+                if word.isalpha():
+                    query.typed[whole] = folded_word(word)
                 if label:
                     query.guesses[_word_terms(f"{word}-{label}")[0]] = 1
         return query
@@ -86,7 +100,8 @@ class Query:
         for pair, shown in zip(_pairs(run), _pairs(telling), strict=True):
             if shown.strip():
                 self.guesses[pair] = _HALF_FUNCTION_WORD if " " in shown else 1
-        self.characters.extend(_HAN_CHARACTER.findall(telling))
+                self.order.append(pair)
+        self.characters.extend(_SYLLABLE.findall(telling))
 
     def weights(self, is_known: Callable[[str], bool]) -> dict[str, float]:
         """The index is the dictionary: a character counts alone only if it is in no known pair."""
@@ -107,7 +122,7 @@ def _without_function_words(run: str) -> str:
 
 
 def _tokens(text: str) -> list[tuple[str, str, str]]:
-    return _TOKEN.findall(unicodedata.normalize("NFKC", text))
+    return _TOKEN.findall(fold(text))
 
 
 def _pairs(run: str) -> Iterator[str]:
@@ -117,10 +132,15 @@ def _pairs(run: str) -> Iterator[str]:
 @lru_cache(maxsize=50_000)
 def _word_terms(word: str) -> tuple[str, ...]:
     """The whole, then any parts: `KT-200` and `KT200` are one term, and `KT-200X` is another."""
-    plain = _ACCENT.sub("", unicodedata.normalize("NFD", word.casefold()))
-    # Full-text engines split at a full stop, but not at a middle dot.
-    parts = [part.replace(".", "·") for part in _PARTS.findall(plain)] or [word]
-    whole = re.sub(r"(?<=\d) (?=\d)", "·", " ".join(parts)).replace(" ", "")
-    stemmer = Stemmer.Stemmer("english", 0)  # one is not safe to share between threads
-    terms = [whole, *parts] if len(parts) > 1 else parts
-    return tuple((stemmer.stemWord(term) if term.isalpha() else term)[:_MAX_TERM] for term in terms)
+    body, sign, edition = re.split(r"([+#]+|$)", word, maxsplit=1)
+    parts = _PARTS.findall(folded_word(body)) or [body]
+    whole = stem(re.sub(r"(?<=\d) (?=\d)", ".", " ".join(parts)).replace(" ", "")) + sign
+    if edition:  # C++17 is also C++
+        terms = [whole + edition, whole]
+    elif len(parts) > 1 or (sign and not _SIGNED_LETTER.fullmatch(word)):
+        terms = [whole, *map(stem, parts)]
+        if _SIGNED_LETTER.fullmatch(parts[-1] + sign):  # as in C/C++
+            terms[-1] += sign
+    else:
+        terms = [whole, *({root(whole)} - {"", whole})]
+    return tuple(term.translate(_STORED)[:_MAX_TERM] for term in terms)
