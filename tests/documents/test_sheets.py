@@ -203,3 +203,19 @@ def test_excel_2003_xml_under_the_name_xls():
     <Row><Cell ss:Index="2" ss:StyleID="p"><Data ss:Type="Number">0.125</Data></Cell></Row>
     </Table></Worksheet></Workbook>"""
     assert rows(extract_text("a.xls", data)) == [["Model", "Rate"], ["", "12.5%"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "header"),
+    [
+        (
+            "Details,,Values,\nModel,Name,Price,Stock\nA,Tin,5,6",
+            "Details Model,Details Name,Values Price,Values Stock",
+        ),
+        ("Model,Weight,Price\n,kg,$\nA,1.2,5", "Model,Weight kg,Price $"),
+        ("Exported:,2024-03-01\nBy:,Ann\nModel,Name,Price\nA,Tin,5", "Model,Name,Price"),
+    ],
+)
+def test_groups_units_and_notes_above_the_rows_of_a_csv_file(content, header):
+    found = rows(extract_text("a.csv", content.encode()))
+    assert found == [header.split(","), content.split("\n")[-1].split(",")]

@@ -9,11 +9,12 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from importlib import import_module
 
-from chatloom.documents import ocr, omissions
-from chatloom.documents.limits import MAX_MEMORY, MAX_SECONDS, UnreadableError
+from chatloom.documents import omissions
+from chatloom.documents.limits import MAX_MEMORY, MAX_MINUTES, MAX_SECONDS, UnreadableError, on_progress
 
 _PROCESSES = threading.Semaphore(min(os.cpu_count() or 1, 4))
 
@@ -36,18 +37,18 @@ def read_apart(module: str, data: bytes) -> str:
 
 
 def _wait(process: "subprocess.Popen[bytes]", data: bytes | None) -> tuple[bytes, bytes]:
-    """A reader writes a space for each page that OCR has read, which earns it more time."""
-    pages = 0
+    """A reader writes a space for each step that it finishes, which earns it more time."""
+    steps, deadline = 0, time.monotonic() + 60 * MAX_MINUTES
     while True:
         try:
             return process.communicate(data, timeout=MAX_SECONDS)
         except subprocess.TimeoutExpired as late:
-            if len(late.output or b"") == pages:
+            is_stuck = len(late.output or b"") == steps
+            if is_stuck or time.monotonic() > deadline:
                 process.kill()
-                raise UnreadableError(
-                    f"reading it took longer than the limit of {MAX_SECONDS} seconds"
-                ) from None
-            pages, data = len(late.output), None
+                limit = f"{MAX_SECONDS} seconds for one step" if is_stuck else f"{MAX_MINUTES} minutes"
+                raise UnreadableError(f"reading it took longer than the limit of {limit}") from None
+            steps, data = len(late.output), None
 
 
 def _main(module: str) -> None:
@@ -58,7 +59,7 @@ def _main(module: str) -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
     with os.fdopen(os.dup(1), "wb", buffering=0) as progress, os.fdopen(os.dup(1), "wb") as output:
         os.dup2(2, 1)  # whatever a library prints stays out of the result
-        ocr.on_page = lambda: progress.write(b" ")
+        on_progress.append(lambda: progress.write(b" "))
         result: dict[str, object]
         try:
             with omissions.collected() as warnings:

@@ -1,18 +1,30 @@
 """What every format is held to."""
 
+from collections.abc import Callable
+
 MAX_BYTES = 100_000_000
 MAX_CHARACTERS = 30_000_000
 MAX_CELLS = 10_000_000
 MAX_PAGES = 10_000
 MAX_OCR_PAGES = 500
 MAX_SECONDS = 120
+"""Without finishing a page, or a thousand rows."""
+MAX_MINUTES = 60
 MAX_MEMORY = 2_000_000_000
 MAX_UNPACKED = 300_000_000
 """Bytes of an archive's parts, once decompressed."""
 
+on_progress: list[Callable[[], object]] = []
+"""Whoever times the reader of this process."""
+
 
 class UnreadableError(Exception):
     """The cause, as a phrase to follow the file's name."""
+
+
+def made_progress() -> None:
+    for listener in on_progress:
+        listener()
 
 
 def check_length(characters: int) -> None:

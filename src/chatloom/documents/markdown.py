@@ -49,9 +49,11 @@ def spans(parts: Iterable[Span]) -> str:
     for mark, group in groupby((part for part in parts if part[0]), lambda part: part[1]):
         text = "".join(text for text, _ in group)
         follows_digit, is_number = pieces[-1][-1:].isdigit(), text.lstrip("-−+")[:1].isdigit()
-        is_power = is_number or (follows_digit and text.isalnum() and not _ORDINAL.fullmatch(text))
+        is_power = is_number or (
+            pieces[-1][-1:].isalnum() and text[0].isalnum() and not _ORDINAL.fullmatch(text.strip())
+        )
         if (mark == "^" and is_power) or (mark == "_" and follows_digit and is_number):
-            text = mark + text
+            text = f"{mark}({text})" if re.search(r"\w[-−+/]\w", text) else mark + text
         elif pieces[-1].startswith("^") and follows_digit and text[0].isdigit():
             text = f" {text}"
         pieces.append(text)

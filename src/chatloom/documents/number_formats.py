@@ -56,6 +56,7 @@ _TOKEN = re.compile(
     r"|(?P<date>y+|m+|d+|h+|s+|e+|g+|a{3,})|(?P<digit>[0#?])|(?P<sign>[.,%/@;])|(?P<other>.)",
     re.IGNORECASE | re.DOTALL,
 )
+_PLAIN = re.compile(r"(x*)(#,##)?0(?:\.(0+))?(x*)")
 _CONDITION = re.compile(r"(<=|>=|<>|<|>|=) *(-?\d+(?:\.\d+)?)")
 _COMPARE = {"<": operator.lt, ">": operator.gt, "=": operator.eq}
 _COMPARE |= {"<=": operator.le, ">=": operator.ge, "<>": operator.ne}
@@ -72,6 +73,8 @@ class _Section(NamedTuple):
     kinds: list[str]
     condition: re.Match[str] | None
     numerals: str
+    plain: re.Match[str] | None
+    """Most formats are one run of digits, which Python formats several times sooner."""
 
 
 def shown(value: float | str, code: str, is_1904: bool = False) -> str:
@@ -128,7 +131,11 @@ def _section(part: list[Token]) -> _Section:
         tokens = [("other" if kind == "date" else kind, text) for kind, text in tokens]
     numerals = next((text.lower() for text in brackets if text.lower() in ("dbnum1", "dbnum2")), "")
     condition = next(filter(None, map(_CONDITION.fullmatch, brackets)), None)
-    return _Section(tokens, [kind for kind, _ in tokens], condition, numerals)
+    shape = "".join(
+        text if kind in ("digit", ".", ",", "/", "%") else "e" if kind == "exponent" else "x"
+        for kind, text in tokens
+    )
+    return _Section(tokens, [kind for kind, _ in tokens], condition, numerals, _PLAIN.fullmatch(shape))
 
 
 def _choose(sections: list[_Section], value: float) -> tuple[_Section, bool]:
@@ -147,6 +154,10 @@ def _choose(sections: list[_Section], value: float) -> tuple[_Section, bool]:
 
 def _number(section: _Section, value: float) -> str:
     tokens, kinds = section.tokens, section.kinds
+    if plain := section.plain:
+        rounded = _decimal(value).quantize(Decimal(1).scaleb(-len(plain[3] or "")), context=_EXACT)
+        digits = ("digit", format(rounded, ",f" if plain[2] else "f"))
+        return "".join([text for _, text in (*tokens[: plain.end(1)], digits, *tokens[plain.start(4) :])])
     if "digit" not in kinds:
         text = general(value)
         if section.numerals and text.isdigit():

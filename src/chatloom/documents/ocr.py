@@ -1,7 +1,7 @@
 """Reads the text in scans and pictures, with the `ocr` extra. It runs only in a reader's own process."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
 from io import BytesIO
@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from chatloom.documents import omissions, page_text
-from chatloom.documents.limits import MAX_OCR_PAGES, UnreadableError
+from chatloom.documents.limits import MAX_OCR_PAGES, UnreadableError, made_progress
 from chatloom.documents.page_layout import Line, Word, lines_by_position
 
 REMEDY = "Install chatloom's `ocr` extra, or run it through OCR first"
@@ -18,8 +18,6 @@ _SURE = 0.8
 _UPRIGHT = 0.9
 _SMALLEST = 100  # pixels across: less is an icon
 _pages = count(1)
-
-on_page: Callable[[], object] = lambda: None  # noqa: E731
 
 
 def is_available() -> bool:
@@ -40,7 +38,7 @@ def lines_in(image: Any, place: str = "", scale: float = 1) -> list[Line]:
         turns.append(_phrases(image.rotate(angle, expand=True), scale))
         if not turns[0] or _confidence(turns[-1]) > _UPRIGHT:
             break
-    on_page()
+    made_progress()
     found = max(turns, key=_confidence)
     words = [word for word, score in found if score >= _SURE and word.text.strip()]
     if len(words) < len(found):

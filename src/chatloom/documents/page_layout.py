@@ -49,7 +49,11 @@ def cells_of(line: Line) -> Line:
     for word in line[1:]:
         last = cells[-1]
         gap = max(word.left - last.right, last.left - word.right)
-        if gap > (0 if word.is_phrase else _COLUMN_GAP * max(word.size, last.size)):
+        # Justified text stretches the space after a sentence most.
+        widest = (
+            _COLUMN_GAP * max(word.size, last.size) * (2 if last.text[-1:] in ".,;" and is_prose(last) else 1)
+        )
+        if gap > (0 if word.is_phrase else widest):
             cells.append(word)
         else:
             left, right = min(last.left, word.left), max(last.right, word.right)

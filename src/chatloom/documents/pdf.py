@@ -11,7 +11,7 @@ import pypdfium2 as pdfium  # type: ignore[import-untyped]
 
 from chatloom.documents import markdown, ocr
 from chatloom.documents.archive import ENCRYPTED
-from chatloom.documents.limits import MAX_PAGES, UnreadableError, check_length
+from chatloom.documents.limits import MAX_PAGES, UnreadableError, check_length, made_progress
 from chatloom.documents.omissions import COMMENTS, HIDDEN, OBJECTS, leave_out, warn
 from chatloom.documents.page_layout import Box, Line, Word, lines_in_order, place
 from chatloom.documents.page_text import Page, as_markdown
@@ -67,6 +67,7 @@ def _pages(document: Any) -> Iterator[Page]:
             check_length(length := length + layer.count_chars())
             found, is_whole = _Page(document, page, f"page {position + 1}").read(layer)
         has_text |= is_whole and bool(found.lines)
+        made_progress()
         yield found
     if not has_text and not ocr.is_available():  # a scanner's stamps are not the document
         raise UnreadableError(f"it holds no text that can be read, so it may be scanned. {ocr.REMEDY}")

@@ -10,6 +10,7 @@ from chatloom.documents.limits import check_cells, check_length
 Row = Sequence[str]
 
 _MOST_HEADER_ROWS = 4
+_LONGEST_UNIT = 12
 _LONGEST_CAPTION = 120
 _FIGURE = re.compile(r"[^\w]{0,4}(?:[A-Z]{2,3}\W{0,2})?\d[\d\s.,:/'’%‰()+−–-]*+\S{0,3}")
 _PERIOD = re.compile(r"(?:FY ?)?(?:19|20)\d\d(?:年度?|[/–-]\d\d|[AEF])?|\d{1,2}(?:月份?|季度)|\d[QH]")
@@ -107,6 +108,8 @@ def _has_subheads(groups: Row, names: Row, below: Row) -> bool:
     """Whether a row names groups of columns, as "Size" does above "Width" and "Height"."""
     if _is_banner(names):
         return False
+    if _are_units(groups, names, below):
+        return True
     is_merged = any(_is_same(*pair) for pair in pairwise(groups))
     spread = groups if is_merged else _carried(groups, names)
     grouped = {
@@ -127,7 +130,27 @@ def _has_subheads(groups: Row, names: Row, below: Row) -> bool:
         is_tall = False  # the gap may be a last column that was given no name
     is_above_figures = any(is_figure(below[at]) for at in grouped)
     recurs = len(set(subheads)) * 2 <= len(subheads)
-    return is_tall or (recurs and is_above_figures) or (is_merged and is_above_figures)
+    is_several = len({id(spread[at]) for at in grouped}) > 1 and all(names)
+    return (
+        is_tall or (is_several and not others) or (is_above_figures and (recurs or is_merged or is_several))
+    )
+
+
+def _are_units(names: Row, units: Row, below: Row) -> bool:
+    """Whether a row only gives the units of the figures below it."""
+    filled = [at for at, unit in enumerate(units) if unit]
+    return (
+        bool(below[0])
+        and not units[0]
+        and bool(filled)
+        and all(
+            names[at]
+            and len(units[at]) <= _LONGEST_UNIT
+            and not is_figure(units[at])
+            and is_figure(below[at])
+            for at in filled
+        )
+    )
 
 
 def _carried(groups: Row, names: Row) -> Row:

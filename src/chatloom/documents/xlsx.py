@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 from chatloom.documents import markdown, sheets
 from chatloom.documents.archive import Archive, is_on, number, value
 from chatloom.documents.drawings import Drawings
-from chatloom.documents.limits import check_cells
+from chatloom.documents.limits import check_cells, made_progress
 from chatloom.documents.number_formats import BUILT_IN, shown
 from chatloom.documents.omissions import COMMENTS, STRUCK, leave_out
 from chatloom.documents.sheets import Area, Sheet
@@ -67,6 +67,8 @@ class _Workbook:
             if element.tag == "row":
                 row = number(element.get("r"), row + 2, _ROWS) - 1
                 self._row(sheet, row, element)
+                if row % 1000 == 0:
+                    made_progress()
                 if is_hidden:
                     sheet.hidden_rows.add(row)
             elif element.tag == "col" and is_hidden:

@@ -1,5 +1,6 @@
 """Keyword search. The database counts terms and supplies candidates; the score is computed here."""
 
+import heapq
 import math
 from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
@@ -16,6 +17,7 @@ _K1, _B = 1.2, 0.75  # BM25's usual constants, which are also those of FTS5
 _STEEPNESS = 1.6  # a chunk of average length that holds every term once scores 0.8
 _MAX_CANDIDATE_TERMS = 32
 _PHRASE = 0.3  # of the lesser term's worth, for two that follow each other as they do in the query
+_PHRASED = 10  # the best chunks, which are looked through for such pairs
 _RESPELLED = 0.6
 _MOST_RESPELLED = 3
 # A term's repeats, as PostgreSQL's index marks them, and what BM25 adds for them.
@@ -144,16 +146,19 @@ class KeywordSearch:
             (f" {prefix}{one} ", f"{prefix}{two} ", worth) for (one, two), worth in self._phrases.items()
         ]
         scale = _STEEPNESS * (_K1 + 1) / (self._whole or 1)
-        scores = []
+        texts, totals = [], []
         for *_, length, terms in chunks:
-            padded = f" {terms} "
-            count, damping = padded.count, self._fixed + self._per_term * length
-            total = sum(
-                [worth * times / (times + damping) for term, worth in wanted if (times := count(term))]
+            texts.append(f" {terms} ")
+            count, damping = texts[-1].count, self._fixed + self._per_term * length
+            totals.append(
+                sum([worth * times / (times + damping) for term, worth in wanted if (times := count(term))])
             )
-            total += sum([worth for one, two, worth in phrases if _follows(padded, one, two)])
-            scores.append(1 - math.exp(-scale * total))
-        return scores
+        # The databases rank without regard to phrases, so further down they offer different candidates.
+        floor = min(heapq.nlargest(_PHRASED, totals), default=0)
+        for at, text in enumerate(texts if phrases else ()):
+            if totals[at] >= floor:
+                totals[at] += sum([worth for one, two, worth in phrases if _follows(text, one, two)])
+        return [1 - math.exp(-scale * total) for total in totals]
 
     def _count(self, terms: Iterable[str], most: int = MAX_QUERY_TERMS) -> None:
         asked = list(islice((term for term in terms if term not in self._counts), most))

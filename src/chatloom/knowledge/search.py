@@ -98,7 +98,7 @@ class Search:
             f'No document has "{word}", so words like "{term}" were searched for.'
             for word, term in keywords.respelled.items()
         )
-        return Hits(best(keywords, self.top_k * 4 + 16), notes)
+        return Hits(best(keywords, self.top_k * 4 + 32), notes)
 
     def _best(
         self,
