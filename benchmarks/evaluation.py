@@ -61,7 +61,9 @@ def plain_app(folder: Path) -> App:
 
 
 @asynccontextmanager
-async def evaluation_of(path: Path, talks: list[dict], budgets: list) -> AsyncIterator[Evaluation]:
+async def evaluation_of(
+    path: Path, talks: list[dict], budgets: list, spec: str | None = None
+) -> AsyncIterator[Evaluation]:
     """An app's talks are first played into a store, with no budget. A file's are read as a log."""
     with tempfile.TemporaryDirectory() as name, patch.dict(os.environ, CHATLOOM_HOME=name):
         scratch, log = Path(name), None
@@ -80,7 +82,7 @@ async def evaluation_of(path: Path, talks: list[dict], budgets: list) -> AsyncIt
             app, log = plain_app(scratch), scratch / "log.jsonl"
             log.write_text("\n".join(json.dumps(talk | {"id": at + 1}) for at, talk in enumerate(talks)))
         variants = variants_of(app, budgets, (), ())
-        async with Evaluation(variants, Overrides(), Choice(), log, searches=False) as evaluation:
+        async with Evaluation(variants, Overrides(spec), Choice(), log, searches=False) as evaluation:
             await evaluation.open()
             yield evaluation
 
