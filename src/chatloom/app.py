@@ -10,12 +10,13 @@ from typing import Any, Self
 from chatloom.config import AppSettings, Config
 from chatloom.dsl.export import Export, Mode
 from chatloom.dsl.read import read_export
-from chatloom.errors import ExportError, InputError
+from chatloom.errors import ExportError, InputError, SetupError
 from chatloom.nodes.plan import Plan, build_plan
+from chatloom.store.records import TRIAL
 from chatloom.yaml_files import read_yaml
 
 _SUFFIXES = (".yml", ".yaml")
-_ACCESS_SETTINGS = ("public", "chat", "quotas", "handoff")
+_ACCESS_SETTINGS = ("public", "chat", "quotas", "handoff", "trial")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +33,10 @@ class App:
     plan: Plan
     version: str = ""
     """A digest of the export and its settings, the same on every machine. Each run records it."""
+    trial_arm: "App | None" = None
+    """The same app with the settings of its live trial."""
+    tried: frozenset[str] = frozenset()
+    """Of a trial's arm: the settings that the trial changes."""
 
     @classmethod
     def load(cls, path: str | Path, *, config: str | Path | Mapping[str, Any] | Config | None = None) -> Self:
@@ -49,7 +54,21 @@ class App:
             raise type(error)(f"{path}: {error}") from error
         settings = config.for_app(path.stem)
         version = _version(document, config.as_written(path.stem))
-        return cls(path, export, config, settings, build_plan(export, settings), version)
+        arm = None
+        if trial := settings.trial:
+            for name in trial.changes.keys() & {*_ACCESS_SETTINGS, "apps", "server"}:
+                raise SetupError(f"{config.name}: a trial cannot change `{name}`. Remove it from [trial].")
+            changed = config.with_trial(path.stem, trial)
+            own, digest = changed.for_app(path.stem), _version(document, changed.as_written(path.stem))
+            arm = cls(
+                path, export, config, own, build_plan(export, own), digest, tried=frozenset(trial.changes)
+            )
+        return cls(path, export, config, settings, build_plan(export, settings), version, arm)
+
+    def in_arm(self, trial: str | None, arm: str | None) -> "App":
+        """Once a trial has ended, its conversations go on with the app's own settings."""
+        is_running = self.settings.trial and self.settings.trial.name == trial
+        return self.trial_arm if self.trial_arm and is_running and arm == TRIAL else self
 
     @property
     def name(self) -> str:

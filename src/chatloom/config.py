@@ -103,6 +103,17 @@ class NodeSettings(_Compiling):
     knowledge: LocalBase | None = None
 
 
+class Trial(Settings, extra="allow"):
+    """A share of new conversations gets the table's other keys, in place of the app's own settings."""
+
+    name: str = Field(min_length=1, max_length=100)
+    share: float = Field(ge=0, le=1)
+
+    @property
+    def changes(self) -> Table:
+        return dict(self.model_extra or {})
+
+
 class AppSettings(_Compiling, KnowledgeSettings):
     budget: Budget | None = None
     model: ModelSpec | None = None
@@ -123,6 +134,7 @@ class AppSettings(_Compiling, KnowledgeSettings):
     chat: ChatSettings = Field(default_factory=ChatSettings)
     quotas: Quotas = Field(default_factory=Quotas)
     handoff: HandoffSettings = Field(default_factory=lambda: HandoffSettings(enabled=False))
+    trial: Trial | None = None
 
     def for_node(self, node_id: str, title: str) -> NodeSettings:
         inherited = {
@@ -162,6 +174,11 @@ class Config:
         nodes = self._table(table, "nodes")
         table["nodes"] = {key: _merged(inherited, self._table(nodes, key)) for key in nodes}
         return self._checked(AppSettings, table)
+
+    def with_trial(self, name: str, trial: Trial) -> "Config":
+        """The config of an app's trial arm."""
+        own = {key: value for key, value in self.as_written(name).items() if key != "trial"}
+        return Config(_merged(own, trial.changes), self._folder, f"{self.name}, in [trial]")
 
     def server(self, section: type[S]) -> S:
         return self.section("server", section)

@@ -5,7 +5,7 @@ Each is made on first use, so that an app pays only for what it needs.
 
 import json
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -93,7 +93,16 @@ class Shared:
 
 
 class Services:
-    def __init__(self, app_name: str, export: Export, settings: AppSettings, shared: Shared) -> None:
+    def __init__(
+        self,
+        app_name: str,
+        export: Export,
+        settings: AppSettings,
+        shared: Shared,
+        tried: Collection[str] = (),
+    ) -> None:
+        """The `tried` settings are a trial's, and beat the command line's: else its arms would not differ."""
+        self._tried = tried
         self.app_name, self.settings, self.shared = app_name, settings, shared
         self._export = export
         self.models = Models(settings.providers, settings.models, shared.http)
@@ -101,12 +110,20 @@ class Services:
         self.missed_summaries: Counter[str] = Counter()
         """By model: the summaries in a row that it left empty, or was not asked for because of that."""
 
+    @property
+    def _overrides(self) -> Overrides:
+        given = self.shared.overrides
+        beaten: dict[str, Any] = {
+            name: None for name in ("budget", "knowledge", "model") if name in self._tried
+        }
+        return replace(given, **beaten) if beaten else given
+
     @cached_property
     def retriever(self) -> "Retriever":
         from chatloom.knowledge.retriever import Retriever
 
         settings = self.settings
-        if folder_or_name := self.shared.overrides.knowledge:
+        if folder_or_name := self._overrides.knowledge:
             settings = settings.model_copy(update={"knowledge": name_or_folder(folder_or_name)})
         return Retriever(self.shared.library, settings, self.outbound, self.models)
 
@@ -139,7 +156,7 @@ class Services:
         )
 
     def model(self, node: NodeSettings, provider: str, name: str) -> Model:
-        chosen = self.shared.overrides.model or node.model or self.settings.model
+        chosen = self._overrides.model or node.model or self.settings.model
         if chosen is None:
             return self.models.get(provider, name)
         return self.models.from_spec(chosen) if isinstance(chosen, str) else chosen
@@ -156,7 +173,7 @@ class Services:
         return replace(model, **{term: getattr(real, term) for term in CACHE_TERMS})
 
     def budget(self, node: NodeSettings) -> Budget | None:
-        return node.budget or self.shared.overrides.budget or self.settings.budget
+        return node.budget or self._overrides.budget or self.settings.budget
 
     async def render(self, template: Template, values: Mapping[str, Any]) -> str:
         return clean_text(await self.shared.sandbox.render(template, to_json(values), self.settings.code))

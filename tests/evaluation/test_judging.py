@@ -84,6 +84,13 @@ def test_the_cap_holds_and_what_was_paid_for_is_kept(chatloom, app, provider):
     assert len(provider.requests) == 5 * 7
 
 
+def test_erasing_a_user_removes_unfinished_work(chatloom, app, provider, home):
+    chatloom("evaluate", app, *JUDGE, "--max-cost", 0)
+    assert list((home / "evaluations").iterdir())
+    chatloom("erase", "default")
+    assert not list((home / "evaluations").iterdir())
+
+
 def test_spending_stops_when_calls_cost_more_than_was_likely(chatloom, app, provider, monkeypatch):
     monkeypatch.setattr("tests.models.mock.USAGE", {"prompt_tokens": 10_000, "completion_tokens": 0})
     provider.replies = serving(fair)

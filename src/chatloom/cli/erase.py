@@ -5,6 +5,7 @@ import asyncio
 import click
 
 from chatloom.cli import terminal
+from chatloom.evaluation.checkpoint import discard_checkpoints
 from chatloom.settings import default_database
 from chatloom.store.database import Database
 from chatloom.store.removal import Erased, erase_user
@@ -22,6 +23,7 @@ def command(user: str, app: str | None) -> None:
     if app == "":  # as from a shell variable that is not set, which must not mean every app
         raise click.BadParameter("it is empty. Name an app, or leave it out.", param_hint="--app")
     erased = asyncio.run(_erase(clean_text(user), app))
+    discard_checkpoints()
     if erased.conversation_ids or erased.runs or erased.files:
         terminal.say(
             f"Erased {user} (conversations: {len(erased.conversation_ids):,}, "

@@ -91,6 +91,8 @@ class Dropped:
     pieces: int
     preview: str
     """The start of the best of them."""
+    texts: Sequence[str] = ()
+    """All of them, whole."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,17 +4,28 @@ import hashlib
 import json
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from chatloom.errors import SetupError
 from chatloom.settings import home
 
 
+def _folder() -> Path:
+    return home() / "evaluations"
+
+
+def discard_checkpoints() -> None:
+    """They quote conversations, so they must go when a user is erased."""
+    for path in _folder().glob("*.jsonl"):
+        path.unlink(missing_ok=True)
+
+
 class Checkpoint:
     def __init__(self, identity: Iterable[bytes]) -> None:
         """Work is reused only by an evaluation with the same `identity`."""
         digest = hashlib.sha256(b"\0".join(identity)).hexdigest()[:32]
-        self.path = home() / "evaluations" / f"{digest}.jsonl"
+        self.path = _folder() / f"{digest}.jsonl"
         self._done: dict[str, Any] = {}
         with suppress(OSError), self.path.open("rb") as lines:
             for line in lines:

@@ -1,4 +1,4 @@
-"""A share of turns with its 95% interval, allowing that the turns of one conversation are alike."""
+"""A share or a mean of turns with its 95% interval, allowing that the turns of one conversation are alike."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,6 +7,8 @@ from math import sqrt
 from typing import Self
 
 _Z = 1.96
+_FEWEST_FOR_A_MEAN = 20
+"""Conversations. With fewer, a normal interval is too narrow, so none is given."""
 _LEAST_CORRELATION = 0.05
 """Between turns of one conversation. A few conversations, or turns that all agree, cannot show it."""
 
@@ -53,3 +55,25 @@ class Rate:
         margin = _Z * sqrt(share * (1 - share) / size + _Z**2 / (4 * size**2))
         low, high = (100 * (centre + sign * margin) / (1 + _Z**2 / size) for sign in (-1, 1))
         return cls(count, total, abs(round(low, 1)), round(high, 1))
+
+
+@dataclass(frozen=True, slots=True)
+class Mean:
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+def mean_of(values: Iterable[tuple[str, float]]) -> Mean | None:
+    """From each turn's conversation and value, which is never negative."""
+    groups: dict[str, list[float]] = defaultdict(list)
+    for conversation, value in values:
+        groups[conversation].append(value)
+    if not (total := sum(map(len, groups.values()))):
+        return None
+    mean = sum(map(sum, groups.values())) / total
+    if len(groups) < _FEWEST_FOR_A_MEAN:
+        return Mean(mean)
+    spread = sum((sum(group) - mean * len(group)) ** 2 for group in groups.values())
+    margin = _Z * sqrt(spread * len(groups) / (len(groups) - 1)) / total
+    return Mean(mean, max(mean - margin, 0), mean + margin)

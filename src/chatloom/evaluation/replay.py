@@ -20,7 +20,6 @@ from chatloom.evaluation.stand_ins import (
     RecordedModel,
     StandIns,
     playing,
-    with_files,
 )
 from chatloom.evaluation.words import Phrase
 from chatloom.knowledge.library import Library
@@ -28,6 +27,7 @@ from chatloom.models.base import Model, ModelInfo, Request
 from chatloom.prompts.bill import estimated_bill
 from chatloom.runtime.play import Play
 from chatloom.runtime.run import Run
+from chatloom.runtime.trace import with_files
 from chatloom.services import Services, Shared
 from chatloom.settings import Budget
 from chatloom.store.records import Claim, PastTurn

@@ -22,7 +22,8 @@ from chatloom.evaluation.recordings import RecordedTurn
 from chatloom.evaluation.words import Phrase
 from chatloom.models.base import Chunk, Finish, Model, Request, ToolCall, ToolSpec, Usage
 from chatloom.nodes.registry import Context
-from chatloom.values import File, Json, as_text, describes_file, dumps, files_in, to_json
+from chatloom.runtime.trace import with_files
+from chatloom.values import Json, as_text, dumps, files_in, to_json
 
 WRITERS = ("llm", "agent", "proxy")
 """The node types whose replies are held against their prompts."""
@@ -303,12 +304,3 @@ def _recorded_tools(visit: Json, playback: Playback) -> list[Offer]:
     listed = _LISTED_TOOL.findall(first.get("instruction", ""))  # ReAct describes its tools in words
     specs += [ToolSpec(name, description, json.loads(schema)) for name, description, schema in listed]
     return [Offer(spec, partial(observe, spec.name)) for spec in specs]
-
-
-def with_files(value: Any) -> Any:
-    """A trace holds a file as its attributes."""
-    if describes_file(value):
-        return File.from_json(value)
-    if isinstance(value, dict):
-        return {name: with_files(item) for name, item in value.items()}
-    return [with_files(item) for item in value] if isinstance(value, list) else value

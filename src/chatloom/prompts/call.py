@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from chatloom.context.tokens import count_tokens
 from chatloom.dsl.references import Text
 from chatloom.dsl.types import to_number
-from chatloom.engine.frame import MISSING
+from chatloom.engine.events import NodeRun
+from chatloom.engine.frame import MISSING, Frame
 from chatloom.engine.walk import Visit
 from chatloom.errors import NodeError, NotFoundError, SetupError
 from chatloom.models.base import Attachment, Message, Model, ModelInfo, Request, ToolSpec
@@ -27,9 +29,12 @@ from chatloom.prompts.reply import ModelReply, read_reply
 from chatloom.prompts.slots import Slots
 from chatloom.prompts.structured import schema_instruction
 from chatloom.turn import Turn
-from chatloom.values import File, as_markdown, dumps, redact
+from chatloom.values import File, as_markdown, as_text, dumps, redact
 
 _LEAST_REPLY_TOKENS = 256
+
+caller: ContextVar[NodeRun | None] = ContextVar("caller", default=None)
+"""The visit whose request a model is answering, for scripted models."""
 
 
 @dataclass(slots=True)
@@ -46,7 +51,11 @@ class Call:
         ctx.record.calls += (self.record,)
         if ctx.node.spec.id not in ctx.turn.speakers:
             ctx.turn.speakers.append(ctx.node.spec.id)
-        reply = await read_reply(self.model, self.request, on_text, on_reasoning)
+        outside = caller.set(ctx.record)
+        try:
+            reply = await read_reply(self.model, self.request, on_text, on_reasoning)
+        finally:
+            caller.reset(outside)
         ctx.record.usage = ctx.record.usage + reply.usage if ctx.record.usage else reply.usage
         for made in reply.files:
             file = await ctx.turn.save_file(made.name, made.data or b"", made.mime_type)
@@ -90,8 +99,7 @@ async def prepare(
     """
     turn, services = ctx.turn, ctx.turn.services
     model = model_for(prompt, turn)
-    parameters = {name: _parameter(ctx, value) for name, value in prompt.model.completion_params.items()}
-    stop = parameters.pop("stop", None) or ()
+    parameters, stop = parameters_of(prompt, ctx.frame)
     native_schema = schema if model.info.json_schema else None
     instruction += schema_instruction(schema) if schema and not native_schema else ""
     budget = None if prompt.stays_faithful else services.budget(prompt.settings)
@@ -105,7 +113,7 @@ async def prepare(
     request = Request(
         await _messages(fitted, turn, model.info, prompt.vision.configs.detail),
         parameters,
-        [stop] if isinstance(stop, str) else stop,
+        stop,
         tools,
         require_tool,
         native_schema,
@@ -185,10 +193,17 @@ def _cap_reply(parameters: dict[str, Any], model: ModelInfo, prompt_tokens: int)
         parameters["max_tokens"] = min(parameters["max_tokens"], left)
 
 
-def _parameter(ctx: Visit[Turn], value: Any) -> Any:
+def parameters_of(prompt: Prompt, frame: Frame) -> tuple[dict[str, Any], Sequence[str]]:
+    """The node's parameters, and apart from them its stop words."""
+    parameters = {name: _parameter(frame, value) for name, value in prompt.model.completion_params.items()}
+    stop = parameters.pop("stop", None) or ()
+    return parameters, [stop] if isinstance(stop, str) else stop
+
+
+def _parameter(frame: Frame, value: Any) -> Any:
     if not isinstance(value, Text):
         return value
-    text = ctx.fill(value, keep_missing=True)
+    text = value.fill(lambda path: str(path) if (found := frame.get(path)) is MISSING else as_text(found))
     with suppress(ValueError):
         return to_number(text)
     return {"true": True, "false": False}.get(text.strip().lower(), text)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 
 from chatloom.context.fitting import spans_of
+from chatloom.context.selection import Dropped
 from chatloom.models.base import CACHE_TERMS, ModelInfo
 from chatloom.prompts.fitted import Fitted
 from chatloom.prompts.layout import Said
@@ -14,7 +15,15 @@ from chatloom.settings import Budget
 from chatloom.values import Json, redact
 
 
-def explain(fitted: Fitted, model: ModelInfo, budget: Budget | None, secrets: Collection[str]) -> Json:
+def explain(
+    fitted: Fitted,
+    model: ModelInfo,
+    budget: Budget | None,
+    secrets: Collection[str],
+    *,
+    in_full: bool = False,
+) -> Json:
+    """`in_full` adds every sentence that was left out, which is too much to store with each turn."""
     dropped = fitted.selection.dropped if fitted.selection else ()
     return {
         "model": {"provider": model.provider, "name": model.name, "window": model.window},
@@ -25,12 +34,17 @@ def explain(fitted: Fitted, model: ModelInfo, budget: Budget | None, secrets: Co
         "tokens": fitted.tokens,
         "faithful_tokens": fitted.faithful_tokens,
         "messages": messages_json(fitted.messages, secrets),
-        "dropped": [
-            asdict(piece) | {"label": redact(piece.label, secrets), "preview": redact(piece.preview, secrets)}
-            for piece in dropped
-        ],
+        "dropped": [_dropped(piece, secrets, in_full) for piece in dropped],
         "notes": fitted.notes,
     }
+
+
+def _dropped(piece: Dropped, secrets: Collection[str], in_full: bool) -> Json:
+    record = asdict(
+        replace(piece, label=redact(piece.label, secrets), preview=redact(piece.preview, secrets), texts=())
+    )
+    del record["texts"]
+    return record | {"texts": redact(list(piece.texts), secrets)} if in_full else record
 
 
 def messages_json(messages: Sequence[Said], secrets: Collection[str]) -> list[Json]:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from random import random
 from time import time
 from typing import Any, Self
 from uuid import uuid4
@@ -24,7 +25,7 @@ from chatloom.runtime.turn_order import TurnOrder
 from chatloom.sandbox import shares
 from chatloom.services import Overrides, Services, Shared
 from chatloom.store.memory_journal import MemoryJournal
-from chatloom.store.records import Claim, Journal, OpenForm, Outcome, RunRecord
+from chatloom.store.records import CONTROL, TRIAL, Claim, Journal, OpenForm, Outcome, RunRecord
 from chatloom.turn import TIMEOUT_ACTION, Reply, Turn
 from chatloom.values import File, Json, clean_text, files_in, is_deeper_than, map_text, to_json
 
@@ -60,7 +61,7 @@ class Host:
     def services(self, app: App) -> Services:
         if app not in self._services:
             self.shared.use_providers(app.config.for_app(""))
-            self._services[app] = Services(app.name, app.export, app.settings, self.shared)
+            self._services[app] = Services(app.name, app.export, app.settings, self.shared, app.tried)
         return self._services[app]
 
     async def start(
@@ -98,6 +99,8 @@ class Host:
         record = RunRecord(
             str(uuid4()), app.name, user, conversation_id, query, stored, to_json(files), time()
         )
+        if not called_by:
+            app = await self._join_arm(app, record, is_new=new or not conversation_id)
         record.called_by, record.version = called_by, app.version
         turn = self._turn(app, record, inputs=values, files=list(files), depth=depth)
         return await self._launch(app, Run(record, preset_answer, revise), turn, new=new)
@@ -143,7 +146,7 @@ class Host:
     async def adopt_summaries(self, apps: Mapping[str, App]) -> None:
         """Write the summaries that dead processes left undone for these apps, by name."""
         for record, claim in await self.journal.adopt_summaries(list(apps)):
-            app = apps[record.app]
+            app = apps[record.app].in_arm(record.trial, record.arm)
             conversation = _blank_conversation(app, record.conversation_id)
             await conversation.catch_up(claim)
             turn = self._turn(app, record, inputs=record.inputs, conversation=conversation)
@@ -162,6 +165,8 @@ class Host:
             await asyncio.gather(*(run.finished() for run in running), return_exceptions=True)
         for key in [key for key in self._sub_apps if key[0] is app]:
             await self.unload(self._sub_apps.pop(key))
+        if app.trial_arm:
+            await self.unload(app.trial_arm)
         if services := self._services.pop(app, None):
             await services.close()
 
@@ -186,6 +191,16 @@ class Host:
     def _keep(self, conversation: Conversation) -> None:
         self._conversations.keep(conversation.id, conversation, conversation.bytes_held)
 
+    async def _join_arm(self, app: App, record: RunRecord, *, is_new: bool) -> App:
+        """Lots are drawn once, so a conversation keeps its arm on any replica and under any later share."""
+        if not (trial := app.settings.trial):
+            return app
+        if is_new:
+            record.trial, record.arm = trial.name, TRIAL if random() < trial.share else CONTROL
+        elif (began := await self.journal.arm_of(record.conversation_id or ""))[0] == trial.name:
+            record.trial, record.arm = began
+        return app.in_arm(record.trial, record.arm)
+
     def _journal(self, database: str | Path | None) -> Journal:
         if database is None:
             return MemoryJournal()
@@ -204,6 +219,7 @@ class Host:
 
     async def _resume(self, app: App, opened: OpenForm, reply: Reply, revise: Revise | None) -> Run:
         record = replace(opened.run)
+        app = app.in_arm(record.trial, record.arm)
         run = Run(record, revise=revise)
         if opened.form["node_id"] not in app.export.nodes:
             run.stop()  # what the edited app would run was never meant for this turn

@@ -6,7 +6,7 @@ from typing import Any
 
 from chatloom.engine.events import NodeRun
 from chatloom.models.base import Usage
-from chatloom.values import Json, redact, to_json
+from chatloom.values import File, Json, describes_file, redact, to_json
 
 TRACE_VERSION = 2
 _FIELDS = tuple(field.name for field in fields(NodeRun))
@@ -14,6 +14,15 @@ _FIELDS = tuple(field.name for field in fields(NodeRun))
 
 def node_to_json(node: NodeRun) -> Json:
     return {name: getattr(node, name) for name in _FIELDS} | {"usage": node.usage and node.usage.to_json()}
+
+
+def with_files(value: Any) -> Any:
+    """A trace holds a file as its attributes, which must not be taken for text."""
+    if describes_file(value):
+        return File.from_json(value)
+    if isinstance(value, dict):
+        return {name: with_files(item) for name, item in value.items()}
+    return [with_files(item) for item in value] if isinstance(value, list) else value
 
 
 def node_from_json(data: Json) -> NodeRun:

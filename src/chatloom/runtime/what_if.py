@@ -1,30 +1,44 @@
 """Compiles a recorded call again under another budget. No model is called and nothing is stored."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from sqlalchemy import Connection
+
 from chatloom.app import App
 from chatloom.context.sources import Source
 from chatloom.conversation import Conversation, source_from_json
-from chatloom.engine.frame import Frame
+from chatloom.engine.frame import MISSING, Frame
 from chatloom.errors import InputError, NotFoundError
-from chatloom.prompts.call import model_for, room_in
+from chatloom.prompts.call import model_for, parameters_of, room_in
 from chatloom.prompts.explanation import explain
 from chatloom.prompts.faithful_start import faithful_start
 from chatloom.prompts.fit import Fitter
 from chatloom.prompts.prompt import Prompt
+from chatloom.runtime.trace import with_files
 from chatloom.services import Services
 from chatloom.settings import Budget
+from chatloom.store.inspection import written_through
 from chatloom.store.ledger import read_turns
 from chatloom.store.records import PastTurn, RunRecord
+from chatloom.store.traces import read_trace
 from chatloom.turn import Turn
-from chatloom.values import Json, describes_file
+from chatloom.values import Json, redact, to_json
+
+_STAYS_FAITHFUL = "No budget applies to this node: it is set to be `faithful`, or only feeds variables."
 
 
 async def recompile(
-    app: App, services: Services, run: RunRecord, node: Json, budgets: Sequence[Budget | None]
+    app: App,
+    services: Services,
+    run: RunRecord,
+    node: Json,
+    budgets: Sequence[Budget | None],
+    *,
+    in_full: bool = False,
 ) -> list[Json]:
     """An explanation for each budget; `None` gives the faithful prompt. `node` is from the run's trace.
 
@@ -44,32 +58,67 @@ async def recompile(
             conversation.add(past)
     conversation.set_summary(*call.get("summary", ("", 0)))
     itself = next((past for past in turns if past.number == run.turn), None)
-    frame = _frame(prompt, node["inputs"], itself, call.get("searched", ""))
+    values = await services.shared.database.scan(partial(_values, app, services, run, node))
+    frame = _frame(prompt, values, node["inputs"], itself, call.get("searched", ""))
     explanations = []
-    for budget in budgets:
+    parameters, stop = parameters_of(prompt, frame)
+    for wanted in budgets:
+        budget = None if prompt.stays_faithful else wanted
         turn = Turn(services, {}, run.end_user, run.query, _no_sub_apps, {}, now=run.created_at)
         turn.conversation = conversation if run.conversation_id else None
         turn.sources = _met_before(prompt, itself)
         model = model_for(prompt, turn)
         fitter = Fitter(prompt, frame, turn, model, call.get("instruction", ""))
-        room = room_in(model.info, call["parameters"], call["tool_tokens"])
+        room = room_in(model.info, parameters, call["tool_tokens"])
         fitted = await fitter.fit(budget, room, may_call_models=False)
-        fitted.notes += turn.warnings
-        record = explain(fitted, model.info, budget, services.secrets)
+        fitted.notes += [*turn.warnings, *[_STAYS_FAITHFUL] * (budget != wanted)]
+        record = explain(fitted, model.info, budget, services.secrets, in_full=in_full)
         start = await faithful_start(prompt, frame, turn, fitted, call.get("instruction", ""))
-        same = {name: call[name] for name in ("parameters", "tool_tokens")}
+        same = {
+            "parameters": redact(parameters, services.secrets),
+            "stop": stop,
+            "tool_tokens": call["tool_tokens"],
+        }
         explanations.append(record | same | {"faithful_start": start})
     return explanations
 
 
-def _frame(prompt: Prompt, inputs: Json, turn: PastTurn | None, searched: str) -> Frame:
-    frame = Frame({})
-    for path in sorted(inputs, key=len, reverse=True):  # a whole value replaces the fields read from it
-        *owners, name = path.split(".")
+def _values(app: App, services: Services, run: RunRecord, node: Json, connection: Connection) -> Json:
+    """All that the node could have read, since an edit may refer to more than it did."""
+    variables = {variable.name: variable.value for variable in app.export.conversation_variables}
+    if run.conversation_id and run.turn:
+        variables |= written_through(connection, run.conversation_id, run.turn - 1)
+    values = {"env": services.environment, "conversation": variables}
+    trace, rounds = read_trace(connection, run.id), node["rounds"]
+    for visit in trace["nodes"] if trace else ():
+        if (
+            visit["index"] < node["index"]
+            and visit["outputs"]
+            and visit["rounds"] == rounds[: len(visit["rounds"])]
+        ):
+            values[visit["node_id"]] = visit["outputs"]
+    start = values.get(app.export.start, {})
+    values["sys"] = {
+        name.removeprefix("sys."): value for name, value in start.items() if name.startswith("sys.")
+    }
+    for container, index in rounds:
+        values[container] = {"index": index}
+    return values
+
+
+def _frame(prompt: Prompt, values: Json, inputs: Json, turn: PastTurn | None, searched: str) -> Frame:
+    """What the node did read comes first: a variable may have been assigned since the turn began."""
+    frame = Frame(with_files(values))
+    for path in sorted(inputs, key=len):
+        *owners, name = selector = path.split(".")
+        if (known := frame.get(selector)) is not MISSING and to_json(known) == inputs[path]:
+            continue
         holder: dict[str, Any] = frame.values
         for owner in owners:
-            holder = holder.setdefault(owner, {})
-        holder[name] = _without_files(inputs[path])
+            if not isinstance(holder.get(owner), dict):
+                holder[owner] = {}
+            holder = holder[owner]
+        holder[name] = with_files(inputs[path])
     sources = {source["name"]: source_from_json(source) for source in (turn.sources if turn else ())}
     for leaf in prompt.leaves:
         if leaf.retrieval:
@@ -84,12 +133,6 @@ def _met_before(prompt: Prompt, turn: PastTurn | None) -> list[Source]:
     own = {str(leaf.selector) for leaf in prompt.leaves}
     earlier = takewhile(lambda source: source["name"] not in own, turn.sources if turn else ())
     return [source_from_json(source) for source in earlier]
-
-
-def _without_files(value: Any) -> Any:
-    """A trace holds a file as its attributes, which must not be taken for text."""
-    first = value[0] if isinstance(value, list) and value else value
-    return None if describes_file(first) else value
 
 
 async def _no_sub_apps(path: Path, inputs: Mapping[str, Any]) -> dict[str, Any]:

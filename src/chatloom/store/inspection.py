@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Select, Text, case, cast, func
 from chatloom.errors import NotFoundError
 from chatloom.store.bills import add_bills
 from chatloom.store.records import RunRecord
+from chatloom.store.searching import excerpt, holds, run_mentions, words_of
 from chatloom.store.sql_journal import RUN_COLUMNS, run_record
 from chatloom.store.tables import conversations, runs, traces
 from chatloom.store.traces import read_trace
@@ -17,6 +18,7 @@ _PREVIEW_CHARACTERS = 200
 _FAILED = runs.c.status.in_(("failed", "partial-succeeded"))
 _WITH_TRACES = runs.outerjoin(traces)
 _SUMS = [func.coalesce(sum_, 0).label(sum_.name) for sum_ in traces.c["tokens", "faithful_tokens"]]
+_VALUES = cast(runs.c.inputs, Text), cast(runs.c.outputs, Text)
 _BRIEF = (
     *runs.c["id", "turn", "status", "created_at"],
     func.substr(runs.c.query, 1, _PREVIEW_CHARACTERS).label("query"),
@@ -26,22 +28,38 @@ _BRIEF = (
 
 
 def find_conversations(
-    connection: Connection, *, search: str, failed: bool, before: float | None, limit: int, **equal: str
+    connection: Connection,
+    *,
+    search: str,
+    failed: bool,
+    before: float | None,
+    limit: int,
+    since: float | None = None,
+    until: float | None = None,
+    **equal: str,
 ) -> list[Json]:
     """The most recently active first. With a search or `failed`, `found_run` is the last turn to match."""
-    own = conversations.c
+    own, words = conversations.c, words_of(search)
     query = select(*own["id", "app", "end_user", "name", "turns", "updated_at"])
     query = query.where(*(own[name] == value for name, value in equal.items() if value))
-    if search or failed:
-        matching = select(runs.c.id).where(runs.c.conversation_id == own.id, *[_FAILED] * failed)
-        hit = matching.where(_mentions(search, runs.c.query, runs.c.answer)) if search else matching
-        found = hit.order_by(runs.c.created_at.desc()).limit(1).scalar_subquery()
-        named = or_(own.id == search, *(_holds(text, search) for text in (own.name, own.end_user)))
-        query = query.add_columns(found.label("found_run"))
-        query = query.where(or_(hit.exists(), named & matching.exists()) if search else hit.exists())
+    conditions = [*[_FAILED] * failed, *_during(since, until)]
+    matching = (
+        select(runs.c.id).select_from(_WITH_TRACES).where(runs.c.conversation_id == own.id, *conditions)
+    )
+    if conditions:
+        query = query.where(matching.exists())
+    for word in words:
+        is_named = or_(own.id == word, holds(word, own.name, own.end_user))
+        query = query.where(or_(is_named, matching.where(run_mentions(word)).exists()))
+    if words or failed:
+        hit = matching.where(or_(*map(run_mentions, words))) if words else matching
+        query = query.add_columns(
+            hit.order_by(runs.c.created_at.desc()).limit(1).scalar_subquery().label("found_run")
+        )
     if before is not None:
         query = query.where(own.updated_at < before)
     page = _rows(connection, query.order_by(own.updated_at.desc()).limit(limit))
+    page = _with_matches(connection, page, "found_run", words)
     totals = (
         select(
             runs.c.conversation_id,
@@ -63,18 +81,28 @@ def find_conversations(
 
 
 def find_lone_runs(
-    connection: Connection, *, search: str, failed: bool, before: float | None, limit: int, **equal: str
+    connection: Connection,
+    *,
+    search: str,
+    failed: bool,
+    before: float | None,
+    limit: int,
+    since: float | None = None,
+    until: float | None = None,
+    **equal: str,
 ) -> list[Json]:
     """The runs of workflows and text generators, newest first."""
     query = select(*_BRIEF, *runs.c["app", "end_user", "inputs", "elapsed"]).select_from(_WITH_TRACES)
     query = query.where(runs.c.conversation_id.is_(None), *[_FAILED] * failed)
     query = query.where(*(runs.c[name] == value for name, value in equal.items() if value))
-    if search:
-        values = cast(runs.c.inputs, Text), cast(runs.c.outputs, Text)
-        query = query.where(_mentions(search, runs.c.query, runs.c.end_user, *values))
+    words = words_of(search)
+    query = query.where(
+        *_during(since, until), *(run_mentions(word, runs.c.end_user, *_VALUES) for word in words)
+    )
     if before is not None:
         query = query.where(runs.c.created_at < before)
-    return _rows(connection, query.order_by(runs.c.created_at.desc()).limit(limit))
+    page = _rows(connection, query.order_by(runs.c.created_at.desc()).limit(limit))
+    return _with_matches(connection, page, "id", words)
 
 
 def read_conversation(connection: Connection, conversation_id: str) -> Json:
@@ -122,13 +150,23 @@ def written_through(connection: Connection, conversation_id: str, turn: int) -> 
     return values
 
 
-def _mentions(search: str, *texts: ColumnElement[Any]) -> ColumnElement[bool]:
-    by_id = [runs.c.id.startswith(search, autoescape=True)] if len(search) >= 8 else []
-    return or_(*by_id, *(_holds(text, search) for text in (*texts, runs.c.error)))
+def _during(since: float | None, until: float | None) -> list[ColumnElement[bool]]:
+    limits = (since is None or runs.c.created_at >= since, until is None or runs.c.created_at < until)
+    return [limit for limit in limits if not isinstance(limit, bool)]
 
 
-def _holds(text: ColumnElement[Any], search: str) -> ColumnElement[bool]:
-    return text.icontains(search, autoescape=True)
+def _with_matches(connection: Connection, page: list[Json], run_key: str, words: list[str]) -> list[Json]:
+    """Adds the text that was found, in the run that each row names."""
+    if not words:
+        return page
+    texts = *runs.c["query", "answer", "error"], traces.c.errors, *_VALUES
+    query = (
+        select(runs.c.id, *texts)
+        .select_from(_WITH_TRACES)
+        .where(runs.c.id.in_([row[run_key] for row in page]))
+    )
+    matches = {row[0]: excerpt(words, row[1:]) for row in connection.execute(query)}
+    return [row | {"match": matches.get(row[run_key])} for row in page]
 
 
 def _rows(connection: Connection, query: Select[Any]) -> list[Json]:

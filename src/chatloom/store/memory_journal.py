@@ -12,6 +12,7 @@ from chatloom.values import Json
 @dataclass(slots=True)
 class _Conversation:
     owner: tuple[str, str]
+    arm: tuple[str | None, str | None]
     turns: list[PastTurn] = field(default_factory=list)
     variables: dict[str, Any] = field(default_factory=dict)
     summary: tuple[str, int] = ("", 0)
@@ -28,7 +29,9 @@ class MemoryJournal:
         if run.conversation_id is None:
             return Claim()
         if new:
-            self._conversations[run.conversation_id] = _Conversation((run.app, run.end_user))
+            self._conversations[run.conversation_id] = _Conversation(
+                (run.app, run.end_user), (run.trial, run.arm)
+            )
         found = self._conversations.get(run.conversation_id)
         if found is None or found.owner != (run.app, run.end_user):
             raise NoConversationError(run.conversation_id)
@@ -53,6 +56,10 @@ class MemoryJournal:
 
     def abandon(self, run: RunRecord) -> None:
         """Nothing is held here between a claim and its finish."""
+
+    async def arm_of(self, conversation_id: str) -> tuple[str | None, str | None]:
+        found = self._conversations.get(conversation_id)
+        return found.arm if found else (None, None)
 
     async def form(self, token: str) -> OpenForm:
         if token not in self._form_runs:

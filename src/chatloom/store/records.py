@@ -6,6 +6,8 @@ from typing import Any, Protocol
 
 from chatloom.values import Json
 
+ARMS = CONTROL, TRIAL = "control", "trial"
+
 
 @dataclass(slots=True)
 class RunRecord:
@@ -33,6 +35,9 @@ class RunRecord:
     version: str | None = None
     """`App.version`. None for a turn that no app ran, and for runs of 0.1.0."""
     found_nothing: bool | None = None
+    trial: str | None = None
+    """The name of the live trial that its conversation is in."""
+    arm: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +126,10 @@ class Journal(Protocol):
 
     def abandon(self, run: RunRecord) -> None:
         """A claimed run will not be finished. Its conversation is freed as if its process had died."""
+        ...
+
+    async def arm_of(self, conversation_id: str) -> tuple[str | None, str | None]:
+        """The trial and the arm in which the conversation began."""
         ...
 
     async def form(self, token: str) -> OpenForm:

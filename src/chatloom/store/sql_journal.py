@@ -116,6 +116,12 @@ class SqlJournal:
     def abandon(self, run: RunRecord) -> None:
         self.leases.drop(run.id)
 
+    async def arm_of(self, conversation_id: str) -> tuple[str | None, str | None]:
+        own = select(*runs.c["trial", "arm"]).where(runs.c.conversation_id == conversation_id)
+        first = own.order_by(runs.c.turn.nulls_last()).limit(1)
+        row = await self._database.read(lambda connection: connection.execute(first).first())
+        return (row.trial, row.arm) if row else (None, None)
+
     async def form(self, token: str) -> OpenForm:
         query = select(forms.c.body, forms.c.open, *RUN_COLUMNS).join(runs).where(forms.c.token == token)
         row = await self._database.read(lambda connection: connection.execute(query).first())

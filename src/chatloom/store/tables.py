@@ -18,6 +18,7 @@ from sqlalchemy import (
 metadata = MetaData()
 
 _CALLED = text("called_by IS NOT NULL")
+_TRIED = text("trial IS NOT NULL")
 _ALONE = text("conversation_id IS NULL")
 
 
@@ -92,6 +93,9 @@ runs = Table(
     Column("called_by", Text),  # for a workflow that ran as a tool, the outermost run that it served
     Column("version", Text),  # of the export and settings with which it began
     Column("found_nothing", Boolean),  # it searched the knowledge bases in vain
+    Column("trial", Text),
+    Column("arm", Text),
+    Index("runs_of_trials", "created_at", sqlite_where=_TRIED, postgresql_where=_TRIED),
     Index("runs_by_turn", "conversation_id", "turn", unique=True),
     Index("runs_by_app", "app", "created_at"),
     Index("runs_by_time", "created_at"),
@@ -119,6 +123,7 @@ traces = Table(
     Column("bill", JSON),  # null for a trace of version 1
     Column("written", JSON, nullable=False),  # the names of the conversation variables that it changed
     Column("body", LargeBinary, nullable=False),
+    Column("errors", Text),  # those that a node's error strategy handled, for searching
 )
 
 # Of the long values in traces, pauses and bookmarks. Each belongs to a conversation, or else to a run.

@@ -14,6 +14,8 @@ from chatloom.values import Json, dumps
 
 _ITEMS_AT_ONCE = 200
 
+_SEARCHED_CHARACTERS = 10_000
+
 
 def trace_row(trace: Json, pieces: Pieces) -> Json:
     """`trace` has been through `without_repeats`. Its long values are left in `pieces`."""
@@ -53,12 +55,14 @@ def read_trace(connection: Connection, run_id: str) -> Json | None:
 
 def _row(trace: Json) -> Json:
     calls = [call for node in trace["nodes"] for call in node["calls"]]
+    handled = dict.fromkeys(node["error"] for node in trace["nodes"] if node["error"])
     bill = total_bill(calls, trace.get("summaries", ()))
     return {
         "tokens": sum(call["tokens"] for call in calls),
         "faithful_tokens": sum(call["faithful_tokens"] for call in calls),
         "saved_price": bill["prices"][0]["saved_price"] if len(bill["prices"]) == 1 else 0,
         "bill": bill,
+        "errors": "\n".join(handled)[:_SEARCHED_CHARACTERS] or None,
         "written": list(trace.get("variable_changes", ())),
         "body": zlib.compress(_text(trace).encode(errors="replace"), 1),
     }

@@ -143,7 +143,9 @@ def _dropped(standing: Standing, sent: Sequence[Item], folded: Sequence[int]) ->
     for item in standing.retrieved:
         if (item.name, item.text) not in shown:
             preview = item.text[:80].strip()
-            yield Dropped("evidence", item.source, item.name[:80], standing.turn, "irrelevant", 1, preview)
+            yield Dropped(
+                "evidence", item.source, item.name[:80], standing.turn, "irrelevant", 1, preview, [item.text]
+            )
     answers = {turn.number: turn.answer for turn in standing.history}
     for number in reversed(folded):
-        yield Dropped("history", "", "", number, "budget", 1, answers[number][:80].strip())
+        yield Dropped("history", "", "", number, "budget", 1, answers[number][:80].strip(), [answers[number]])

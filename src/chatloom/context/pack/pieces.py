@@ -134,6 +134,15 @@ def explain(pieces: Sequence[Piece], kept: set[Piece]) -> list[Dropped]:
         if piece not in kept and piece.text and not piece.is_frame:
             groups.setdefault((piece.owner, piece.reason or "budget"), []).append(piece)
     return [
-        Dropped(origin, source, label[:80], turn, reason, len(group), group[0].text[:80].strip())
+        Dropped(
+            origin,
+            source,
+            label[:80],
+            turn,
+            reason,
+            len(group),
+            group[0].text[:80].strip(),
+            [p.text for p in group],
+        )
         for ((origin, source, label, turn), reason), group in list(groups.items())[:MAX_DROPPED]
     ]

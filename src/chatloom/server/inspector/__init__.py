@@ -5,7 +5,7 @@ These routes serve the pages alone. They are no part of the API, and may change 
 
 from typing import Any
 
-from chatloom.server.inspector import apps, assets, conversations, runs, session, team
+from chatloom.server.inspector import apps, assets, conversations, runs, session, team, trials
 from chatloom.server.routing import Route, Router
 
 _ROUTERS: list[Router[Any]] = [
@@ -16,6 +16,7 @@ _ROUTERS: list[Router[Any]] = [
     conversations.route,
     runs.route,
     team.route,
+    trials.route,
 ]
 
 routes: list[Route[Any]] = [route for router in _ROUTERS for route in router.routes]

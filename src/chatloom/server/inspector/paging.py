@@ -19,6 +19,8 @@ class Filters(Cursor):
     end_user: Id = ""
     search: str = Field("", max_length=1000)
     failed: bool = False
+    since: FiniteFloat | None = None
+    until: FiniteFloat | None = None
 
     def as_arguments(self) -> dict[str, Any]:
         return self.model_dump() | {"search": self.search.strip(), "limit": PAGE + 1}

@@ -5,6 +5,7 @@ import asyncio
 from pydantic import Field
 from starlette.responses import Response
 
+from chatloom.app import App
 from chatloom.errors import NotFoundError
 from chatloom.prompts.bill import estimated_bill
 from chatloom.runtime.replay import replay
@@ -27,14 +28,20 @@ class OfRun(Params):
     id: Id
 
 
-class Trial(OfRun):
+class OfVisit(OfRun):
     index: int
     budget: RequestedBudget | None = None
     """For a prompt that is compiled again, none means the faithful one."""
 
 
-class Replay(Trial):
+class WhatIf(OfVisit):
+    in_full: bool = False
+
+
+class Replay(OfVisit):
     call: int = Field(0, ge=0)
+    edited: bool = False
+    """Build the request from the app as it is today, under its own budget."""
 
 
 @route("GET /inspector/runs")
@@ -52,7 +59,12 @@ async def get_message(call: Call, params: OfRun) -> Json:
 async def get_run(call: Call, params: OfRun) -> Json:
     (message,) = await as_messages(call.server, [await _run(call, params)])
     trace = await call.server.database.scan(lambda connection: read_trace(connection, message["id"]))
-    return message | {"trace": trace and await asyncio.to_thread(_counted, trace)}
+    served = call.server.apps.ready.get(message["app"])
+    today = served.app.in_arm(message["trial"], message["arm"]).version if served else message["version"]
+    return message | {
+        "app_has_changed": today != message["version"],
+        "trace": trace and await asyncio.to_thread(_counted, trace),
+    }
 
 
 @route("GET /inspector/runs/{id}/variables")
@@ -78,12 +90,12 @@ async def get_case(call: Call, params: OfRun) -> Response:
 
 
 @route("GET /inspector/runs/{id}/nodes/{index}/what-if")
-async def what_if(call: Call, params: Trial) -> Json:
+async def what_if(call: Call, params: WhatIf) -> Json:
     run, node = await _visit(call, params)
-    app = call.server.apps.get(run.app).app
+    app = _app_of(call, run)
     services = call.server.host.services(app)
-    (explanation,) = await recompile(app, services, run, node, [params.budget])
-    if params.budget:
+    (explanation,) = await recompile(app, services, run, node, [params.budget], in_full=params.in_full)
+    if explanation["budget"]:
         previous = await _request_before(call, run, node, explanation)
         prompt = app.plan.sites[node["node_id"]].prompt
         assert prompt is not None
@@ -94,22 +106,28 @@ async def what_if(call: Call, params: Trial) -> Json:
 
 @route("POST /inspector/runs/{id}/nodes/{index}/replay")
 async def replay_call(call: Call, params: Replay) -> Json:
-    """Send a call again: as it was recorded, or with its prompt compiled to `budget`."""
+    """Send a call again: as it was recorded, or built by today's app, perhaps to another `budget`."""
     run, node = await _visit(call, params)
     if params.call >= len(node["calls"]):
         raise NotFoundError("The node made no such call to a model.")
-    app, record = call.server.apps.get(run.app).app, node["calls"][params.call]
+    app, record = _app_of(call, run), node["calls"][params.call]
     services = call.server.host.services(app)
-    if params.budget:
-        record = node["calls"][0] | (await recompile(app, services, run, node, [params.budget]))[0]
+    if params.budget or params.edited:
+        site = app.plan.sites.get(node["node_id"])
+        budget = params.budget or (services.budget(site.settings) if site else None)
+        record = node["calls"][0] | (await recompile(app, services, run, node, [budget]))[0]
     return await replay(app, services, run, node["node_id"], record)
+
+
+def _app_of(call: Call, run: RunRecord) -> App:
+    return call.server.apps.get(run.app).app.in_arm(run.trial, run.arm)
 
 
 async def _run(call: Call, params: OfRun) -> RunRecord:
     return await call.server.database.read(lambda connection: find_run(connection, params.id))
 
 
-async def _visit(call: Call, params: Trial) -> tuple[RunRecord, Json]:
+async def _visit(call: Call, params: OfVisit) -> tuple[RunRecord, Json]:
     run = await _run(call, params)
     trace = await call.server.database.scan(lambda connection: read_trace(connection, run.id))
     for node in trace["nodes"] if trace else ():
@@ -122,7 +140,7 @@ async def _request_before(call: Call, run: RunRecord, node: Json, explanation: J
     """The node's request in the last turn that it ran in, compiled under the same budget."""
     if not (number := explanation["faithful_start"]["last_turn"]):
         return None
-    database, app = call.server.database, call.server.apps.get(run.app).app
+    database, app = call.server.database, _app_of(call, run)
     (earlier,) = await database.read(lambda c: turns_between(c, run.conversation_id or "", number, number))
     trace = await database.scan(lambda connection: read_trace(connection, earlier.id))
     for visit in reversed(trace["nodes"] if trace else ()):

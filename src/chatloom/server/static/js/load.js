@@ -19,16 +19,28 @@ export function useData(path, query = {}, version = 0) {
   return answer.path === path ? { ...answer, stale: answer.key !== key } : {};
 }
 
-/** A list that comes a page at a time. `more` is there while the server has more. */
-export function usePages(path, query = {}, version = 0) {
+let remembered = {};
+
+/**
+ * A list that comes a page at a time. `more` is there while the server has more.
+ * With `remember`, the later pages outlive the view, and follow a fresh first page when it is shown again.
+ */
+export function usePages(path, query = {}, version = 0, { remember = false } = {}) {
   const first = useData(path, query, version);
-  const [later, setLater] = useState({});
-  const whole = later.key === first.key && later.data ? later.data : first.data;
+  const [later, setLater] = useState(remember ? remembered : {});
+  const whole = later.key === first.key && later.data && first.data ? joined(first.data, later.data) : first.data;
   const more = useAction(async () => {
-    const { items, next } = await fetchJson(path, { query: { ...query, before: whole.next } });
-    setLater({ key: first.key, data: { items: [...whole.items, ...items], next } });
+    const page = await fetchJson(path, { query: { ...query, before: whole.next } });
+    const loaded = { key: first.key, data: joined(whole, page) };
+    if (remember) remembered = loaded;
+    setLater(loaded);
   });
   return { ...first, data: whole?.items, more: whole?.next && more };
+}
+
+function joined(head, tail) {
+  const known = new Set(head.items.map((item) => item.id));
+  return { items: [...head.items, ...tail.items.filter((item) => !known.has(item.id))], next: tail.next };
 }
 
 /** Something that a click starts: `run` does it, once at a time, and gives its result unless it failed. */

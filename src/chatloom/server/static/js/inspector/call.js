@@ -7,7 +7,7 @@ import { t } from "../language.js";
 import { useAction } from "../load.js";
 import { html } from "../ui.js";
 import { ValueCard } from "../value.js";
-import { Copy, Failure, Folded } from "../widgets.js";
+import { Copy, Failure, Folded, Notice } from "../widgets.js";
 import { BudgetBar, LeftOut, Messages, ToolCalls } from "./prompt.js";
 
 export function Call({ run, visit, number }) {
@@ -21,7 +21,7 @@ export function Call({ run, visit, number }) {
       <${Messages} call=${call} />
     </section>
     <${Replies} run=${run} visit=${visit} replay=${{ call: number }} />
-    <${LeftOut} call=${call} />
+    <${LeftOut} call=${call} run=${run} visit=${visit} />
     <${ValueCard} title=${t("Parameters")} value=${settings} />
   `;
 }
@@ -49,7 +49,11 @@ function requestOf({ model, parameters, stop, tool_specs, require_tool, json_sch
 
 /** The recorded reply, and beside it a new one if it is asked for. `replay` says to which prompt. */
 export function Replies({ run, visit, replay }) {
-  const again = useAction(() => fetchJson(at`runs/${run.id}/nodes/${visit.index}/replay`, { json: replay }));
+  const again = useAction(async (edited) => {
+    const json = { ...replay, edited };
+    return { ...(await fetchJson(at`runs/${run.id}/nodes/${visit.index}/replay`, { json })), edited };
+  });
+  const isOutdated = run.app_has_changed && !replay.budget;
   const reply = (label, { reply: text, tool_calls }) =>
     html`<li>
       <span class="role">${label}</span>
@@ -62,23 +66,26 @@ export function Replies({ run, visit, replay }) {
     replay.budget === "auto"
       ? t("Ask the model with the auto budget")
       : t("Ask the model with {n} tokens", { n: replay.budget });
+  const button = (label, edited) =>
+    html`<button
+      class="button"
+      disabled=${again.busy}
+      onClick=${() => again.run(edited)}
+      title=${t("Calls the model again. The record does not change.")}
+    >
+      ${again.busy ? html`<i class="spinner" />` : html`<${Icon} name="repeat" />`} ${label}
+    </button>`;
   return html`<section class="card" aria-label=${t("Reply")}>
     <header>
       <h3>${t("Reply")}</h3>
       <div class="actions push">
-        <button
-          class="button"
-          disabled=${again.busy}
-          onClick=${again.run}
-          title=${t("Calls the model again. The record does not change.")}
-        >
-          ${again.busy ? html`<i class="spinner" />` : html`<${Icon} name="repeat" />`}
-          ${replay.budget ? ask : t("Replay")}
-        </button>
+        ${button(replay.budget ? ask : isOutdated ? t("Replay the old request") : t("Replay"), false)}
+        ${isOutdated && replay.call === 0 && button(t("Replay with today's app"), true)}
       </div>
     </header>
+    ${isOutdated && html`<${Notice} kind="warning">${t("This turn ran under another version of the app or its config.")}<//>`}
     <ol class="messages" aria-live="polite">
-      ${reply(t("Recorded"), visit.calls[replay.call])} ${again.data && reply(t("Replayed"), again.data)}
+      ${reply(t("Recorded"), visit.calls[replay.call])} ${again.data && reply(again.data.edited ? t("Today's app") : t("Replayed"), again.data)}
     </ol>
     <${Failure} error=${again.error} />
   </section>`;

@@ -9,10 +9,11 @@ export const callersIn = (run) => run.trace?.nodes.filter((visit) => visit.calls
 export const chosenCaller = (run, route) =>
   callersIn(run).find((visit) => String(visit.index) === route.node) ?? callersIn(run).at(-1);
 
+export const callerName = ({ title, node_id, rounds }) =>
+  (title || node_id) + rounds.map(([, round]) => ` #${round + 1}`).join("");
+
 export function CallerSelect({ run, chosen }) {
   const callers = callersIn(run);
-  const name = ({ title, node_id, rounds }) =>
-    (title || node_id) + rounds.map(([, round]) => ` #${round + 1}`).join("");
   return (
     callers.length > 1 &&
     html`<select
@@ -20,7 +21,7 @@ export function CallerSelect({ run, chosen }) {
       value=${chosen.index}
       onChange=${(event) => amend({ node: event.target.value })}
     >
-      ${callers.map((visit) => html`<option value=${visit.index}>${name(visit)}</option>`)}
+      ${callers.map((visit) => html`<option value=${visit.index}>${callerName(visit)}</option>`)}
     </select>`
   );
 }

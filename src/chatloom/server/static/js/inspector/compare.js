@@ -7,8 +7,8 @@ import { t } from "../language.js";
 import { useData } from "../load.js";
 import { amend } from "../route.js";
 import { classes, html, useMemo } from "../ui.js";
-import { Empty, Failure, Waiting } from "../widgets.js";
-import { callersIn, CallerSelect, chosenCaller } from "./callers.js";
+import { Empty, Failure, Notice, Waiting } from "../widgets.js";
+import { callerName, callersIn, CallerSelect, chosenCaller } from "./callers.js";
 import { runName } from "./listing.js";
 import { BudgetBar, limitOf, originNames, stretchesOf } from "./prompt.js";
 
@@ -39,7 +39,7 @@ export function Compare({ route, run, peers }) {
       ${visit && html`<${CallerSelect} run=${run} chosen=${visit} />`}
     </div>
     ${!other.data && html`<${Waiting} on=${other} />`}
-    ${other.data && visit && html`<${Prompts} names=${names} before=${counterpart(other.data, visit)?.calls[0]} after=${visit.calls[0]} />`}
+    ${other.data && visit && html`<${Prompts} names=${names} visits=${[counterpart(other.data, visit), visit]} />`}
     <${Failure} error=${theirs.error ?? ours.error} />
     ${
       other.data &&
@@ -76,17 +76,20 @@ function counterpart(run, visit) {
   );
 }
 
-function Prompts({ names, before, after }) {
+function Prompts({ names, visits }) {
+  const [before, after] = visits.map((visit) => visit?.calls[0]);
+  const areOtherNodes = visits[0] && visits[0].node_id !== visits[1].node_id;
   const rows = useMemo(() => aligned(promptLines(before), promptLines(after)), [before, after]);
   const scale = Math.max(
     ...[before, after].flatMap((call) => (call ? [call.tokens, limitOf(call), call.faithful_tokens] : [])),
   );
   const head = (call, index) =>
     html`<div>
-      <h3>${names[index]}</h3>
+      <h3>${names[index]}${call && ` · ${callerName(visits[index])}`}</h3>
       ${call ? html`<${BudgetBar} call=${call} scale=${scale} />` : html`<p class="card-body muted">${t("This run called no model")}</p>`}
     </div>`;
   return html`<section class="card" aria-label=${t("Prompts")}>
+    ${areOtherNodes && html`<${Notice} kind="warning">${t("These took different branches, so the prompts are those of two different nodes.")}<//>`}
     <div class="sides">${[before, after].map(head)}</div>
     <${Rows} rows=${rows} />
   </section>`;

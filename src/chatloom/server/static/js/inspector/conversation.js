@@ -9,7 +9,7 @@ import { useAction, useData } from "../load.js";
 import { followArrows, linkTo } from "../route.js";
 import { html, useEffect, useRef } from "../ui.js";
 import { Facts, Failure, Status, Waiting } from "../widgets.js";
-import { runName } from "./listing.js";
+import { linkToList, runName } from "./listing.js";
 import { Overview } from "./overview.js";
 import { Turn } from "./turn.js";
 
@@ -26,6 +26,7 @@ export function Conversation({ route }) {
       title=${conversation.name || t("Untitled")}
       about=${conversation}
       path=${path}
+      saveLabel=${t("Save as a test ({n} turn)|Save as a test (all {n} turns)", { n: turns.length })}
     >
       <a class="button" href=${linkTo({ page: "desk", conversation: id })} aria-label=${t("Take over")}>
         <${Icon} name="person" /><span class="wide">${t("Take over")}</span>
@@ -64,7 +65,7 @@ export function LoneRun({ route }) {
   `;
 }
 
-function Heading({ list, title, about, path, children }) {
+function Heading({ list, title, about, path, saveLabel = t("Save as a test"), children }) {
   const save = useAction(async () => {
     const href = URL.createObjectURL(await (await request(`${path}/case`)).blob());
     Object.assign(document.createElement("a"), { href, download: `${about.app}.test.yml` }).click();
@@ -73,15 +74,15 @@ function Heading({ list, title, about, path, children }) {
   const listName = list === "runs" ? t("Workflow runs") : t("Conversations");
   return html`
     <header class="heading">
-      <a class="up" href=${linkTo({ page: "inspect", list })} aria-label=${listName}>
+      <a class="up" href=${linkToList(list)} aria-label=${listName}>
         <${Icon} name="back" /><span class="wide">${listName}</span>
       </a>
       <h1 title=${title}>${title}</h1>
-      <div class="wide"><${Facts} items=${[about.app, about.end_user, moment(about.created_at)]} /></div>
+      <div class="about"><${Facts} items=${[about.app, about.end_user, moment(about.created_at)]} /></div>
       <div class="actions push">
         ${children}
-        <button class="button" disabled=${save.busy} onClick=${save.run} aria-label=${t("Save as a test")}>
-          <${Icon} name="download" /><span class="wide">${t("Save as a test")}</span>
+        <button class="button" disabled=${save.busy} onClick=${save.run} aria-label=${saveLabel}>
+          <${Icon} name="download" /><span class="wide">${saveLabel}</span>
         </button>
       </div>
     </header>

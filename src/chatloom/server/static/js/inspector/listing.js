@@ -6,23 +6,53 @@ import { Icon } from "../icons.js";
 import { t } from "../language.js";
 import { useDebounced, usePages } from "../load.js";
 import { amend, linkTo } from "../route.js";
-import { classes, html, useEffect, useState } from "../ui.js";
+import { classes, html, useEffect, useLayoutEffect, useRef, useState } from "../ui.js";
 import { Empty, More, Status, Tabs, Waiting } from "../widgets.js";
+import { Trials } from "./trials.js";
+
+const DAY_SECONDS = 86_400;
+
+/** The list as it was last seen, so that the way back from a conversation leads to the same place. */
+let lastSeen = { route: {}, scrolled: 0 };
+
+export const linkToList = (list) => linkTo(lastSeen.list === list ? lastSeen.route : { page: "inspect", list });
 
 export function Listing({ route, apps }) {
+  const lists = { conversations: t("Conversations"), runs: t("Workflow runs"), trials: t("Trials") };
   const onlyWorkflows = apps.length > 0 && !apps.some((app) => app.is_chat);
-  const list = (route.list ?? (onlyWorkflows && "runs")) === "runs" ? "runs" : "conversations";
-  const { app, search, failed } = route;
-  const found = usePages(list, { app, search, failed });
+  const list = Object.hasOwn(lists, route.list) ? route.list : onlyWorkflows ? "runs" : "conversations";
+  const tabs = html`<${Tabs} kind="segments" name="list" chosen=${list} choices=${lists} />`;
+  if (list !== "trials") return html`<${Found} route=${route} apps=${apps} list=${list} tabs=${tabs} />`;
   return html`<main class="listing">
+    <div class="toolbar">${tabs}</div>
+    <${Trials} />
+  </main>`;
+}
+
+/** The start of a day in the reader's time zone. */
+const secondsAt = (day) => Date.parse(`${day}T00:00`) / 1000 || null;
+
+function Found({ route, apps, list, tabs }) {
+  const { app, search, failed, user, from, to } = route;
+  const until = secondsAt(to) && secondsAt(to) + DAY_SECONDS;
+  const filters = { app, search, failed, end_user: user, since: secondsAt(from), until };
+  const found = usePages(list, filters, 0, { remember: true });
+  const main = useRef();
+  useLayoutEffect(() => {
+    if (linkTo(route) !== linkTo(lastSeen.route)) lastSeen = { list, route, scrolled: 0 };
+    if (found.data) main.current.scrollTop = lastSeen.scrolled;
+  }, [linkTo(route), Boolean(found.data)]);
+  const day = (name, label) =>
+    html`<label class="inline">
+      ${label}
+      <input type="date" value=${route[name] ?? ""} onChange=${({ target }) => amend({ [name]: target.value })} />
+    </label>`;
+  return html`<main class="listing" ref=${main} onScroll=${() => found.data && (lastSeen.scrolled = main.current.scrollTop)}>
     <div class="toolbar">
-      <${Tabs}
-        kind="segments"
-        name="list"
-        chosen=${list}
-        choices=${{ conversations: t("Conversations"), runs: t("Workflow runs") }}
-      />
+      ${tabs}
       <${Search} text=${search ?? ""} />
+    </div>
+    <div class="toolbar filters">
       <select
         aria-label=${t("App")}
         value=${app ?? ""}
@@ -31,6 +61,15 @@ export function Listing({ route, apps }) {
         <option value="">${t("All apps")}</option>
         ${apps.map(({ name }) => html`<option value=${name}>${name}</option>`)}
       </select>
+      <input
+        type="text"
+        aria-label=${t("User")}
+        placeholder=${t("User")}
+        defaultValue=${user ?? ""}
+        key=${user}
+        onChange=${({ target }) => amend({ user: target.value.trim() })}
+      />
+      ${day("from", t("From"))} ${day("to", t("To"))}
       <label class="check">
         <input
           type="checkbox"
@@ -45,7 +84,7 @@ export function Listing({ route, apps }) {
         ? html`<${Waiting} on=${found} />`
         : found.data.length
           ? html`<${Table} items=${found.data} stale=${found.stale} runs=${list === "runs"} />`
-          : app || search || failed
+          : Object.values(filters).some(Boolean)
             ? html`<${Empty} title=${t("Nothing matches")}>${t("Try other words, or fewer filters.")}<//>`
             : html`<${Empty} title=${t("Nothing has run yet")}
                 >${t("Whatever runs on the chat page, the API or the command line appears here.")}<//
@@ -127,6 +166,8 @@ function Row({ item, isRun }) {
         ${isRun && item.status !== "succeeded" && html`<${Status} status=${item.status} />`}
         ${item.failures > 0 && html`<span class="badge error"><${Icon} name="alert" />${t("{n} failed", { n: item.failures })}</span>`}
       </div>
+      <small class="narrow">${item.app} · ${item.end_user}</small>
+      ${item.match && html`<small class="match">${item.match[0]}<mark>${item.match[1]}</mark>${item.match[2]}</small>`}
     </td>
     <td class="wide">${item.app}</td>
     <td class="wide">${item.end_user}</td>

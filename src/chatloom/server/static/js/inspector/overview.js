@@ -52,8 +52,9 @@ function Totals({ bill, turns }) {
     percent(cachedShare(bill)),
     t("{cached} cached, {uncached} uncached", counts),
   );
+  const summaries = t("{n} of them for summaries, replies included", { n: bill.summary_tokens });
   return html`<dl class="totals">
-    ${figure(t("Prompt tokens sent"), number(sent), each(sent))}
+    ${figure(t("Prompt tokens sent"), number(sent + bill.summary_tokens), bill.summary_tokens ? summaries : each(sent))}
     ${figure(t("Without the compiler"), number(faithful), each(faithful))}
     ${bill.cached_tokens ? cached : change} ${costFigures(bill, turns)}
   </dl>`;

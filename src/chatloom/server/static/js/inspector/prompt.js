@@ -1,11 +1,13 @@
 // A prompt with its explanation: the budget bar, the messages by origin, and what was left out.
 
+import { at } from "../api.js";
 import { CallBill } from "../bill.js";
 import { number, percent } from "../format.js";
 import { Icon } from "../icons.js";
 import { t } from "../language.js";
+import { useData } from "../load.js";
 import { classes, html, useMemo, useState } from "../ui.js";
-import { Copy, ServerNotice } from "../widgets.js";
+import { Copy, Failure, Notice, ServerNotice } from "../widgets.js";
 
 const MESSAGES_AT_EACH_END = 8;
 
@@ -133,14 +135,26 @@ function Message({ message }) {
 export const ToolCalls = ({ calls = [] }) =>
   calls.map((call) => html`<pre class="tool-call"><b>${call.name}</b>(${call.arguments})</pre>`);
 
-export function LeftOut({ call }) {
+/** A record keeps only the start of what was left out. The rest is found by compiling the call again. */
+export function LeftOut({ call, run, visit }) {
   const [names, why] = [originNames(), reasons()];
+  const [open, setOpen] = useState(false);
+  const again = useData(open && visit && at`runs/${run.id}/nodes/${visit.index}/what-if`, {
+    budget: call.budget,
+    in_full: true,
+  });
+  const textsOf = ({ messages }) => JSON.stringify(messages.map((message) => message.text));
+  const isSame = again.data && textsOf(again.data) === textsOf(call);
   const row = (piece) =>
     html`<li>
       <span class="tag" data-origin=${piece.origin}>${names[piece.origin]}</span>
       <p>
         <b>${piece.label || t("turn {n}", { n: piece.turn })}</b>
-        <span class="muted">${piece.preview.replace(/[\p{L}\p{N}]$/u, "$&…")}</span>
+        ${
+          open && piece.texts
+            ? piece.texts.map((text) => html`<span class="sentence">${text}</span>`)
+            : html`<span class="muted">${piece.preview.replace(/[\p{L}\p{N}]$/u, "$&…")}</span>`
+        }
       </p>
       <span class="why"
         >${why[piece.reason]}<small>${t("{n} piece|{n} pieces", { n: piece.pieces })}</small></span
@@ -154,9 +168,14 @@ export function LeftOut({ call }) {
         <header>
           <h3>${t("Left out")}</h3>
           <span class="muted">${t("Nearest misses first")}</span>
+          <button class="link push" aria-expanded=${open} onClick=${() => setOpen(!open)}>
+            ${open ? t("Show less") : t("Show every sentence")}
+          </button>
         </header>
+        <${Failure} error=${again.error} />
+        ${again.data && !isSame && html`<${Notice} kind="warning">${t("This request cannot be compiled again as it was, so only the start of each part is known.")}<//>`}
         <ul class="dropped">
-          ${call.dropped.map(row)}
+          ${(isSame ? again.data : call).dropped.map(row)}
         </ul>
       </section>`
     }

@@ -24,7 +24,7 @@ function Trial({ route, run, visit }) {
   const usual = limitOf(recorded) || USUAL_BUDGET;
   const budget = route.budget === "auto" ? "auto" : Number(route.budget) || recorded.budget || usual;
   const path = at`runs/${run.id}/nodes/${visit.index}/what-if`;
-  const [faithful, compiled] = [useData(path), useData(path, { budget })];
+  const [faithful, compiled] = [useData(path), useData(path, { budget, in_full: true })];
   const scale = Math.max(limitOf({ budget }), compiled.data?.tokens ?? 0, faithful.data?.tokens ?? 0);
   const most = Math.ceil(Math.max(recorded.faithful_tokens * 1.2, usual * 2) / 100) * 100;
   const side = (title, { data: call, ...state }) => html`
