@@ -9,11 +9,13 @@ from typing import Any, Self, get_args
 
 from pydantic import AliasChoices, Field, field_validator, model_validator
 
+from chatloom.cases.rubric import Grade
 from chatloom.engine.events import RunResult, Status
 from chatloom.schemas import schema_fault
 from chatloom.settings import Settings
 from chatloom.values import dumps
 
+RUBRIC = "llm-rubric"
 _NOT_JSON = object()
 
 
@@ -111,6 +113,7 @@ _CHECKS = {
     "prompt-contains": _Check("prompt", _text, str.__contains__),
     "max-prompt-tokens": _Check("largest prompt's tokens", _count, int.__le__),
     "cites": _Check("sources", _text, lambda names, value: any(value in name for name in names)),
+    RUBRIC: _Check("answer", _text, lambda has_passed, _: has_passed),
     "status": _Check("status", _status, str.__eq__),
 }
 
@@ -128,6 +131,17 @@ class Assertion(Settings):
     value: Any = Field(None, validation_alias=AliasChoices("value", "threshold"))
     node: str | None = None
     """By id or title: only this node's prompts count."""
+    provider: str | None = None
+    """The model that grades a rubric."""
+    least_score: float | None = Field(None, ge=0, le=1)
+    """A rubric's `threshold`. For the other types, that key is another name for `value`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rubrics_threshold(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "rubric" in str(data.get("type")).lower():
+            return {"least_score" if key == "threshold" else key: value for key, value in data.items()}
+        return data
 
     _node_as_text = field_validator("node", mode="before")(spelled)
 
@@ -153,7 +167,18 @@ class Assertion(Settings):
             raise ValueError(f"{self.type} {error}") from None
         if self.node and "prompt" not in self.type:
             raise ValueError("`node` is for prompt-contains and max-prompt-tokens")
+        if (self.provider or self.least_score is not None) and not self.is_rubric:
+            raise ValueError(f"`provider` and a score are for {RUBRIC}")
         return self
+
+    @property
+    def is_rubric(self) -> bool:
+        return self.type.endswith(RUBRIC)
+
+    def failure_of_grade(self, grade: Grade, answer: str) -> Failure | None:
+        if self._check.holds(grade.passed, self.value) != self.type.startswith("not-"):
+            return None
+        return Failure(f"{self.type} {dumps(self.value)}, model-labelled: {grade.reason}", "answer", answer)
 
     @property
     def _check(self) -> _Check:

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from chatloom.app import App
+from chatloom.cases.scripting import caller_name
 from chatloom.engine.events import SUCCEEDED
 from chatloom.errors import InputError
 from chatloom.runtime.typed import result_text
@@ -14,6 +15,7 @@ from chatloom.store.records import RunRecord
 from chatloom.values import Json, describes_file
 
 _TOKEN_MARGIN = 1.1
+_NO_SUMMARY = {"text": "", "through": 0}
 
 
 def case_from_runs(
@@ -21,20 +23,26 @@ def case_from_runs(
 ) -> str:
     """A test file, to be saved beside the app. `runs` are oldest first, each with its trace.
 
-    The model's replies are scripted as they were given. Each turn asserts its answer, its sources and the
-    size of its prompts. Runs that did not succeed are left out, and a file is referred to by its name.
-    `knowledge` is what `--knowledge` was, if anything.
+    The model's replies and failures are scripted as they were given. Each turn asserts its answer, its
+    sources and the size of its prompts. A run that has not ended, or has no trace, is left out, and a file
+    is referred to by its name. `knowledge` is what `--knowledge` was, if anything.
     """
-    complete = [(run, trace["nodes"]) for run, trace in runs if trace and run.status in SUCCEEDED]
+    complete = [(run, trace["nodes"]) for run, trace in runs if trace and _can_be_played(run, trace["nodes"])]
     if not complete:
-        raise InputError("No turn of this conversation succeeded, so there is nothing to make a test of.")
+        raise InputError("No turn here ran to its end in chatloom, so there is nothing to make a test of.")
     turns: list[Json] = []
     held: Json = {}
+    summary: Json | None = None
     for run, nodes in complete:
         inputs = {name: _named(value) for name, value in run.inputs.items() if value != held.get(name)}
         held = run.inputs
         first = {"query": run.query, "inputs": inputs, "files": _named(run.files)}
-        turns += _steps({key: value for key, value in first.items() if value}, nodes)
+        if (
+            app.settings.summary.enabled
+            and (found := _summary(nodes, complete) or summary or _NO_SUMMARY) != summary
+        ):
+            first["summary"] = summary = found
+        turns += _steps({key: value for key, value in first.items() if value}, run, nodes)
         turns[-1]["assert"] = list(_assertions(app, run, nodes))
     budgets = [call["budget"] for _, nodes in complete for call in _calls(nodes) if call["budget"]]
     own = {app.settings.budget, *(node.budget for node in app.settings.nodes.values())}
@@ -48,21 +56,46 @@ def case_from_runs(
     return yaml.safe_dump(data, allow_unicode=True, sort_keys=False, width=110)
 
 
-def _steps(first: Json, nodes: Sequence[Json]) -> list[Json]:
+def _can_be_played(run: RunRecord, nodes: Sequence[Json]) -> bool:
+    """A turn that was stopped during a model's reply is played as one in which the model failed."""
+    is_cut_short = run.status == "stopped" and any("reply" not in call for call in _calls(nodes))
+    return is_cut_short or run.status in (*SUCCEEDED, "failed")
+
+
+def _summary(nodes: Sequence[Json], played: Sequence[tuple[RunRecord, Any]]) -> Json | None:
+    """It is given as it was, since one that is written in the background comes at no fixed turn."""
+    for text, last_turn in (call["summary"] for call in _calls(nodes) if "summary" in call):
+        return {"text": text, "through": sum((run.turn or 0) <= last_turn for run, _ in played)}
+    return None
+
+
+def _steps(first: Json, run: RunRecord, nodes: Sequence[Json]) -> list[Json]:
     """A run is one step, and one more for each form that was answered."""
-    steps = [first]
+    steps: list[tuple[Json, dict[str, list[Any]]]] = [(first, {})]
     for node in nodes:
         if node["node_type"] == "human-input" and (action := (node["outputs"] or {}).get("__action_id")):
             given = {name: _named(value) for name, value in node["inputs"].items() if value is not None}
-            steps.append({"action": action} | ({"inputs": given} if given else {}))
+            steps.append(({"action": action} | ({"inputs": given} if given else {}), {}))
         for call in node["calls"]:
-            if "reply" in call:
-                steps[-1].setdefault("reply", []).append(_reply(call))
-    for step in steps:
-        match step.get("reply"):
-            case [str(only)]:
-                step["reply"] = only
-    return steps
+            reply = _reply(call) if "reply" in call else _failure(run, node)
+            steps[-1][1].setdefault(caller_name(node["node_id"], node["rounds"]), []).append(reply)
+    return [step | _script(replies) for step, replies in steps]
+
+
+def _script(replies: dict[str, list[Any]]) -> Json:
+    scripts = {
+        name: some[0] if len(some) == 1 and isinstance(some[0], str) else some
+        for name, some in replies.items()
+    }
+    if len(scripts) > 1:
+        return {"replies": scripts}
+    return {"reply": next(iter(scripts.values()))} if scripts else {}
+
+
+def _failure(run: RunRecord, node: Json) -> list[Any]:
+    """What was said before it is part of the history that later turns are sent."""
+    said = run.answer if run.status not in SUCCEEDED and node["node_type"] == "llm" else ""
+    return [*filter(None, [said]), {"raise": node["error"] or "The turn was stopped."}]
 
 
 def _reply(call: Json) -> Any:
@@ -71,6 +104,9 @@ def _reply(call: Json) -> Any:
 
 
 def _assertions(app: App, run: RunRecord, nodes: Sequence[Json]) -> Iterator[Json]:
+    if run.status not in SUCCEEDED:
+        yield {"type": "status", "value": "failed"}
+        return
     yield {"type": "equals", "value": result_text(app, run)}
     for name in dict.fromkeys(cited["document_name"] for cited in run.citations if cited["document_name"]):
         yield {"type": "cites", "value": name}

@@ -8,22 +8,23 @@ from time import monotonic
 from typing import Any
 
 from chatloom.app import App
-from chatloom.cases.assertions import Failure, spelled
+from chatloom.cases.assertions import Assertion, Failure, spelled
+from chatloom.cases.rubric import grade, model_spec
+from chatloom.cases.scripting import ScriptedByNode
 from chatloom.cases.suite import Case, Step, Suite, read_suite
-from chatloom.dsl.inputs import TEXT_TYPES
+from chatloom.dsl.inputs import TEXT_TYPES, with_inputs
 from chatloom.engine.events import RunResult
-from chatloom.errors import InputError
+from chatloom.errors import InputError, ModelError, SetupError
 from chatloom.knowledge.library import Library
 from chatloom.knowledge.settings import name_or_folder
+from chatloom.models.base import Model
 from chatloom.runtime.host import Host
 from chatloom.runtime.run import Run
 from chatloom.runtime.typed import result_text, start_typed, submit_typed, unknown_inputs
 from chatloom.services import Overrides
 from chatloom.settings import Budget, at_home, default_database
 from chatloom.store.database import Database
-from chatloom.testing import ScriptedModel
-
-_WHOLE_REPLY = 1_000_000
+from chatloom.values import dumps
 
 
 @dataclass(slots=True)
@@ -51,7 +52,8 @@ class Tester:
         """Reads the file and its app. `overrides` beat the file: a model given there replaces its replies."""
         self.path = path
         self._suite: Suite = read_suite(path)
-        self.app = App.load(path.parent / at_home(self._suite.app), config=config)
+        app = App.load(path.parent / at_home(self._suite.app), config=config)
+        self.app = replace(app, trial_arm=None)  # a test must not depend on a draw
         knowledge = self._suite.knowledge and name_or_folder(self._suite.knowledge, path.parent)
         self._overrides = replace(
             overrides,
@@ -79,12 +81,19 @@ class Tester:
                 yield verdict
 
     async def _play(self, host: Host, overrides: Overrides, steps: Sequence[Step], verdict: Verdict) -> None:
-        last = None
+        last, app = None, self.app
+        if overrides.model is None and any(step.summary for step in steps):
+            off = app.settings.summary.model_copy(update={"enabled": False})
+            app = replace(app, settings=app.settings.model_copy(update={"summary": off}))
         for number, step in enumerate(steps, 1):
-            scripted = None if step.reply is None else ScriptedModel(step.reply, _WHOLE_REPLY)
+            scripted = (
+                ScriptedByNode(step.reply, step.replies) if step.reply is not None or step.replies else None
+            )
             host.shared.overrides = replace(overrides, model=overrides.model or scripted)
+            if step.summary and last and last.conversation_id and app is not self.app:
+                await host.journal.save_summary(last.conversation_id, step.summary.text, step.summary.through)
             try:
-                last = await (await self._start(host, step, last, verdict)).finished()
+                last = await (await self._start(host, app, step, last, verdict)).finished()
             except InputError as error:
                 verdict.error = f"turn {number}: {error}"
                 return
@@ -92,11 +101,36 @@ class Tester:
             if last.status == "failed" and not any(check.is_about_status for check in step.assertions):
                 verdict.error = f"turn {number}: {last.error}"
                 return
-            failures = (check.failure(last, result_text(self.app, last)) for check in step.assertions)
+            try:
+                failures = [await self._failure(host, check, step, last) for check in step.assertions]
+            except (ModelError, SetupError) as error:
+                verdict.error = f"turn {number}: {error}"
+                return
             verdict.failures += [replace(f, message=f"turn {number}: {f.message}") for f in failures if f]
 
-    async def _start(self, host: Host, step: Step, last: RunResult | None, verdict: Verdict) -> Run:
-        app, folder = self.app, self.path.parent
+    async def _failure(self, host: Host, check: Assertion, step: Step, result: RunResult) -> Failure | None:
+        answer = result_text(self.app, result)
+        if not check.is_rubric:
+            return check.failure(result, answer)
+        values = {"query": step.query} | step.inputs
+        rubric, question = (
+            with_inputs(str(spelled(check.value)), values),
+            str(values["query"] or dumps(step.inputs)),
+        )
+        graded = await grade(self._judge(host, check), rubric, question, answer, check.least_score)
+        return check.failure_of_grade(graded, answer)
+
+    def _judge(self, host: Host, check: Assertion) -> Model:
+        """Never the scripted model, which would grade by the turn's own reply."""
+        models = host.services(self.app).models
+        if chosen := check.provider or self._suite.judge or self._overrides.model or self.app.settings.model:
+            return models.from_spec(model_spec(chosen)) if isinstance(chosen, str) else chosen
+        for prompt in (site.prompt for site in reversed(self.app.plan.sites.values()) if site.prompt):
+            return models.get(prompt.model.provider, prompt.model.name)
+        raise SetupError("llm-rubric needs a model, and the app names none. Set `judge` in the test file.")
+
+    async def _start(self, host: Host, app: App, step: Step, last: RunResult | None, verdict: Verdict) -> Run:
+        folder = self.path.parent
         if step.action:
             if not (last and last.forms):
                 raise InputError(f"the action `{step.action}` answers a form, but the run has not paused.")

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AliasChoices, BeforeValidator, Field, NonNegativeInt, ValidationError, model_validator
 
 from chatloom.app import find_exports
 from chatloom.cases.assertions import Assertion, spelled
-from chatloom.errors import InputError
+from chatloom.errors import InputError, ModelError
 from chatloom.settings import Budget, Settings
 from chatloom.testing import Reply, Script, ToolCall
 from chatloom.values import clean, dumps
@@ -25,7 +25,8 @@ _PLAINER = {
 }
 _ITEMS = {"tests": "test", "turns": "turn", "assert": "assertion", "files": "file"}
 _REPLY_FORMS = (
-    "write text, {tool: NAME, arguments: {...}}, a list of replies, or a mapping from cues to replies"
+    "write text, {tool: NAME, arguments: {...}}, {raise: MESSAGE}, "
+    "a list of replies, or a mapping from cues to replies"
 )
 
 
@@ -33,9 +34,15 @@ def _is_tool_call(value: Any) -> bool:
     return isinstance(value, dict) and "tool" in value and value.keys() <= {"tool", "arguments"}
 
 
-def _part(value: Any, position: int = 0) -> str | ToolCall:
+def _is_failure(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() == {"raise"}
+
+
+def _part(value: Any, position: int = 0) -> str | ToolCall | ModelError:
     if isinstance(value := spelled(value), str):
         return value
+    if _is_failure(value):
+        return ModelError(str(value["raise"]))
     if not _is_tool_call(value):
         raise ValueError(_REPLY_FORMS)
     arguments = value.get("arguments", {})
@@ -50,7 +57,7 @@ def _reply(value: Any) -> Reply:
 def _script(value: Any) -> Script:
     if isinstance(value, list) and value:
         return [_reply(item) for item in value]
-    if isinstance(value, dict) and value and not _is_tool_call(value):
+    if isinstance(value, dict) and value and not (_is_tool_call(value) or _is_failure(value)):
         return {str(spelled(cue)): _reply(reply) for cue, reply in value.items()}
     return _part(value)
 
@@ -76,12 +83,22 @@ class Defaults(_Part):
     assertions: list[Assertion] = Field([], alias="assert")
 
 
+class Summary(_Part):
+    """The conversation's summary as a turn finds it. A test that has one writes none of its own."""
+
+    text: Text = ""
+    through: NonNegativeInt = 0
+
+
 class Step(Defaults):
     """A turn, or with `action` the answer to the form at which the turn before it paused."""
 
     query: Text = ""
     files: list[Path] = Field(default_factory=list)
     action: Text | None = None
+    replies: dict[Text, Scripted] = Field(default_factory=dict)
+    """By node. They come before `reply`."""
+    summary: Summary | None = None
 
 
 class Case(Step):
@@ -92,14 +109,16 @@ class Case(Step):
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        if self.turns and (self.query or self.files or self.action):
+        if self.turns and (self.query or self.files or self.action or self.summary):
             raise ValueError("with `turns`, a query, files and an action belong to a turn")
         return self
 
     def steps(self, defaults: Defaults) -> list[Step]:
         """Each turn with what it inherits. Inputs hold for later turns; a case's assertions end it."""
         inputs, steps = defaults.inputs | self.inputs, []
-        turns = self.turns or [Step(query=self.query, files=self.files, action=self.action)]
+        turns = self.turns or [
+            Step(query=self.query, files=self.files, action=self.action, summary=self.summary)
+        ]
         for turn in turns:
             if not turn.action:
                 inputs = inputs | turn.inputs
@@ -108,6 +127,7 @@ class Case(Step):
             inherited = {
                 "inputs": turn.inputs if turn.action else inputs,
                 "reply": next(replies, None),
+                "replies": self.replies | turn.replies,
                 "assertions": [*turn.assertions, *own, *defaults.assertions],
             }
             steps.append(turn.model_copy(update=inherited))
@@ -120,6 +140,7 @@ class Suite(_Part):
     app: Path
     budget: Budget | None = None
     knowledge: Text | None = None
+    judge: Text | None = None
     defaults: Defaults = Field(default_factory=Defaults, alias="defaultTest")
     tests: list[Case] = Field(min_length=1)
 
