@@ -78,7 +78,7 @@ function Heading({ list, title, about, path, saveLabel = t("Save as a test"), ch
         <${Icon} name="back" /><span class="wide">${listName}</span>
       </a>
       <h1 title=${title}>${title}</h1>
-      <div class="about"><${Facts} items=${[about.app, about.end_user, moment(about.created_at)]} /></div>
+      <div class="owner"><${Facts} items=${[about.app, about.end_user, moment(about.created_at)]} /></div>
       <div class="actions push">
         ${children}
         <button class="button" disabled=${save.busy} onClick=${save.run} aria-label=${saveLabel}>
