@@ -53,6 +53,7 @@ class Chat:
     """The index of the last user message."""
     results: Sequence[ToolResult]
     """Those that follow the question."""
+    tags: tuple[str, ...]
     slots: Sequence[Slot] = ()
     templates: Mapping[int, Sequence[Sequence[str | Slot]]] = field(default_factory=dict)
     """By a system message's index, each of its texts, cut at its slots."""
@@ -99,7 +100,7 @@ def read_chat(given: Any, tags: tuple[str, ...], known: Container[str] = ()) -> 
         raise LeftUnchanged("it has no user message")
     found = (_exchange(messages, first, end) for first, end in pairwise(asked))
     results = list(_results(messages, asked[-1], len(messages)))
-    chat = Chat(messages, [exchange for exchange in found if exchange], asked[-1], results)
+    chat = Chat(messages, [exchange for exchange in found if exchange], asked[-1], results, tags)
 
     typed = [messages[index].text for index in asked]
     stretches = {
@@ -160,7 +161,7 @@ def _with_slots(chat: Chat, stretches: _Stretches) -> Chat:
 def _exchange(messages: Sequence[Message], first: int, end: int) -> Exchange | None:
     """None if the question got no answer. Such messages are fixed."""
     last = first + 1
-    while last < end and (messages[last].role == "tool" or messages[last].tool_calls):
+    while last < end and (messages[last].is_result or messages[last].tool_calls):
         last += 1
     if last == end or messages[last].role != "assistant" or not strip_reasoning(messages[last].text).strip():
         return None
@@ -174,8 +175,9 @@ def _results(messages: Sequence[Message], start: int, end: int) -> Iterator[Tool
     for index in range(start, end):
         message = messages[index]
         requests |= {id_: f"{name} {_canonical(arguments)}" for id_, name, arguments in message.tool_calls}
-        if message.role == "tool" and message.text.strip():
-            uses[request := requests.get(str(message.given.get("tool_call_id")), "tool")] += 1
+        if message.is_result and message.text.strip():
+            call_id = message.given.get("tool_call_id") or message.given.get("name")
+            uses[request := requests.get(str(call_id), "tool")] += 1
             # Within one turn the same call can give another page, so neither result replaces the other.
             request = f"{request} ({uses[request]})" if uses[request] > 1 else request
             yield ToolResult(index, request, message.text)

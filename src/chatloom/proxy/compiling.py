@@ -65,7 +65,7 @@ def compile_chat(chat: Chat, memory: Memory, terms: Terms) -> Compiled:
     try:
         return compiler.compile()
     except LeftUnchanged as reason:
-        return replace(compiler.faithful, unchanged=str(reason))
+        return compiler.uncut(str(reason))
 
 
 class _Compiler:
@@ -91,7 +91,7 @@ class _Compiler:
             return appended or self._compact(setup, fixed)
         budget = terms.budget + (fixed if terms.options.budget_covers == "elastic" else 0)
         budget = budget if terms.room is None else min(budget, terms.room)
-        if tokens <= budget and not has_earlier and not self._holds_denied():
+        if tokens <= budget and not has_earlier:
             raise LeftUnchanged("it is within the budget")
         if fixed > budget:
             raise LeftUnchanged(f"its fixed parts need {fixed:,} tokens, and the budget is {budget:,}")
@@ -99,6 +99,13 @@ class _Compiler:
         standing = Standing(setup, self._past, self._sources, terms.now)
         options = replace(setup.options, carry=standing.turn - standing.first_fresh_turn())
         return self._cut(options, fixed, budget - fixed, setup.window)
+
+    def uncut(self, reason: str) -> Compiled:
+        """Denied fields are taken out even of a request that is otherwise left as it is."""
+        if not self._holds_denied():
+            return replace(self.faithful, unchanged=reason)
+        note = f"Only denied fields were taken out, since {reason}."
+        return replace(self.faithful, messages=self._layout.without_denied(), mode="compiled", notes=[note])
 
     def _setup(self, fixed: int) -> Setup:
         options, spoken = self._terms.options, sum(bool(turn.answer.strip()) for turn in self._past.turns)
@@ -184,4 +191,8 @@ class _Compiler:
 
     def _holds_denied(self) -> bool:
         names = self._terms.options.deny_fields
-        return any(deny_fields(source.data, names) != source.data for source in self._sources)
+        texts = [source.data for source in self._sources] + [
+            s.text for s in self._chat.slots if s.kind == "once"
+        ]
+        texts += (result.text for exchange in self._chat.history for result in exchange.results)
+        return any(deny_fields(text, names) != text for text in texts)

@@ -3,19 +3,21 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 from chatloom.context.sources import Passage, Source, as_passage
+from chatloom.context.text.language import LEANS_BACK
 from chatloom.context.text.records import read
-from chatloom.context.text.split import split
 from chatloom.proxy.chat import TOOLS, Slot, ToolResult
 
 _HEADING = re.compile(r"#{1,6}\s+\S")
 _QUESTION = re.compile(r"""\W?(?:question|q|问题|问)\W?[:：]""", re.I)
 _JSON_START = re.compile(r"""^(?:#{1,6} [^\n]{1,60}\n+|[^\n{\[]{1,40}[:：]\s*+)?(\[?\s*+\{\s*+")""", re.M)
 _LONGEST_TITLE = 150
-_SHORT_LINE = 24
-"""Bytes. So little says nothing without the lines around it."""
+_TITLE = re.compile(r"[^.!?:;,|\t。！？：；，、]{1,40}")
+_DEPENDENT = re.compile(r"[-*+•·|(（`]|\d{1,2}[.)、）]|[^.!?:,。！？：，]{1,24}[:：]|.*[|\t]")
+"""An item, a row or a field, which says nothing without the lines before it."""
 _JSON_TRIES = 8
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -99,14 +101,19 @@ def _passages(text: str) -> Iterator[Passage]:
 
 
 def _paragraphs(text: str) -> Iterator[str]:
-    """Lines, each with the lists, rows and sentences that cannot be understood without it."""
-    units = split(text)
-    starts, needed = [0], len(units)
-    for index in range(len(units) - 1, 0, -1):
-        unit, before = units[index], units[index - 1]
-        needed = min(needed, unit.group, *unit.needs)
-        is_short = len(text[unit.start : unit.end].encode(errors="replace")) < _SHORT_LINE
-        if needed >= index and "\n" in text[before.end : unit.start] and not is_short:
-            starts.append(unit.start)
-    starts.sort()
-    return (text[start:end].strip() for start, end in zip(starts, [*starts[1:], len(text)], strict=True))
+    """With no heading to go by, a passage is a paragraph with its fields, rows and items, or has a title."""
+    starts, position, is_titled, last = [0], 0, False, ""
+    for line in text.split("\n"):
+        start, position, line = position, position + len(line) + 1, line.strip()
+        if not line:
+            continue
+        leads_in = last.endswith((":", "：", "?", "？", ",", "，")) or _TITLE.fullmatch(last)
+        if last and not leads_in and not _DEPENDENT.match(line):
+            if _TITLE.fullmatch(line):
+                starts.append(start)
+                is_titled = True
+            elif not is_titled and not LEANS_BACK.match(line):
+                starts.append(start)
+        is_titled |= not last and _TITLE.fullmatch(line) is not None
+        last = line
+    return (text[start:end].strip() for start, end in pairwise([*starts, len(text)]))

@@ -11,8 +11,9 @@ from chatloom.context.selection import Exchange as KeptExchange
 from chatloom.context.selection import Kept, Part, Selection, spaced
 from chatloom.context.text.records import deny_fields
 from chatloom.context.tokens import GAP
-from chatloom.proxy.chat import TOOLS, Chat, Exchange, ToolResult
+from chatloom.proxy.chat import TOOLS, Chat, Exchange, Slot, ToolResult
 from chatloom.proxy.messages import Message
+from chatloom.proxy.tags import without_tags
 
 
 class Layout:
@@ -33,6 +34,11 @@ class Layout:
     def original(self) -> list[Message]:
         return list(self._filled({}).values())
 
+    def without_denied(self) -> list[Message]:
+        messages = self._filled({slot.name: self._allowed(slot) for slot in self._chat.slots})
+        self._update_results(messages)
+        return list(messages.values())
+
     def instructions(self) -> list[Message]:
         return [message for message in self._chat.filled(self._references()) if message.is_system]
 
@@ -42,8 +48,7 @@ class Layout:
         messages = self._filled(self._references())
         self._keep_history(messages, arranged.selection.history)
         self._update_results(messages)
-        once = [slot for slot in chat.slots if slot.kind == "once"]
-        passing = [part for slot in once for part in fenced([Part(slot.text, "data")], source=slot.name)]
+        passing = [part for slot in self._once() for part in fenced(self._allowed(slot), source=slot.name)]
         passing += [*arranged.passing, *self._age_of_passages(arranged.selection)]
         blocks = {e.first: arranged.blocks.get(turn, ()) for turn, e in self._history.items()}
         blocks[chat.question] = [*arranged.blocks.get(arranged.turn, ()), *passing]
@@ -58,8 +63,8 @@ class Layout:
     def cut(self, selection: Selection) -> list[Message]:
         """Every part stays where it was, and holds only what was kept of it."""
         chat, kept = self._chat, selection.sources
-        slots = [slot.name for slot in chat.slots if slot.kind != "once"]
-        messages = self._filled({name: self._with_ages(kept.get(name, Kept()).parts) for name in slots})
+        values = {slot.name: self._with_ages(kept.get(slot.name, Kept()).parts) for slot in chat.slots}
+        messages = self._filled(values | {slot.name: self._allowed(slot) for slot in self._once()})
         self._keep_history(messages, selection.history)
         for exchange in chat.history:  # Their results compete with those of turns that were not sent again.
             for index in range(exchange.first + 1, exchange.last):
@@ -79,6 +84,12 @@ class Layout:
 
     def _filled(self, values: Mapping[str, Sequence[Part]]) -> dict[int, Message]:
         return dict(enumerate(self._chat.filled(values))) | self._labelled
+
+    def _once(self) -> list[Slot]:
+        return [slot for slot in self._chat.slots if slot.kind == "once"]
+
+    def _allowed(self, slot: Slot) -> list[Part]:
+        return [Part(deny_fields(slot.text, self._options.deny_fields), "data")]
 
     def _references(self) -> dict[str, list[Part]]:
         return {s.name: [Part(reference(self._wording, [s.name]), "template")] for s in self._chat.slots}
@@ -140,7 +151,7 @@ class Layout:
                 age = self._ago(part.turn) if part.origin == "carried" else self._wording.just_now
                 labelled.append(Part(f"({age})\n", "template"))
                 last = part.turn
-            labelled.append(part)
+            labelled.append(replace(part, text=without_tags(part.text, self._chat.tags)))
         return labelled
 
     def _ago(self, turn: int) -> str:

@@ -44,6 +44,10 @@ class Message:
     def is_system(self) -> bool:
         return self.role in ("system", "developer")
 
+    @property
+    def is_result(self) -> bool:
+        return self.role in ("tool", "function")
+
     @cached_property
     def parts(self) -> list[Part]:
         return [part for text in self.texts for part in (Part("\n", "template"), *text)][1:]
@@ -69,6 +73,8 @@ class Message:
         calls = self.given.get("tool_calls") or ()
         if not isinstance(calls, list | tuple) or not all(isinstance(call, Mapping) for call in calls):
             raise LeftUnchanged("a message's tool calls are not a list of objects")
+        if isinstance(function := self.given.get("function_call"), Mapping):  # the form before tools
+            calls = [*calls, {"id": function.get("name"), "function": function}]
         found = []
         for call in calls:
             tool = call.get("function") or call.get("custom")

@@ -64,7 +64,7 @@ class Placed:
         original = self.compiled.original
         return replace(self, budget=None, compiled=Compiled(original, original, self.compiled.sources))
 
-    def record(self) -> Json:
+    def record(self, *, in_full: bool = False) -> Json:
         request, compiled = self.request, self.compiled
         notes = [
             *compiled.notes,
@@ -79,7 +79,7 @@ class Placed:
             compiled.selection,
             notes,
         )
-        return explain(fitted, request.model, self.budget, ()) | {
+        return explain(fitted, request.model, self.budget, (), in_full=in_full) | {
             "parameters": request.parameters,
             "stop": request.stop,
             "instruction": "",

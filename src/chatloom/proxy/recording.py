@@ -21,7 +21,7 @@ from chatloom.store.bills import total_bill
 from chatloom.store.proxied import add_call
 from chatloom.store.records import RunRecord
 from chatloom.store.transcripts import ToldTurn
-from chatloom.values import Json, clean, dumps, redact
+from chatloom.values import Json, clean, clean_text, dumps, redact
 
 _SHORTEST_KEY = 12
 """A shorter one is a stand-in such as `EMPTY`, and masking it would spoil ordinary text."""
@@ -45,11 +45,14 @@ def record(passing: Passing, reply: Reply, settings: ProxySettings) -> Recorded:
         word for given in passing.credentials for word in given.split()[-1:] if len(word) >= _SHORTEST_KEY
     ]
 
-    def storable(value: object) -> Json:
-        masked: Json = redact(clean(value), keys)
+    def storable(value: Json) -> Json:
+        text = dumps(value)  # searching this is far quicker than walking the value
+        is_plain = clean_text(text) == text and not any(part in text for part in ("\\u0000", *keys))
+        masked: Json = value if is_plain else redact(clean(value), keys)
         return masked
 
     place, placed, elapsed = passing.place, passing.placed, time() - passing.at
+    reply.end()
     status, error = _ending(reply)
     said = storable({"query": placed.request.chat.query if placed else "", "answer": reply.text})
     conversation_id = place.tree.id if place else str(uuid4())
@@ -59,7 +62,7 @@ def record(passing: Passing, reply: Reply, settings: ProxySettings) -> Recorded:
     sources, link = [], Link("", "")
     if place and placed:
         brought = [source for source in placed.compiled.sources if source.passages or source.data]
-        sources = [clean(source_to_json(source, keys)) for source in brought]
+        sources = [storable(source_to_json(source)) for source in brought]
         evidence = [[s["name"], s["data"], [p["text"] for p in s["passages"]]] for s in sources]
         link = replace(place.link, evidence=digest(dumps(evidence)))
         saved = saved_request(placed, settings.tags, sets_marks=passing.sets_marks)

@@ -71,6 +71,11 @@ def find_stretches(text: str, names: tuple[str, ...], typed: Iterable[str] = ())
     return stretches
 
 
+def without_tags(text: str, names: tuple[str, ...]) -> str:
+    """For text that goes between tags, so that a model cannot take it to end there."""
+    return _pattern(names).sub(lambda found: f"&lt;{found[0][1:]}", text) if "<" in text else text
+
+
 @lru_cache(maxsize=16)
 def _pattern(names: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile(rf"<(/?)({'|'.join(map(re.escape, names))})(\s[^<>]{{0,200}})?>", re.I)

@@ -32,6 +32,7 @@ def needs_of(
 ) -> Needs:
     options = replace(setup.options, carry=standing.turn - standing.since)
     earlier_results = [item for item, result in standing.results.items() if result.turn < standing.turn]
+    options = options if earlier_results else replace(options, result_turns=0)
     # This turn's results are always sent, so they need no ranking.
     wired = [*(replace(source, data=None) for source in sources), *map(Source, setup.wires)]
     ranking = rank(

@@ -10,7 +10,7 @@ from chatloom.proxy.service import Proxy
 from chatloom.proxy.settings import APP
 from chatloom.server.access import Call
 from chatloom.server.inspector.records import with_origins
-from chatloom.server.inspector.runs import Trial
+from chatloom.server.inspector.runs import WhatIf
 from chatloom.server.inspector.session import admin
 from chatloom.server.routing import Params, Router
 from chatloom.store.inspection import turns_between
@@ -25,11 +25,11 @@ route = Router("Proxy", admin)
 @route("GET /inspector/apps")
 async def list_apps(call: Call, params: Params) -> Json:
     fault = "The proxy runs no app of its own. The calls that it passed on are in the inspector."
-    return {"items": [{"name": APP, "title": APP, "fault": fault}]}
+    return {"items": [{"name": APP, "title": APP, "is_chat": True, "fault": fault}]}
 
 
 @route("GET /inspector/runs/{id}/nodes/{index}/what-if")
-async def what_if(call: Call, params: Trial) -> Json:
+async def what_if(call: Call, params: WhatIf) -> Json:
     database, settings = call.server.database, _proxy(call).app
     run = await database.read(lambda connection: find_run(connection, params.id))
     tree = await database.read(lambda connection: read_tree(connection, run.conversation_id or ""))
@@ -49,7 +49,7 @@ async def what_if(call: Call, params: Trial) -> Json:
         previous = await again(earlier)
 
     def explained() -> Json:
-        record = placed.record()
+        record = placed.record(in_full=params.in_full)
         if params.budget:
             record["bill"] = estimated_bill(
                 record, placed.request.model, previous.record() if previous else None

@@ -184,7 +184,6 @@ class _Exchange:
     async def _finish(self) -> None:
         passing, self._passing = self._passing, None
         if passing:
-            self._reply.end()
             await self._relay.finish(passing, self._reply)
 
     async def _refuse(self, status: int, code: str, message: str) -> None:

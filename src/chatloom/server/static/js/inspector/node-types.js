@@ -9,6 +9,7 @@ const ICONS = {
   answer: "answer",
   llm: "model",
   agent: "model",
+  proxy: "model",
   "parameter-extractor": "model",
   "question-classifier": "branch",
   "if-else": "branch",

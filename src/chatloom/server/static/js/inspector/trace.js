@@ -16,8 +16,8 @@ import { isMarker, NodeIcon } from "./node-types.js";
 const STEPS_AT_A_TIME = 200;
 
 export function Trace({ route, run }) {
-  const graph = useData(at`apps/${run.app}/graph`);
   const visits = run.trace.nodes;
+  const graph = useData(visits.some((visit) => visit.node_type !== "proxy") && at`apps/${run.app}/graph`);
   if (!visits.length)
     return html`<${Empty} title=${t("No node ran")}
       >${t("The answer was preset, or the run was stopped at once.")}<//
