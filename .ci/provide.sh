@@ -23,7 +23,7 @@ conda_environment() {
 conda_environment postgres postgresql pgvector
 conda_environment llama 'llama.cpp=*=cpu*'
 conda_environment python 'python=3.13'  # for Dify's plugin SDK, and to try the package on a second version
-bash .ci/clients.sh "$tools/clients"
+bash .ci/clients.sh "$tools/clients" "$tools/python/bin/python3.13"
 
 # Only the programs that tests call, so that these environments shadow nothing else.
 mkdir -p "$tools/bin"
