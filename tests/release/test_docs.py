@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from chatloom.config import Config
+from chatloom.proxy.settings import ProxySettings
 from chatloom.server.settings import ServerSettings
 
 ROOT = Path(__file__).parents[2]
@@ -37,7 +38,7 @@ def test_a_config_in_the_docs_is_valid(block):
     config = Config.load(tomllib.loads(block), beside=ROOT)
     for name in ("any", *config.app_names):
         assert config.for_app(name)
-    assert config.server(ServerSettings)
+    assert config.server(ServerSettings) and config.section("proxy", ProxySettings)
 
 
 @pytest.mark.parametrize("block", blocks("python"))
