@@ -13,7 +13,9 @@ from chatloom.proxy.chat import TOOLS, Slot, ToolResult
 
 _HEADING = re.compile(r"#{1,6}\s+\S")
 _QUESTION = re.compile(r"""\W?(?:question|q|问题|问)\W?[:：]""", re.I)
-_JSON_START = re.compile(r"""^(?:#{1,6} [^\n]{1,60}\n+|[^\n{\[]{1,40}[:：]\s*+)?(\[?\s*+\{\s*+")""", re.M)
+_JSON_START = re.compile(
+    r"""^(?:#{1,6} [^\n]{1,60}\n{1,3}|[^\n{\[]{1,40}[:：]\s{0,8}+)?((?:\[\s*+)?\{\s*+")""", re.M
+)
 _LONGEST_TITLE = 150
 _TITLE = re.compile(r"[^.!?:;,|\t。！？：；，、]{1,40}")
 _DEPENDENT = re.compile(r"[-*+•·|(（`]|\d{1,2}[.)、）]|[^.!?:,。！？：，]{1,24}[:：]|.*[|\t]")

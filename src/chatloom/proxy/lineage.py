@@ -23,10 +23,11 @@ from chatloom.store.records import PastTurn
 from chatloom.values import Json
 
 _CLOCK = re.compile(
-    r"\d+(?:[-/:.：年月日时分]\s?\d+)+(?:\s?[ap]m\b)?|\b(?=[\w-]{6})[a-f-]*+\d[\da-f-]*+\b|\d{6,}"
+    r"(?<!\d)\d++(?:[-/:.：年月日时分]\s?\d++)++(?:\s?[ap]m\b)?"
     r"|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b|(?:星期|周)[一二三四五六日天]",
     re.I | re.A,
 )
+_ID = re.compile(r"[0-9a-f-]{6,}", re.I)
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _SHORTEST_REPEATED_QUERY = 4
 
@@ -169,7 +170,9 @@ def node_of(chat: Chat) -> str:
     """Tells a flow's LLM nodes apart, by their instructions without a clock, an id or the question."""
     query, text = chat.query.strip(), chat.instructions
     if len(query) >= _SHORTEST_REPEATED_QUERY:
-        text = re.sub(rf"(?m)(?<=[:：\n])\s*{re.escape(query)}$", "", text) if query in text else text
+        for before in (": ", ":", "：", "\n"):
+            text = f"{text}\n".replace(f"{before}{query}\n", f"{before}\n")
+    text = _ID.sub(lambda found: "" if re.search(r"\d", found[0]) else found[0], text)
     return digest(_unspaced(_CLOCK.sub("", text)))
 
 

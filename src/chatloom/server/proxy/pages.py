@@ -19,13 +19,14 @@ from chatloom.store.runs import find_run
 from chatloom.store.traces import read_trace
 from chatloom.values import Json
 
+NO_APP = "The proxy has no export to run. The calls that it passed on are in the inspector."
+
 route = Router("Proxy", admin)
 
 
 @route("GET /inspector/apps")
 async def list_apps(call: Call, params: Params) -> Json:
-    fault = "The proxy runs no app of its own. The calls that it passed on are in the inspector."
-    return {"items": [{"name": APP, "title": APP, "is_chat": True, "fault": fault}]}
+    return {"items": [{"name": APP, "title": APP, "is_chat": True, "fault": NO_APP}]}
 
 
 @route("GET /inspector/runs/{id}/nodes/{index}/what-if")

@@ -48,6 +48,7 @@ def serve_proxy(
     upstream = upstream_url(upstream)
     # It has the parts of a server that the inspector and metrics need. No app is ever loaded into it.
     server = Server.create(Host(default_database(), Overrides()), Path.cwd(), config_file)
+    server.apps.broken[APP] = pages.NO_APP
     config = server.apps.config()
     settings, app = config.section(APP, ProxySettings).model_copy(update=flags), config.for_app(APP)
     database = server.database if settings.store else Database(None)
