@@ -57,6 +57,7 @@ def test_slides_give_their_charts_and_links_but_not_what_is_withdrawn():
     old, new = (slide.placeholders[1].text_frame.paragraphs[0].add_run() for _ in range(2))
     old.text, new.text, new.hyperlink.address = "30", "60 days", "https://example.com/terms"
     old.font._rPr.set("strike", "sngStrike")
+    slide.shapes.add_textbox(deck.slide_width + 1, 0, 100, 100).text = "Draft"
     values = CategoryChartData(number_format="0%")
     values.categories = ["Q1", "Q2"]
     values.add_series("Returns", [0.05, 0.12])
@@ -65,6 +66,7 @@ def test_slides_give_their_charts_and_links_but_not_what_is_withdrawn():
     assert text.startswith("## Slide 1\n\n[60 days](https://example.com/terms)\n") and "Draft" not in text
     assert rows(text) == [["", "Returns"], ["Q1", "5%"], ["Q2", "12%"]]
     assert warnings == [
+        "a.pptx: left out shapes that lie off their slide (slide 1).",
         "a.pptx: left out struck-out text (slide 1).",
         "a.pptx: left out hidden slides (slide 2).",
     ]
@@ -124,3 +126,11 @@ async def test_the_extractor_warns_of_what_it_left_out(tmp_path):
         load(tmp_path, nodes | {"say": answer("{{#read.text#}}")}), "Hi", files=[tmp_path / "a.html"]
     )
     assert "60 days" in result.answer and result.warnings == ["a.html: left out struck-out text."]
+
+
+def test_what_the_library_passes_over_in_rich_text_is_named():
+    data = rb"{\rtf1{\header Draft\par}Body{\*\annotation Ask Ann}\par}"
+    assert read_document("a.rtf", data) == (
+        "Body",
+        ["a.rtf: left out headers and footers.", "a.rtf: left out comments."],
+    )

@@ -219,3 +219,21 @@ def test_excel_2003_xml_under_the_name_xls():
 def test_groups_units_and_notes_above_the_rows_of_a_csv_file(content, header):
     found = rows(extract_text("a.csv", content.encode()))
     assert found == [header.split(","), content.split("\n")[-1].split(",")]
+
+
+@given(st.lists(st.integers(1, 6), max_size=4), st.sampled_from([0, 1]))
+def test_empty_rows_change_no_table(gaps, which):
+    faq = [
+        ["Question", "Answer"],
+        ["Refunds?", "In a week"],
+        ["Who pays?", "We do"],
+        ["Lost parcel", "Call us"],
+    ]
+    faq += [["Is it safe?", "保修两年。"], ["Opening hours", "Mornings"]]
+    prices = [
+        ["Model", "Price"],
+        *([f"KT-{at}00", price] for at, price in enumerate(["5", "6", "Ask", "7", "8"])),
+    ]
+    cells = [faq, prices][which]
+    lines = [",".join(row) + "\n" * gaps.count(at) for at, row in enumerate(cells, 1)]
+    assert rows(extract_text("a.csv", "\n".join(lines).encode())) == cells

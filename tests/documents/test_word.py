@@ -62,6 +62,7 @@ def test_an_equation_keeps_its_value(before, equation, wanted):
         (run("30", "<w:strike/>"), "struck-out"),
         (run("30", "<w:dstrike/>"), "struck-out"),
         (run("30", "<w:vanish/>"), "hidden"),
+        (run("30", '<w:color w:val="FFFFFF"/>'), "hidden"),
         (run("30", '<w:rStyle w:val="Child"/>'), "struck-out"),
         ("<w:del><w:r><w:delText>30</w:delText></w:r></w:del>", "deletions"),
         (f"<w:moveFrom>{run('30')}</w:moveFrom>", "deletions"),

@@ -40,9 +40,9 @@ _FORMATS = {
 BY_EXTENSION = {name: module for module, (names, _) in _FORMATS.items() for name in names.split()}
 BY_MIME_TYPE = {name: module for module, (_, names) in _FORMATS.items() for name in names.split()}
 SPREADSHEETS = ("xlsx", "xlsm", "xltx", "xls", "xlsb", "et", "ods", "csv", "tsv")
-APART = ("pdf", "xlsx", "xls", "legacy", "outlook")
+APART = ("pdf", "xlsx", "xls", "legacy", "outlook", "opendocument")
 """Read in a process of their own."""
-WITH_PICTURES = ("picture", "word", "slides", "opendocument")
+WITH_PICTURES = ("picture", "word", "slides")
 """Read apart if OCR is installed, since they may then call it."""
 
 _SOURCE = (

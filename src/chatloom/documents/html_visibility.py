@@ -72,7 +72,7 @@ def _rules(page: LexborHTMLParser) -> Iterator[tuple[str, str, bool]]:
             if brace == "{":
                 opened.append(text.rpartition(";")[2].strip())
             elif opened:
-                for selector in opened.pop().split(","):
+                for selector in re.findall(r"(?:[^,(]|\([^)]*+\)?)++", opened.pop()):
                     yield selector.strip(), text.lower(), is_for_print or bool(opened)
 
 

@@ -14,7 +14,7 @@ from chatloom.documents.archive import ENCRYPTED, Archive, damaged
 from chatloom.documents.limits import UnreadableError
 from chatloom.documents.markdown import Span
 from chatloom.documents.numerals import numeral
-from chatloom.documents.omissions import PICTURES, leave_out, warn
+from chatloom.documents.omissions import COMMENTS, OBJECTS, PICTURES, leave_out, warn
 
 _WITHDRAWN = "text that is struck out, hidden or deleted"
 _SHORTCOMINGS = {
@@ -35,6 +35,15 @@ _RTF_WORD = re.compile(rb"\\\\|\\(v|deleted|striked|i|super|sub|nosupersub)(-?\d
 _DOC_STRIKE, _DOC_ITALIC, _DOC_POSITION = 0x0837, 0x0836, 0x2A48
 _DOC_WITHDRAWN = (0x0800, 0x083C, 0x2A53)  # deleted, hidden, struck out twice
 _DOC_PAGE = 512
+# What anydoc passes over: where a .doc gives the length of each, and the words that start each in RTF.
+_MARGINS = "headers and footers"
+_DOC_PARTS = {_MARGINS: 0x54, COMMENTS: 0x5C, "text boxes": 0x64}
+_DOC_SEPARATORS = 12  # characters among the headers that only part the notes from the text
+_RTF_PARTS = {
+    _MARGINS: rb"\\(?:header|footer)[lrf]?\b",
+    COMMENTS: rb"\\annotation\b",
+    OBJECTS: rb"\\objdata\b",
+}
 
 
 def read(data: bytes) -> str:
@@ -123,6 +132,9 @@ def _marked_rtf(data: bytes) -> bytes:
             return rb"\b0"
         return rb"\i" if word == b"super" and not is_off else rb"\i0"
 
+    for what, word in _RTF_PARTS.items():
+        if re.search(word, data):
+            leave_out(what)
     return _RTF_WORD.sub(replaced, data)
 
 
@@ -134,6 +146,11 @@ def _marked_doc(data: bytes) -> bytes:
         olefile.OleFileIO(file, write_mode=True) as ole,
     ):
         main = bytearray(ole.openstream("WordDocument").read())
+        for what, at in _DOC_PARTS.items():
+            if struct.unpack_from("<I", main, at)[0] > (_DOC_SEPARATORS if what == _MARGINS else 0):
+                leave_out(what)
+        if any(path[0] == "ObjectPool" for path in ole.listdir()):
+            leave_out(OBJECTS)
         table = ole.openstream("1Table" if main[11] & 2 else "0Table").read()
         start, size = struct.unpack_from("<II", main, 0xFA)
         count = (size - 4) // 8

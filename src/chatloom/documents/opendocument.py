@@ -30,13 +30,19 @@ def read(data: bytes) -> str:
     if _MANIFEST in archive and b"encryption-data" in archive.read(_MANIFEST):
         raise UnreadableError(ENCRYPTED)
     content = archive.xml("content.xml")
-    document = _Document(
-        archive, [archive.xml("styles.xml"), content] if "styles.xml" in archive else [content]
-    )
+    styles = archive.xml("styles.xml") if "styles.xml" in archive else Element("styles")
+    document = _Document(archive, [styles, content])
     if (workbook := content.find("body/spreadsheet")) is not None:
         return sheets.workbook(filter(None, map(document.sheet, workbook.iterfind("table"))))
     text = markdown.join(block for body in content.findall("body") for block in document.blocks(body))
-    return text or markdown.join(ocr.embedded_text(map(archive.read, document.pictures)))
+    text = text or markdown.join(ocr.embedded_text(map(archive.read, document.pictures)))
+    margins = (
+        part for part in styles.iterfind(".//master-page/*") if part.tag.startswith(("header", "footer"))
+    )
+    lines = (
+        line for part in margins if part.find(".//page-number") is None for line in document.blocks(part)
+    )
+    return markdown.join([text, *dict.fromkeys(lines)])
 
 
 class _Document:

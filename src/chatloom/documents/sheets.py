@@ -19,6 +19,7 @@ _UNNAMED = re.compile(r"(Sheet|工作表|シート) ?\d*")
 _ROWS_SAMPLED = 30
 _LONGEST_NAME = 60
 _LONGEST_TITLE = 150
+_STRENGTH = {"figure": 1.0, "address": 1.0, "sentence": 0.4, "word": 0.0}
 _NO_VALUE = re.compile(
     r"(?i)n/?a|tb[acd]|free|none|nil|unknown|pending|included|unlimited|sold out|on request|\W+"
     r"|免费|无|暂无|待定|面议|缺货|不限"
@@ -178,17 +179,20 @@ def _is_header(row: Row, below: Row, header: Row, above: Sequence[Row], is_marke
     is_narrower = (
         not any(row[max(used) :]) and not any(below[max(used) :]) and all(r[max(used)] for r in above)
     )
-    # Words above figures, in a column that has had words; or words in a column that has had only figures.
-    changes = breaks = False
+    # A name may be of another kind than the cells above it, or the cell below may be of a new kind.
+    signs = 0.0
     for at, name in enumerate(row):
         kinds = {_kind(cells[at]) for cells in above if cells[at]}
         if name and kinds and below[at]:
-            changes |= _kind(below[at]) not in kinds | {_kind(name), "word"}
-            breaks |= _kind(name) not in kinds and "word" not in kinds
-    is_placeholder = any(map(_NO_VALUE.fullmatch, names))
-    return (
-        is_marked or shared > 0 or changes or is_elsewhere or ((breaks or is_narrower) and not is_placeholder)
-    )
+            own, next_kind = _kind(name), _kind(below[at])
+            if own not in kinds and "word" not in kinds:
+                signs += _STRENGTH[min(kinds, key=_STRENGTH.__getitem__)]
+            elif next_kind not in kinds | {own}:
+                signs += _STRENGTH[next_kind]
+    # "Free" may stand among prices, and "KT-300" after "KT-200" is another product.
+    is_code = all(re.search(r"\d", cell) for cell in (names[0], distinct(above[-1])[0])) if above else False
+    is_data = is_code or any(map(_NO_VALUE.fullmatch, names))
+    return is_marked or shared > 0 or is_elsewhere or ((signs >= 1 or is_narrower) and not is_data)
 
 
 def _may_be_header(grid: Sequence[Row], at: int, before: int, after: int) -> bool:

@@ -21,9 +21,11 @@ _DELETED = ("del", "moveFrom")
 _DELETIONS = "tracked deletions"
 _NOT_SHOWN = {"vanish": HIDDEN, "strike": STRUCK, "dstrike": STRUCK}
 _MARKS = {"superscript": "^", "subscript": "_"}
+_BACKDROPS = ("background", "anchor", "pict")  # what may lie behind white text
 _NOTES = {"footnote": "", "endnote": "e"}
 _BODY_LEVEL = 9
 _WIDEST = 63
+_DEEPEST_STYLE = 30
 _LINK_FIELD = re.compile(r'\s*HYPERLINK\s+"?([^"\s]+)')
 _PAGE_FIELD = re.compile(r"\s*(?:NUM|SECTION)?PAGES?\b")
 
@@ -31,7 +33,8 @@ _PAGE_FIELD = re.compile(r"\s*(?:NUM|SECTION)?PAGES?\b")
 def read(data: bytes) -> str:
     archive = Archive(data, "Word")
     main = archive.linked("", "officeDocument")
-    body = archive.xml(main).find("body")
+    root = archive.xml(main)
+    body = root.find("body")
     if body is None:
         raise archive.damaged
     styles = {style.get("styleId", ""): style for style in archive.part(main, "styles").iter("style")}
@@ -41,6 +44,14 @@ def read(data: bytes) -> str:
         return _Story(archive, part, styles, numbering)
 
     text = story(main)
+    margins = [
+        part
+        for kind, part in archive.links(main).values()
+        if kind in ("header", "footer") and part in archive
+    ]
+    margin_roots = list(map(archive.xml, margins))
+    if not any(found.tag in _BACKDROPS for tree in (root, *margin_roots) for found in tree.iter()):
+        text.on_paper = set(body.iterfind("p"))
     blocks = list(text.blocks(body))
     if not text.has_words:
         blocks += ocr.embedded_text(text.drawings.picture_files())
@@ -51,12 +62,10 @@ def read(data: bytes) -> str:
             for note in archive.part(main, f"{kind}s")
             if (kind, note.get("id")) in text.cited
         )
-    margins = (part for kind, part in archive.links(main).values() if kind in ("header", "footer"))
     lines = (
         block
-        for part in margins
-        if part in archive
-        for block in story(part).blocks(archive.xml(part), is_margin=True)
+        for part, tree in zip(margins, margin_roots, strict=True)
+        for block in story(part).blocks(tree, is_margin=True)
     )
     return markdown.join([*blocks, *dict.fromkeys(lines)])
 
@@ -83,6 +92,9 @@ class _Story:
         self.drawings = Drawings(archive, part)
         self.cited: set[tuple[str, str | None]] = set()
         self.has_words = False
+        self.on_paper: set[Element] = set()
+        """The paragraphs with nothing behind them, in which white text is not seen."""
+        self._is_on_paper = False
 
     def blocks(self, parent: Element, in_cell: bool = False, is_margin: bool = False) -> Iterator[str]:
         for element in _within(parent, "p", "tbl", "altChunk"):
@@ -134,7 +146,7 @@ class _Story:
         if key not in self._lineages:
             lineage = self._lineages[key] = []
             style = self._styles.get(key)
-            while style is not None and style not in lineage:
+            while style is not None and style not in lineage and len(lineage) < _DEEPEST_STYLE:
                 lineage.append(style)
                 style = self._styles.get(value(style, "basedOn"))
         return self._lineages[key]
@@ -144,6 +156,8 @@ class _Story:
         styles, spans = self._lineage(key), list[Span]()
         for field in self._fields:
             field.start = 0
+        is_shaded = any(source.find("pPr/shd") is not None for source in [paragraph, *styles])
+        self._is_on_paper = paragraph in self.on_paper and not is_shaded
         self._add(paragraph, styles, spans)
         text = markdown.spans(spans).strip()
 
@@ -191,6 +205,13 @@ class _Story:
             found.tag: found for source in reversed(sources) for own in source.findall("rPr") for found in own
         }
         omission = next((what for name, what in _NOT_SHOWN.items() if is_on(properties.get(name))), "")
+        is_white = "color" in properties and properties["color"].get("val", "").upper() == "FFFFFF"
+        if (
+            is_white
+            and self._is_on_paper
+            and not properties.keys() & {"shd", "highlight", "outline", "textOutline"}
+        ):
+            omission = HIDDEN
         mark = _MARKS.get(properties["vertAlign"].get("val", ""), "") if "vertAlign" in properties else ""
         font = properties["rFonts"].get("ascii", "") if "rFonts" in properties else ""
         for element in run:

@@ -15,6 +15,7 @@ from chatloom.documents.omissions import COMMENTS, STRUCK, leave_out
 from chatloom.documents.sheets import Sheet
 
 _LOCALE_DATES = (14, 22)
+_DRAWINGS = (b"\x09\x08\x10\x00\x00\x06\x20\x00", b"\x89PNG\r\n", b"JFIF\0")  # how a chart and pictures start
 _BOLD = 700
 _MARKS = {1: "^", 2: "_"}
 
@@ -32,6 +33,8 @@ def read(data: bytes) -> str:
         if "encrypted" in str(error):
             raise UnreadableError(ENCRYPTED) from error
         return legacy.read(data)  # which is more lenient, but knows neither links nor struck-out text
+    if any(mark in data for mark in _DRAWINGS):
+        leave_out("charts and pictures")
     return sheets.workbook(_sheets(book))
 
 

@@ -12,7 +12,7 @@ from chatloom.documents.archive import Archive, is_on, number, value
 from chatloom.documents.drawings import Drawings
 from chatloom.documents.limits import check_cells, made_progress
 from chatloom.documents.number_formats import BUILT_IN, shown
-from chatloom.documents.omissions import COMMENTS, STRUCK, leave_out
+from chatloom.documents.omissions import COMMENTS, STRUCK, leave_out, warn
 from chatloom.documents.sheets import Area, Sheet
 
 _ROWS, _COLUMNS = 2**20, 2**14
@@ -45,7 +45,15 @@ class _Workbook:
         if self._root.tag != "workbook":
             raise archive.damaged
         self._is_1904 = any(found.get("date1904") in _TRUE for found in self._root.iter("workbookPr"))
-        self._styles = _styles(archive.part(self._main, "styles"))
+        styles = archive.part(self._main, "styles")
+        self._styles = _styles(styles)
+        rules = styles.findall("dxfs/dxf")
+        self._changing = {
+            str(at)
+            for at, rule in enumerate(rules)
+            if is_on(rule.find("font/strike")) or rule.find("numFmt") is not None
+        }
+        """The conditional formats that change what a cell says."""
         strings = archive.linked(self._main, "sharedStrings") or "xl/sharedStrings.xml"
         self._strings = list(map(_runs, archive.stream(strings, "si"))) if strings in archive else []
 
@@ -62,7 +70,7 @@ class _Workbook:
 
     def _sheet(self, sheet: Sheet, part: str) -> Sheet:
         links, row, linked = self._archive.links(part), -1, 0
-        for element in self._archive.stream(part, "row", "col", "mergeCell", "hyperlink"):
+        for element in self._archive.stream(part, "row", "col", "mergeCell", "hyperlink", "cfRule"):
             is_hidden = element.get("hidden") in _TRUE or "0" in (element.get("ht"), element.get("width"))
             if element.tag == "row":
                 row = number(element.get("r"), row + 2, _ROWS) - 1
@@ -74,6 +82,8 @@ class _Workbook:
             elif element.tag == "col" and is_hidden:
                 first, last = (number(element.get(end), 1, _COLUMNS) for end in ("min", "max"))
                 sheet.hidden_columns.update(range(first - 1, last))
+            elif element.tag == "cfRule" and element.get("dxfId") in self._changing:
+                warn("rules that strike out or reformat cells were not applied", sheet.name)
             elif element.tag == "mergeCell":
                 sheet.merges.append(_area(element.get("ref", "")))
             elif element.tag == "hyperlink" and (link := links.get(element.get("r:id", ""))):
