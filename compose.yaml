@@ -19,6 +19,7 @@ services:
     environment:
       CHATLOOM_DATABASE_URL: postgresql://chatloom@database/chatloom
       PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD in .env}
+      FORWARDED_ALLOW_IPS: 10.0.0.0/8,172.16.0.0/12,192.168.0.0/16  # only the proxy can reach them
     volumes:
       - ./apps:/apps:ro
     init: true

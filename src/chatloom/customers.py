@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 from yarl import URL
 
-from chatloom.settings import Settings
+from chatloom.errors import SetupError
+from chatloom.settings import Settings, expand
 
+_SHORTEST_SECRET = 32
 _ORIGIN = re.compile(r"https?://(\*\.)?[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:\d+)?")
 
 
@@ -47,6 +49,14 @@ class ChatSettings(Settings):
         if not (self.guests or self.secret):
             raise ValueError("with `guests = false`, set the `secret` that signs customers' tokens")
         return self
+
+    def key(self) -> str:
+        """Anyone with a token can try guesses at the secret, so a short one is refused."""
+        if len(secret := expand(self.secret)) < _SHORTEST_SECRET:
+            raise SetupError(
+                f"Tokens need a `secret` under [chat] of at least {_SHORTEST_SECRET} characters."
+            )
+        return secret
 
 
 class Quota(Settings):

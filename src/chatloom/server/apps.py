@@ -169,9 +169,10 @@ class Apps:
             except ChatloomError as error:
                 steps.append(str(error))
         chat, handoff = app.settings.chat, app.settings.handoff
-        for text in (chat.secret, handoff.secret, handoff.webhook):
-            try:
-                expand(text)
-            except SetupError as error:
-                steps.append(str(error))
+        try:
+            expand(f"{handoff.secret} {handoff.webhook}")
+            if chat.secret:
+                chat.key()
+        except SetupError as error:
+            steps.append(str(error))
         return list(dict.fromkeys(steps))

@@ -94,10 +94,9 @@ async def describe_chat(call: VisitorCall, params: Params) -> Json:
 async def send(call: VisitorCall, params: Sending) -> Response:
     given = _given(call.open_inputs, params.inputs)
     call.meter.check_size(params.query, *given.values())
-    _check_unasked_inputs(call)
     attached = _uploads(params.files) if call.features.file_upload.enabled else []
     request = runs.RunRequest.model_validate(
-        {"user": call.user, "inputs": given | call.vouched, "files": attached}
+        {"user": call.user, "inputs": given | _unasked_inputs(call), "files": attached}
     )
     query = params.query if call.app.export.is_chat else ""
     run = await runs.start(call, request, query, params.conversation_id)
@@ -257,15 +256,17 @@ def _uploads(references: Sequence[Any]) -> list[Json]:
     return [{"upload_file_id": file_id} for file_id in ids]
 
 
-def _check_unasked_inputs(call: VisitorCall) -> None:
+def _unasked_inputs(call: VisitorCall) -> Json:
     """A fault in what the visitor cannot see is the shop's to mend, so it goes to the log."""
     unasked = [i for i in call.app.export.inputs if i not in call.open_inputs and i.type not in FILE_TYPES]
+    values = {i.variable: i.default for i in unasked if i.required and i.default != ""} | call.vouched
     try:
-        check_inputs(unasked, call.vouched)
+        check_inputs(unasked, values)
     except InputError as error:
         raise SetupError(
             f"{call.app.name}: {error} It is hidden or vouched for: set it in the token."
         ) from None
+    return values
 
 
 def _file_rules(call: VisitorCall) -> list[Input]:

@@ -3,6 +3,7 @@
 import logging
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import sha256
 from ipaddress import IPv6Address, ip_address, ip_network
 from typing import Any
@@ -18,10 +19,9 @@ from chatloom.server.faults import Fault
 from chatloom.server.quotas import Meter
 from chatloom.server.routing import Params, User
 from chatloom.server.state import Server
-from chatloom.settings import describe, expand
+from chatloom.settings import describe
 from chatloom.values import Json, clean
 
-SHORTEST_SECRET = 32
 _GUEST_SECRET = re.compile(r"[0-9a-f]{32,64}")
 _CLOCK_SKEW_SECONDS = 10
 
@@ -85,11 +85,9 @@ def _verified(token: str, served: Served) -> _Claims:
 
     app = served.app
     try:
-        if len(secret := expand(app.settings.chat.secret)) < SHORTEST_SECRET:
-            raise SetupError(f"set `secret` under [chat], of at least {SHORTEST_SECRET} characters.")
         claims = jwt.decode(
             token,
-            secret,
+            app.settings.chat.key(),
             ["HS256"],
             {"require": ["exp", "sub", "aud"], "verify_sub": False},  # a shop's ids are often numbers
             audience=app.name,
@@ -111,6 +109,17 @@ def _address(request: Request) -> str:
         address = ip_address(host)
     except ValueError:
         return host
+    if address.is_private and host not in request.headers.get("x-forwarded-for", host):
+        _warn_of_proxy(host)
     if isinstance(address, IPv6Address):
         return str(address.ipv4_mapped or ip_network((int(address), 64), strict=False))
     return host
+
+
+@lru_cache(maxsize=100)
+def _warn_of_proxy(host: str) -> None:
+    log.warning(
+        "Visitors come through %s, so they share one address's quota. "
+        "If it is your proxy, list it in `trusted_proxies` under [server].",
+        host,
+    )

@@ -49,7 +49,9 @@
   const stored = (name, value) => {
     try {
       const key = `chatloom:${address.pathname}`;
-      return value === undefined ? JSON.parse(window[name].getItem(key)) : window[name].setItem(key, JSON.stringify(value));
+      return value === undefined
+        ? JSON.parse(window[name].getItem(key))
+        : window[name].setItem(key, JSON.stringify(value));
     } catch {
       return null;
     }
@@ -71,9 +73,17 @@
   svg.setAttribute("viewBox", "0 0 24 24");
   svg.ariaHidden = "true";
   const frame = Object.assign(document.createElement("iframe"), { title: words.title, src: address.href });
-  frame.sandbox = "allow-scripts allow-same-origin allow-forms allow-popups allow-popups-to-escape-sandbox allow-downloads";
+  frame.sandbox =
+    "allow-scripts allow-same-origin allow-forms allow-popups allow-popups-to-escape-sandbox allow-downloads";
   frame.onload = () =>
-    setTimeout(() => isReady || console.error(`chatloom: ${options.app} must be public, and list ${location.origin} under [chat] origins.`), 5000);
+    setTimeout(
+      () =>
+        isReady ||
+        console.error(
+          `chatloom: ${options.app} must be public, and list ${location.origin} under [chat] origins.`,
+        ),
+      5000,
+    );
 
   function draw() {
     const hasNews = !isOpen && Boolean(memory.hasNews);
@@ -88,7 +98,16 @@
   }
 
   function tell() {
-    const settings = { chatloom: "settings", memory, token, language, color, theme: options.theme, isOpen, takesFocus };
+    const settings = {
+      chatloom: "settings",
+      memory,
+      token,
+      language,
+      color,
+      theme: options.theme,
+      isOpen,
+      takesFocus,
+    };
     if (isReady) frame.contentWindow?.postMessage(settings, source.origin);
   }
 

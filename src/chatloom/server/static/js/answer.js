@@ -41,7 +41,10 @@ export function Answer({ text, citations = [], listSources = true, foldSources =
       listSources &&
       citations.some((source) => "document_name" in source) &&
       (foldSources
-        ? html`<details class="sources"><summary>${t("{n} source|{n} sources", { n: citations.length })}</summary>${chips}</details>`
+        ? html`<details class="sources">
+            <summary>${t("{n} source|{n} sources", { n: citations.length })}</summary>
+            ${chips}
+          </details>`
         : chips)
     }
     ${opened && html`<${Source} source=${opened} onClose=${() => setOpened(null)} />`}

@@ -6,7 +6,8 @@ import { queryOf } from "./route.js";
 /** Sent to the window, with the refusal's code, when the server no longer knows who is asking. */
 export const SIGNED_OUT = "chatloom:signed-out";
 
-const SILENT_MILLISECONDS = 35_000; // a stream is pinged every ten seconds
+/** After this long without a byte, the line is dead: the server pings a stream, and ends a wait, sooner. */
+export const SILENT_MILLISECONDS = 35_000;
 
 /** The inspector's routes. The customers' chat puts its own here. */
 export const server = {
@@ -23,9 +24,12 @@ export async function request(path, { method, query = {}, json, body, signal } =
   const headers = { ...server.headers, ...(json && { "Content-Type": "application/json" }) };
   body ??= JSON.stringify(json);
   method ??= body ? "POST" : "GET";
-  const response = await fetch(`${server.base}${path}${queryOf(query)}`, { method, headers, body, signal }).catch(
-    (error) => Promise.reject(signal?.aborted ? error : unreachable()),
-  );
+  const response = await fetch(`${server.base}${path}${queryOf(query)}`, {
+    method,
+    headers,
+    body,
+    signal,
+  }).catch((error) => Promise.reject(signal?.aborted ? error : unreachable()));
   if (response.ok) return response;
   const { message, code } = await response.json().catch(() => ({}));
   const refusal = { code, status: response.status, retryAfter: Number(response.headers.get("Retry-After")) };

@@ -5,12 +5,24 @@ const MEANINGS = [
   // Warnings, and notes on a prompt.
   [/^The budget has no effect on node (.+): all of/s, "预算对节点 $1 不起作用：它的提示词全部是固定内容。"],
   [/^The request of node (.+) was cut to fit/s, "节点 $1 的请求已裁剪至模型窗口。"],
-  [/^The fixed parts of node (.+) take (\d+)/s, "节点 $1 的固定内容占了 $2 token，留给证据和历史的预算不足。请改用 auto 或调高预算。"],
-  [/^The reply of node (.+) was cut off/s, "节点 $1 的回复达到长度上限而被截断。请调高 max_tokens，或关闭思考。"],
-  [/^The evidence for node (.+) was chosen by words alone/s, "向量模型不可用，节点 $1 的证据仅按词语匹配选取。"],
+  [
+    /^The fixed parts of node (.+) take (\d+)/s,
+    "节点 $1 的固定内容占了 $2 token，留给证据和历史的预算不足。请改用 auto 或调高预算。",
+  ],
+  [
+    /^The reply of node (.+) was cut off/s,
+    "节点 $1 的回复达到长度上限而被截断。请调高 max_tokens，或关闭思考。",
+  ],
+  [
+    /^The evidence for node (.+) was chosen by words alone/s,
+    "向量模型不可用，节点 $1 的证据仅按词语匹配选取。",
+  ],
   [/^The evidence for node (.+) was not summarised/s, "节点 $1 的证据未能生成摘要。"],
   [/^A template of node (.+) fails on shorter values/s, "节点 $1 的模板无法处理缩短后的值，因此保持原样。"],
-  [/^Node (.+) still wanted a tool after (\d+) rounds/s, "节点 $1 在 $2 轮之后仍要调用工具。请调高最大迭代次数。"],
+  [
+    /^Node (.+) still wanted a tool after (\d+) rounds/s,
+    "节点 $1 在 $2 轮之后仍要调用工具。请调高最大迭代次数。",
+  ],
   [/^The oldest (\d+) turns did not fit/, "最早的 $1 轮对话超出了模型窗口。"],
   [/^It is a compact prompt, since/, "这次无法在上一次的提示词之后追加，改用了紧凑的提示词。"],
   [/^(.+), of an earlier turn, was left out/s, "为节省空间，未发送之前轮次的文件 $1。"],

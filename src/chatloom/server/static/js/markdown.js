@@ -126,8 +126,12 @@ function withCitations(text, cite) {
 /** Null unless it is an http(s) address. The server may know itself by another name than the browser does. */
 function webAddress(href) {
   const [, ownFile] = href.match(SIGNED_FILE) ?? [];
-  const url = ownFile ? new URL(ownFile, OWN_FILES) : URL.parse(href);
-  return url && /^https?:$/.test(url.protocol) ? url : null;
+  try {
+    const url = ownFile ? new URL(ownFile, OWN_FILES) : new URL(href);
+    return /^https?:$/.test(url.protocol) ? url : null;
+  } catch {
+    return null;
+  }
 }
 
 export function Link({ href, children, ...rest }) {

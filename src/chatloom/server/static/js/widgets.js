@@ -20,13 +20,19 @@ export const ServerNotice = ({ kind = "error", text }) =>
     ${
       language === "zh"
         ? html`${inChinese(text) ?? (kind === "error" ? t("Something went wrong.") : t("There is a warning."))}
-            <details><summary>${t("The original message")}</summary><span lang="en">${text}</span></details>`
+            <details>
+              <summary>${t("The original message")}</summary>
+              <span lang="en">${text}</span>
+            </details>`
         : text
     }
   <//>`;
 
 export const Failure = ({ error }) =>
-  error && (error.fromServer ? html`<${ServerNotice} text=${error.message} />` : html`<${Notice}>${error.message}<//>`);
+  error &&
+  (error.fromServer
+    ? html`<${ServerNotice} text=${error.message} />`
+    : html`<${Notice}>${error.message}<//>`);
 
 export const Empty = ({ title, children }) =>
   html`<div class="empty"><strong>${title}</strong>${children && html`<p>${children}</p>`}</div>`;

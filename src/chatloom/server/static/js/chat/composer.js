@@ -49,7 +49,11 @@ export function Composer({ thread, onSend, children }) {
     attach([...files], picking);
   };
   const [label, icon, button] = live
-    ? [t("Stop"), "stop", { type: "button", class: "button square send", onClick: () => (focus(), thread.stop()) }]
+    ? [
+        t("Stop"),
+        "stop",
+        { type: "button", class: "button square send", onClick: () => (focus(), thread.stop()) },
+      ]
     : [t("Send"), "send", { class: "button primary square send", disabled: !ready }];
   return html`<div class="column compose">
     ${isTooLong ? html`<${Notice}>${t("The message is too long. The limit is {n} characters.", { n: limit })}<//>` : html`<${Failure} error=${thread.refusal} />`}
@@ -57,7 +61,7 @@ export function Composer({ thread, onSend, children }) {
       <${Attached} ...${picking} />
       <textarea
         ref=${box}
-        rows="1"
+        rows=${Math.min(draft.text.split("\n").length, 6)}
         value=${draft.text}
         enterkeyhint="send"
         aria-label=${t("Message")}

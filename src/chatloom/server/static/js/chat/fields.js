@@ -29,16 +29,18 @@ export async function inputsAsSent(fields, read) {
 
 /** `update` takes a field's name, and a function from its value by then to its new one. */
 export const Fields = ({ app, fields, values, update }) =>
-  fields.filter(isShown).map(
-    (field) =>
-      html`<${Field}
-        key=${field.variable}
-        app=${app}
-        field=${field}
-        value=${values[field.variable]}
-        update=${(change) => update(field.variable, change)}
-      />`,
-  );
+  fields
+    .filter(isShown)
+    .map(
+      (field) =>
+        html`<${Field}
+          key=${field.variable}
+          app=${app}
+          field=${field}
+          value=${values[field.variable]}
+          update=${(change) => update(field.variable, change)}
+        />`,
+    );
 
 function Field({ app, field, value, update }) {
   const set = (given) => update(() => given);

@@ -78,7 +78,8 @@ function Output({ name, value }) {
 function Form({ form, thread }) {
   const [values, setValues] = useState(() => defaultsOf(form.inputs));
   const latest = useRef(values); // an upload may end while the form is being sent
-  const update = (name, change) => setValues((latest.current = { ...latest.current, [name]: change(latest.current[name]) }));
+  const update = (name, change) =>
+    setValues((latest.current = { ...latest.current, [name]: change(latest.current[name]) }));
   const submitting = useAction(async (action) =>
     thread.submit(form, action, await inputsAsSent(form.inputs, () => latest.current)),
   );

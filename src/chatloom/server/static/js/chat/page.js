@@ -63,13 +63,18 @@ export function Chat({ route, apps }) {
 function Open({ app, kind, id }) {
   const thread = useThread(app, id);
   const onNew = (made) => location.replace(linkTo({ page: "chat", app: app.name, [kind]: made }));
-  return html`<${app.is_chat ? ChatView : WorkflowView} thread=${thread} onNew=${onNew} Footer=${Footer}
-    after=${() => thread.handoff && html`<p class="event" role="status">${t("Waiting for a person")}</p>`} />`;
+  return html`<${app.is_chat ? ChatView : WorkflowView}
+    thread=${thread}
+    onNew=${onNew}
+    Footer=${Footer}
+    after=${() => thread.handoff && html`<p class="event" role="status">${t("Waiting for a person")}</p>`}
+  />`;
 }
 
 export function Footer({ message }) {
   const { id, answer, status, tokens, faithful_tokens: faithful } = message;
-  if (status === "running") return html`<footer>${answer && html`<i class="spinner" />`}<span>${message.step}</span></footer>`;
+  if (status === "running")
+    return html`<footer>${answer && html`<i class="spinner" />`}<span>${message.step}</span></footer>`;
   const counts = { tokens, faithful };
   const inspect = linkTo({ page: "inspect", conversation: message.conversation_id, run: id });
   return html`

@@ -1,6 +1,6 @@
 // The API of one app. The admin reaches it by the session, as any of its users; a visitor only as themselves.
 
-import { at, fetchJson, request } from "../api.js";
+import { at, fetchJson, request, SILENT_MILLISECONDS } from "../api.js";
 
 /** The end user whose conversations the chat page holds. */
 export const CHAT_USER = "chat-page";
@@ -9,8 +9,10 @@ const RUN_ROUTES = { workflow: "workflow-runs", completion: "completion-messages
 
 const of = (app, path) => (app.visitor ? path : at`apps/${app.name}/` + path);
 const userOf = (app) => (app.visitor ? undefined : (app.user ?? CHAT_USER));
-const post = (app, path, json, method) => request(of(app, path), { method, json: { ...json, user: userOf(app) } });
-const get = (app, path, query, signal) => request(of(app, path), { query: { ...query, user: userOf(app) }, signal });
+const post = (app, path, json, method) =>
+  request(of(app, path), { method, json: { ...json, user: userOf(app) } });
+const get = (app, path, query, signal) =>
+  request(of(app, path), { query: { ...query, user: userOf(app) }, signal });
 
 /** The path and query of the app's conversations, for `usePages`. */
 export const conversationsOf = (app) => [of(app, "conversations"), { user: userOf(app) }];
@@ -31,8 +33,10 @@ export const stop = (app, runId) => post(app, at`runs/${runId}/stop`);
 export const submitForm = (app, token, action, inputs) => post(app, at`forms/${token}`, { action, inputs });
 
 /** A conversation's stamp and hand-off. The server answers once the stamp is no longer the given one. */
-export const nextChange = async (app, id, stamp, signal) =>
-  (await get(app, at`conversations/${id}/changes`, { stamp }, signal)).json();
+export async function nextChange(app, id, stamp, signal) {
+  const inTime = AbortSignal.any?.([signal, AbortSignal.timeout(SILENT_MILLISECONDS)]) ?? signal;
+  return (await get(app, at`conversations/${id}/changes`, { stamp }, inTime)).json();
+}
 
 /** A page of a thread's messages, oldest first. */
 export async function messages(app, id, before, signal) {

@@ -104,11 +104,21 @@ class Thread {
       const { response, ...ids } = await service.start(app, fields);
 
       // What was written stays until the server has taken it, and what was written since goes on.
-      const isSent = (file) => file.problem || files.some((sent) => sent.upload_file_id === file.upload_file_id);
+      const isSent = (file) =>
+        file.problem || files.some((sent) => sent.upload_file_id === file.upload_file_id);
       const rest = { text: withoutStart(this.draft.text, suggested ? "" : query), inputs: {} };
       rest.files = this.draft.files.filter((file) => !isSent(file));
       const next = this.#becoming(app.is_chat ? ids.conversation_id : ids.id, rest, onNew);
-      const message = { ...ids, query, inputs, files, answer: "", citations: [], forms: [], status: "running" };
+      const message = {
+        ...ids,
+        query,
+        inputs,
+        files,
+        answer: "",
+        citations: [],
+        forms: [],
+        status: "running",
+      };
       message.handoff = this.handoff && { kind: "message" };
       next.messages = [...next.messages.filter(({ id }) => id !== ids.id), message];
       next.update({ loading: false, sentHere: ids.id });
@@ -162,7 +172,7 @@ class Thread {
   async #keepUp(run) {
     this.#keepingUp?.abort();
     const { signal } = (this.#keepingUp = new AbortController());
-    for (let stamp = "", failures = 0; !signal.aborted; ) {
+    for (let stamp = "", failures = 0; !signal.aborted;) {
       try {
         if (run) await this.#stream(run, signal).finally(() => ((run = null), (stamp = "")));
         stamp = await this.#catchUp(stamp, signal);
@@ -195,7 +205,8 @@ class Thread {
     signal.throwIfAborted();
     const known = (id) => this.messages.findIndex((message) => message.id === id);
     // The store has no answer until its run ends, so what was streamed stays.
-    for (const item of items) if (item.status === "running") item.answer = this.messages[known(item.id)]?.answer ?? "";
+    for (const item of items)
+      if (item.status === "running") item.answer = this.messages[known(item.id)]?.answer ?? "";
     const older = this.messages.slice(0, Math.max(known(items[0]?.id), 0));
     const earlier = older.length ? this.earlier : next;
     const fine = { loading: false, error: null, isOffline: false };

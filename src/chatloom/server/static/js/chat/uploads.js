@@ -24,7 +24,8 @@ export async function asSent(read) {
     .map((file) => ({ upload_file_id: file.upload_file_id ?? file.related_id, filename: file.filename }));
 }
 
-const endingsOf = (rules) => rules.allowed_file_extensions.map((ending) => ending.toLowerCase().replace(/^\.?/, "."));
+const endingsOf = (rules) =>
+  rules.allowed_file_extensions.map((ending) => ending.toLowerCase().replace(/^\.?/, "."));
 
 /** The server holds files to the same rules. This tells a person before the upload, and in their language. */
 function problemWith(file, app, rules) {
@@ -54,7 +55,11 @@ export function attach(chosen, { app, rules, files, update, single }) {
   const added = [];
   let count = single ? 0 : files.filter((file) => !file.problem).length;
   for (const file of chosen) {
-    const tooMany = () => t("{name} was left out. The limit is {n} file.|{name} was left out. The limit is {n} files.", { name: file.name, n: most });
+    const tooMany = () =>
+      t("{name} was left out. The limit is {n} file.|{name} was left out. The limit is {n} files.", {
+        name: file.name,
+        n: most,
+      });
     const problem = problemWith(file, app, rules) ?? (count++ >= most && tooMany());
     added.push(problem ? { filename: file.name, problem } : uploading(app, file, update));
   }
@@ -66,7 +71,8 @@ export function attach(chosen, { app, rules, files, update, single }) {
 function uploading(app, file, update) {
   const aborting = new AbortController();
   const entry = { filename: file.name };
-  const settle = (outcome) => update((now) => now.map((other) => (other === entry ? { filename: file.name, ...outcome } : other)));
+  const settle = (outcome) =>
+    update((now) => now.map((other) => (other === entry ? { filename: file.name, ...outcome } : other)));
   const failed = service.upload(app, file, aborting.signal).then(
     (id) => void settle({ upload_file_id: id }),
     (error) => !aborting.signal.aborted && (settle({ problem: `${file.name}: ${error.message}` }), true),
@@ -81,7 +87,14 @@ export function PickButton({ label, compact, ...picking }) {
   };
   return html`<label class=${classes("button picker", compact && "quiet square")} title=${label}>
     <${Icon} name="attach" />${!compact && t("Choose a file")}
-    <input type="file" required=${picking.rules.required && picking.files.every((file) => file.problem)} aria-label=${label} multiple=${!picking.single} accept=${accepted(picking.rules)} onChange=${choose} />
+    <input
+      type="file"
+      required=${picking.rules.required && picking.files.every((file) => file.problem)}
+      aria-label=${label}
+      multiple=${!picking.single}
+      accept=${accepted(picking.rules)}
+      onChange=${choose}
+    />
   </label>`;
 }
 
@@ -97,7 +110,9 @@ export function Attached({ files, update }) {
     file.problem
       ? html`<${Notice} action=${remove(file, t("Close"))}>${file.problem}<//>`
       : html`<span class="chip" aria-busy=${Boolean(file.upload)}>
-          ${file.upload ? html`<i class="spinner" />` : html`<${Icon} name="file" />`}<span>${file.filename}</span>
+          ${file.upload ? html`<i class="spinner" />` : html`<${Icon} name="file" />`}<span
+            >${file.filename}</span
+          >
           ${remove(file, t("Remove {name}", { name: file.filename }))}
         </span>`;
   return files.length > 0 && html`<div class="chips attached">${files.map(shown)}</div>`;

@@ -17,7 +17,12 @@ const NEAR_THE_END = 80;
 
 /** A text with each `{{input}}` filled in. A blank one takes the space before it: "Hello!". */
 function filled(text, values) {
-  const shown = (value) => (typeof value === "object" ? listOf(value).map((file) => file.filename).join(", ") : asText(value ?? ""));
+  const shown = (value) =>
+    typeof value === "object"
+      ? listOf(value)
+          .map((file) => file.filename)
+          .join(", ")
+      : asText(value ?? "");
   return text.replace(/( ?)\{\{(\w+)\}\}/g, (written, space, name) => {
     if (!Object.hasOwn(values, name)) return written;
     return shown(values[name]) && space + shown(values[name]);
@@ -35,7 +40,12 @@ function Inputs({ thread }) {
   const values = () => ({ ...defaultsOf(thread.app.inputs), ...thread.inputs });
   const update = (name, change) =>
     thread.edit((draft) => ({ inputs: { ...draft.inputs, [name]: change(values()[name]) } }));
-  return html`<${Fields} app=${thread.app} fields=${thread.app.inputs} values=${values()} update=${update} />`;
+  return html`<${Fields}
+    app=${thread.app}
+    fields=${thread.app.inputs}
+    values=${values()}
+    update=${update}
+  />`;
 }
 
 export const Suggestions = ({ queries, onChoose }) =>

@@ -38,7 +38,11 @@ function FollowUps({ thread, onChoose }) {
       () => {},
     );
   }, [thread, id, isDue]);
-  return isDue && thread.followUps?.id === id && html`<${Suggestions} queries=${thread.followUps.items} onChoose=${onChoose} />`;
+  return (
+    isDue &&
+    thread.followUps?.id === id &&
+    html`<${Suggestions} queries=${thread.followUps.items} onChoose=${onChoose} />`
+  );
 }
 
 export function Footer({ message, thread }) {
@@ -49,13 +53,23 @@ export function Footer({ message, thread }) {
     thread.amend(id, given);
   });
   const rate = (icon, label) =>
-    html`<${IconButton} icon=${icon} label=${label} aria-pressed=${rating === icon} onClick=${() => rater.run(icon)} />`;
+    html`<${IconButton}
+      icon=${icon}
+      label=${label}
+      aria-pressed=${rating === icon}
+      onClick=${() => rater.run(icon)}
+    />`;
   if (status === "running") return null;
   if (status === "paused")
-    return !message.forms.length && html`<footer>${t("Our team is looking at this. The answer will appear here.")}</footer>`;
+    return (
+      !message.forms.length &&
+      html`<footer>${t("Our team is looking at this. The answer will appear here.")}</footer>`
+    );
   if (status === "failed") {
     const isLast = message === thread.messages.at(-1) && query && !message.files.length;
-    const again = html`<button class="link" onClick=${() => thread.send(null, query)}>${t("Try again")}</button>`;
+    const again = html`<button class="link" onClick=${() => thread.send(null, query)}>
+      ${t("Try again")}
+    </button>`;
     return html`<${Notice} action=${isLast && again}>${t("Sorry, that could not be answered.")}<//>`;
   }
   return html`

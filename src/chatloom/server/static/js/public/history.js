@@ -28,13 +28,23 @@ export function History({ app, chosen, onOpen, onDeleted }) {
           ${(entry.is_handed_off || entry.is_paused) && html`<span class="badge info">${entry.is_handed_off ? t("With our team") : t("Waiting")}</span>`}
         </small>
       </button>
-      <${IconButton} icon="trash" label=${t("Delete {name}", { name: nameOf(entry) })} onClick=${() => setDoomed(entry)} />
+      <${IconButton}
+        icon="trash"
+        label=${t("Delete {name}", { name: nameOf(entry) })}
+        onClick=${() => setDoomed(entry)}
+      />
     </li>
   `;
   return html`<main>
     <div class="transcript">
       <div class="column">
-        ${past.data ? html`<ul class="past">${past.data.map(item)}</ul>` : html`<${Waiting} on=${past} />`}
+        ${
+          past.data
+            ? html`<ul class="past">
+                ${past.data.map(item)}
+              </ul>`
+            : html`<${Waiting} on=${past} />`
+        }
         ${past.data?.length === 0 && html`<${Empty} title=${t("No conversations yet")} />`}
         <${More} action=${past.more} />
       </div>
@@ -44,7 +54,9 @@ export function History({ app, chosen, onOpen, onDeleted }) {
       html`<${Dialog} title=${t("Delete this conversation?")} onClose=${() => setDoomed(null)}>
         <p>${nameOf(doomed)}</p>
         <${Failure} error=${deleting.error} />
-        <div class="actions"><button class="button primary" onClick=${deleting.run}>${t("Delete")}</button></div>
+        <div class="actions">
+          <button class="button primary" onClick=${deleting.run}>${t("Delete")}</button>
+        </div>
       <//>`
     }
   </main>`;

@@ -37,6 +37,12 @@ export function tell(what, values) {
   if (isWidget) parent.postMessage({ chatloom: what, ...values }, shopOrigin);
 }
 
+/** A page of its own has nobody to renew a token. Once it is dropped, a reload goes on as a guest. */
+export function tokenRefused(code) {
+  if (!isWidget) forThisTab.set(key, null);
+  else if (code === "token_expired") tell("expired");
+}
+
 export function remember(memory) {
   if (isWidget) tell("remember", { memory });
   else forThisBrowser.set(key, memory);

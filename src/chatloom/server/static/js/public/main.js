@@ -8,11 +8,13 @@ import { html, render, useEffect, useLayoutEffect, useState } from "../ui.js";
 import { Empty, IconButton, Waiting } from "../widgets.js";
 import { Conversation, Footer } from "./conversation.js";
 import { History } from "./history.js";
-import { connect, isWidget, remember, tell } from "./host.js";
+import { connect, isWidget, remember, tell, tokenRefused } from "./host.js";
 import { errorOf } from "./refusals.js";
 
 const newSecret = () =>
-  Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+  Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join(
+    "",
+  );
 
 /** `guest` is the secret that stands for this browser. The rest is where the visitor left off. */
 let memory;
@@ -90,14 +92,23 @@ function Panel({ app, isOpen, takesFocus }) {
     <//>
     ${
       showsHistory
-        ? html`<${History} app=${app} chosen=${id} onOpen=${open} onDeleted=${(gone) => gone === id && setId(undefined)} />`
-        : html`<${app.is_chat ? Conversation : WorkflowView} thread=${thread} onNew=${open} Footer=${Footer} />`
+        ? html`<${History}
+            app=${app}
+            chosen=${id}
+            onOpen=${open}
+            onDeleted=${(gone) => gone === id && setId(undefined)}
+          />`
+        : html`<${app.is_chat ? Conversation : WorkflowView}
+            thread=${thread}
+            onNew=${open}
+            Footer=${Footer}
+          />`
     }
   `;
 }
 
 Object.assign(server, { base: `${location.pathname}/`, errorOf });
-addEventListener(SIGNED_OUT, ({ detail }) => detail === "token_expired" && tell("expired"));
+addEventListener(SIGNED_OUT, ({ detail }) => tokenRefused(detail));
 addEventListener("keydown", ({ key, isComposing }) => {
   if (key === "Escape" && !isComposing && !document.querySelector("dialog[open]")) tell("close");
 });

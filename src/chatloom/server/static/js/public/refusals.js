@@ -6,7 +6,10 @@ export function errorOf({ code, retryAfter }) {
   const words = {
     sign_in_required: t("Sign in on our site to chat."),
     token_expired: t("Your sign-in has expired. Reload the page to go on."),
-    too_many_requests: t("That was too fast. Try again in {n} second.|That was too fast. Try again in {n} seconds.", { n: retryAfter }),
+    too_many_requests: t(
+      "That was too fast. Try again in {n} second.|That was too fast. Try again in {n} seconds.",
+      { n: retryAfter },
+    ),
     daily_limit_reached: t("Today's limit has been reached. Please come back later."),
     message_too_long: t("The message is too long."),
     request_entity_too_large: t("The message is too long."),

@@ -41,8 +41,7 @@ export function Desk({ route, apps }) {
   return html`<div class=${classes("chat desk", !route.conversation && "drawer-open")}>
     <aside>
       <nav aria-label=${t("Hand-offs")}>
-        ${items?.map(item)}
-        ${items?.length === 0 && html`<${Empty} title=${t("Nobody is waiting")} />`}
+        ${items?.map(item)} ${items?.length === 0 && html`<${Empty} title=${t("Nobody is waiting")} />`}
         <${Failure} error=${waiting.error} />
       </nav>
     </aside>

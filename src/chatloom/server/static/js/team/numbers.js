@@ -12,7 +12,10 @@ const DAY = 86_400;
 
 const count = (value) => (value ? number(value) : "–");
 const seconds = (value) => (value == null ? "–" : duration(value));
-const cost = (row) => Object.entries(row.cost ?? {}).map(([currency, sum]) => money(sum, currency)).join(" + ") || "–";
+const cost = (row) =>
+  Object.entries(row.cost ?? {})
+    .map(([currency, sum]) => money(sum, currency))
+    .join(" + ") || "–";
 
 const columns = () => ({
   conversations: [t("Conversations"), (row) => count(row.conversations)],
@@ -31,7 +34,10 @@ const columns = () => ({
 export function Numbers({ route, apps }) {
   const app = route.app ?? sessionStorage.app ?? apps[0]?.name;
   const days = route.days ?? "30";
-  const loaded = useData(app && at`apps/${app}/numbers`, { days, utc_offset: -60 * new Date().getTimezoneOffset() });
+  const loaded = useData(app && at`apps/${app}/numbers`, {
+    days,
+    utc_offset: -60 * new Date().getTimezoneOffset(),
+  });
   const spans = Object.fromEntries([7, 30, 90].map((n) => [n, t("{n} days", { n })]));
   if (!app) return html`<main><${Empty} title=${t("No app is being served")} /></main>`;
   return html`<main class="listing numbers">
@@ -54,8 +60,16 @@ export function Numbers({ route, apps }) {
 function Report({ total, days, versions, since, serving, stale, ...questions }) {
   const rated = total.likes + total.dislikes;
   const cards = [
-    [t("Conversations"), number(total.conversations), `${t("{n} answer|{n} answers", { n: total.answers })} · ${t("{n} failed", { n: total.failures })}`],
-    [t("Rated helpful"), rated ? percent(total.likes / rated) : "–", t("of {n} rating|of {n} ratings", { n: rated })],
+    [
+      t("Conversations"),
+      number(total.conversations),
+      `${t("{n} answer|{n} answers", { n: total.answers })} · ${t("{n} failed", { n: total.failures })}`,
+    ],
+    [
+      t("Rated helpful"),
+      rated ? percent(total.likes / rated) : "–",
+      t("of {n} rating|of {n} ratings", { n: rated }),
+    ],
     [t("Hand-offs"), number(total.handoffs)],
     [t("Median time"), seconds(total.median_seconds), `${t("95% within")} ${seconds(total.p95_seconds)}`],
     [t("Cost"), cost(total), t("{n} token|{n} tokens", { n: total.tokens })],
@@ -66,11 +80,19 @@ function Report({ total, days, versions, since, serving, stale, ...questions }) 
     <i class="share" style=${{ width: `${(100 * answers) / busiest}%` }} />
   `;
   const versionName = ({ version }) =>
-    html`<code>${version || t("Not recorded")}</code> ${version === serving && html`<span class="badge good">${t("Serving")}</span>`}`;
+    html`<code>${version || t("Not recorded")}</code>
+      ${version === serving && html`<span class="badge good">${t("Serving")}</span>`}`;
   const { handoffs, ...ofVersions } = columns();
   return html`<div class=${classes("stack", stale && "stale")}>
     <dl class="totals">
-      ${cards.map(([name, value, note]) => html`<div class="card"><dt>${name}</dt><dd>${value}</dd><dd class="muted">${note}</dd></div>`)}
+      ${cards.map(
+        ([name, value, note]) =>
+          html`<div class="card">
+            <dt>${name}</dt>
+            <dd>${value}</dd>
+            <dd class="muted">${note}</dd>
+          </div>`,
+      )}
     </dl>
     ${total.unpriced > 0 && html`<${Notice} kind="warning">${t("The cost leaves out {n} answer whose model has no known price.|The cost leaves out {n} answers whose model has no known price.", { n: total.unpriced })}<//>`}
     <div class="pair">
@@ -86,10 +108,19 @@ const Table = ({ title, rows, name, shown }) => html`
   <section class="card scrolls" tabindex="0" aria-label=${title}>
     <table>
       <thead>
-        <tr><th scope="col">${title}</th>${Object.values(shown).map(([label]) => html`<th scope="col">${label}</th>`)}</tr>
+        <tr>
+          <th scope="col">${title}</th>
+          ${Object.values(shown).map(([label]) => html`<th scope="col">${label}</th>`)}
+        </tr>
       </thead>
       <tbody>
-        ${rows.map((row) => html`<tr><th scope="row">${name(row)}</th>${Object.values(shown).map(([, cell]) => html`<td>${cell(row)}</td>`)}</tr>`)}
+        ${rows.map(
+          (row) =>
+            html`<tr>
+              <th scope="row">${name(row)}</th>
+              ${Object.values(shown).map(([, cell]) => html`<td>${cell(row)}</td>`)}
+            </tr>`,
+        )}
       </tbody>
     </table>
   </section>
