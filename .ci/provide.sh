@@ -3,7 +3,7 @@
 tools="${CHATLOOM_CI_TOOLS:-/opt/chatloom-ci}"
 
 missing=()
-for package in chromium curl fonts-noto-cjk linux-libc-dev openssl procps; do
+for package in chromium curl firefox-esr fonts-noto-cjk linux-libc-dev openssl procps; do
     dpkg -s "$package" >/dev/null 2>&1 || missing+=("$package")
 done
 command -v node >/dev/null || missing+=(nodejs npm)

@@ -117,6 +117,8 @@ def test_a_compiled_prompt_holds_what_a_person_said(serve, tmp_path, budget):
     ann.say("What was my voucher?", conversation)
     assert all(words in str(server.model.requests[-1].json) for words in ("My tent leaks", "KX-77"))
     assert ann.get("conversations")["items"][0]["name"] == "My tent leaks"
+    evaluated = server.cli("evaluate", tmp_path / "help.yml", "--budgets", "600")
+    assert "A person answered it" in evaluated.stdout + evaluated.stderr
 
 
 @pytest.mark.parametrize("database_location", ["sqlite"], indirect=True)

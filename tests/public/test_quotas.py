@@ -51,6 +51,7 @@ def test_a_forwarded_address_is_believed_only_from_a_trusted_proxy(serve, tmp_pa
     write_shop(tmp_path, 'quotas.address.requests_per_minute = 2\nserver.trusted_proxies = ["192.0.2.0/24"]')
     server = serve()
     assert [Visitor(server, address=f"198.51.100.{n}").send("Hi").ok for n in range(3)] == [True, True, False]
+    assert server.log.count("`trusted_proxies`") == 1
 
 
 def test_a_spent_day_stops_the_model_but_not_a_person(serve, tmp_path):

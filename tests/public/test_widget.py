@@ -1,20 +1,14 @@
 """The widget on a shop's page of another site, with the server behind an HTTPS proxy and below a prefix."""
 
 import gzip
-import shutil
 from importlib.resources import files
-from types import SimpleNamespace
 
 import pytest
 
-from tests.models.mock import MockProvider
 from tests.pages.conftest import browser  # noqa: F401
 from tests.pages.driving import expect
 from tests.pages.shop import A
-from tests.public.conftest import ROOMY
-from tests.public.shop import FOLLOW_UPS, HIDDEN, PROMPT, REASON, reply, token, write_shop
-from tests.public.sites import Proxy, Shop
-from tests.server.serving import Serving
+from tests.public.shop import FOLLOW_UPS, HIDDEN, PROMPT, REASON, token
 
 PHONE = {"viewport": {"width": 375, "height": 700}, "is_mobile": True, "has_touch": True}
 # As a browser does that blocks third-party cookies.
@@ -22,28 +16,6 @@ NO_STORAGE_IN_FRAMES = """
     if (window !== top) for (const name of ["localStorage", "sessionStorage"])
         Object.defineProperty(window, name, { get() { throw new DOMException("", "SecurityError"); } });
 """
-
-
-@pytest.fixture(scope="module")
-def web(tmp_path_factory):
-    if not shutil.which("openssl"):
-        pytest.skip("needs openssl, to make a certificate")
-    folder = tmp_path_factory.mktemp("shop")
-    with MockProvider(reply) as model, Shop() as shop, Proxy(folder) as proxy:
-        write_shop(folder, f'{ROOMY}chat.origins = ["{shop.url}"]\n[handoff]')
-
-        def start():
-            server = Serving(
-                folder, model, folder / "db", dev=False, env={"CHATLOOM_ADMIN_PASSWORD": "sesame"}
-            )
-            web.server, proxy.upstream, shop.chat = server, server.url, proxy.url
-
-        web = SimpleNamespace(model=model, shop=shop, proxy=proxy, start=start)
-        start()
-        try:
-            yield web
-        finally:
-            web.server.close()
 
 
 @pytest.fixture

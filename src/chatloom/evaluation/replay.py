@@ -140,6 +140,8 @@ class Replay:
         )
         if run.status not in SUCCEEDED:
             replayed = Replayed(Phrase("failed" if run.status == "failed" else "stopped"))
+        elif run.conversation_id and "handoff" in run.outputs:
+            replayed = Replayed(Phrase("by_a_person"))
         elif trace and not trace["nodes"]:
             replayed = Replayed()  # an annotation or moderation answered it
         else:
