@@ -25,7 +25,6 @@ PREFERENCES = {
     "network.dns.disablePrefetch": True,
     "network.trr.mode": 5,
 }
-LAUNCHER = 'document.querySelector("chatloom-widget")?.shadowRoot.querySelector("button")'
 
 
 class Firefox:
@@ -45,7 +44,7 @@ class Firefox:
 
     async def until(self, expression, place=0):
         """Waits until it is true in the page or, with `place` 1, in the widget."""
-        async with asyncio.timeout(60):
+        async with asyncio.timeout(30):
             while True:
                 for context in (await self.contexts())[place : place + 1]:
                     where = {"target": {"context": context}, "awaitPromise": False}
@@ -53,6 +52,15 @@ class Firefox:
                     if ran.get("result", {}).get("value"):
                         return
                 await asyncio.sleep(0.1)
+
+    async def click(self, x, y):
+        presses = [{"type": move, "button": 0} for move in ("pointerDown", "pointerUp")]
+        source = {
+            "type": "pointer",
+            "id": "mouse",
+            "actions": [{"type": "pointerMove", "x": x, "y": y}, *presses],
+        }
+        await self.call("input.performActions", context=(await self.contexts())[0], actions=[source])
 
     async def type(self, text, place=0):
         keys = [{"type": move, "value": key} for key in text for move in ("keyDown", "keyUp")]
@@ -85,8 +93,9 @@ async def test_a_guest_chats_and_comes_back_though_the_frame_has_no_storage(web,
     enter, (page,) = "\ue007", await firefox.contexts()
     go = {"context": page, "url": f"{web.shop.url}/?app=tents", "wait": "complete"}
     await firefox.call("browsingContext.navigate", **go)
-    await firefox.until(f"({LAUNCHER}.focus(), true)")
-    await firefox.type(enter)
+    await firefox.call("browsingContext.setViewport", context=page, viewport={"width": 900, "height": 800})
+    await firefox.until('document.querySelector("chatloom-widget")')
+    await firefox.click(852, 752)  # the launcher
     await firefox.until('document.activeElement.matches("textarea, .bar h1")', 1)
     await firefox.until('(document.querySelector("textarea").focus(), true)', 1)
     await firefox.until("(() => { try { localStorage.length } catch { return true } })()", 1)
