@@ -61,7 +61,7 @@ function Output({ name, value }) {
   const items = [value].flat();
   const areFiles = items.length > 0 && items.every((item) => item?.dify_model_identity);
   return html`<section class="card" aria-label=${name}>
-    <header><h3>${name}</h3></header>
+    <header><h2>${name}</h2></header>
     <div class="card-body">
       ${
         areFiles
@@ -105,7 +105,7 @@ function Form({ form, thread }) {
   return html`<form class="card" aria-label=${form.title} onSubmit=${(event) => event.preventDefault()}>
     <header>
       <${Icon} name="person" />
-      <h3>${form.title}</h3>
+      <h2>${form.title}</h2>
       <span class="muted push">${t("Open until {time}", { time: moment(form.expires_at) })}</span>
     </header>
     <div class="card-body stack">
