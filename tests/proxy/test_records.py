@@ -41,6 +41,8 @@ def test_a_call_is_in_logs_explain_and_metrics(proxy):
     assert [message["text"] for message in call["messages"]] == [m["content"] for m in customer.sent]
     assert call["tokens"] == int(customer.response.headers["X-Chatloom-Tokens"]) and call["bill"]["price"]
     assert "carried" in proxy.cli("explain").stdout
+    (again,) = json.loads(proxy.cli("explain", "--app", "proxy", "--budget", 200, "--json").stdout)["calls"]
+    assert again["tokens"] <= 200 < call["tokens"]
     assert proxy.request("GET", "/metrics").status_code == 401
     assert (
         'chatloom_runs_total{app="proxy",status="succeeded"}'
@@ -141,3 +143,16 @@ def test_storage_grows_with_what_was_said(start, options):
             )
         ]
     assert sizes[-1] - sizes[1] < 18 * len(words) / 8
+
+
+def test_a_judge_compares_answers_to_proxied_requests(start):
+    proxy = start("--watch")
+    shop_around(proxy)
+    assert "--model" in proxy.cli("evaluate", "proxy", "--judge", "openai:judge").stderr
+    proxy.env |= {"OPENAI_BASE_URL": proxy.model.url, "OPENAI_API_KEY": "sk-for-the-mock"}
+    proxy.model.replies, proxy.model.requests = ["The same."], []
+    ran = proxy.cli(
+        "evaluate", "proxy", "--budgets", 200, "--judge", "openai:judge", "--model", "openai:again"
+    )
+    assert ran.returncode == 0 and "on 3 of 3 turns" in ran.stdout
+    assert [sent.json["model"] for sent in proxy.model.requests] == ["again"] * 9

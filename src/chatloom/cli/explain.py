@@ -14,6 +14,8 @@ from chatloom.cli.bills import cache_use, price_lines
 from chatloom.cli.layout import counted, local_time, shortened
 from chatloom.context.tokens import count_tokens
 from chatloom.errors import InputError, NotFoundError
+from chatloom.evaluation.proxied import names_the_proxy, proxy_app
+from chatloom.proxy import replay as proxied
 from chatloom.runtime.what_if import recompile
 from chatloom.services import Overrides, Services, Shared
 from chatloom.settings import Budget, default_database, read_budget
@@ -55,8 +57,14 @@ def command(
     changes no record.
     """
     if budget and not path:
-        raise InputError("Compiling again needs the export too: add --app APP.")
-    app = App.load(path, config=config) if path else None
+        raise InputError("Compiling again needs the export too: add --app APP, or --app proxy.")
+    app = (
+        None
+        if path is None
+        else proxy_app(config)
+        if names_the_proxy(path)
+        else App.load(path, config=config)
+    )
     run, trace, calls = asyncio.run(_read(clean_text(run_id).strip().lower(), app, budget))
     searches, warnings = list(_searches(trace)), [] if app else [*trace["warnings"], *_handled(trace)]
     summaries = trace.get("summaries", [])
@@ -105,6 +113,13 @@ async def _read(run_id: str, app: App | None, budget: Budget | None) -> tuple[Ru
 
 
 async def _again(app: App, shared: Shared, run: RunRecord, node: Json, budget: Budget | None) -> list[Json]:
+    if proxied.is_proxied(node):
+        tree = await shared.database.read(
+            lambda connection: proxied.read_tree(connection, run.conversation_id or "")
+        )
+        return [
+            proxied.recompile(tree, run, node, budget or node["calls"][0]["budget"], app.settings).record()
+        ]
     site, first = app.plan.sites.get(node["node_id"]), node["calls"][0]
     if site and (site.prompt is None or site.prompt.stays_faithful):
         return list(node["calls"])
