@@ -88,9 +88,7 @@ async def throughput_with(client, scale, settings):
     rate, cpu = results["retrieval chat"]
     for peer in ("bare relay", "byte pipe"):
         peer_rate, peer_cpu = results[peer]
-        print(
-            f"  chat against the {peer}: {rate / peer_rate:.2f} by throughput, {cpu / peer_cpu:.2f} times its CPU"
-        )
+        print(f"  against the {peer}: {rate / peer_rate:.2f} of its rate, {cpu / peer_cpu:.2f} times its CPU")
 
 
 async def open_streams(client, rig, url, pause, count=STREAMS, gap=1, when_open=lambda: None):

@@ -50,6 +50,20 @@ class OwnPostgres:
             self._process.send_signal(signal.SIGQUIT)
             self._process.wait()
 
+    @contextmanager
+    def frozen(self):
+        """Its processes stand still, while its machine goes on accepting connections."""
+        self._process.send_signal(signal.SIGSTOP)
+        found = subprocess.run(["pgrep", "-P", str(self._process.pid)], capture_output=True, text=True)
+        children = [int(pid) for pid in found.stdout.split()]
+        try:
+            for pid in children:
+                os.kill(pid, signal.SIGSTOP)
+            yield
+        finally:
+            for pid in (*children, self._process.pid):
+                os.kill(pid, signal.SIGCONT)
+
     def _is_ready(self):
         assert self._process.poll() is None, "PostgreSQL did not start"
         ask = [

@@ -2,6 +2,7 @@
 
 import sqlite3
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from tests.models.mock import BreakOff, Refusal, Stall
 from tests.replicas.own_postgres import own_postgres
 from tests.replicas.shop import logged, messages, write_apps
-from tests.server.serving import Serving, answer_of, refusal, until
+from tests.server.serving import Serving, answer_of, eventually, refusal, until
 
 IMPATIENT = "[providers.openai]\nstall_timeout = 3\nretries = 1\n"
 
@@ -93,3 +94,41 @@ def test_the_database_restarts(tmp_path, mock_model):
         assert client.chat("next", talk)["answer"] == "Fine."
         assert logged(client, talk) == ["first", "under way", "next"]
         assert "Traceback" not in server.log
+
+
+def test_an_answer_that_ends_while_the_database_is_down_is_stored_when_it_is_back(tmp_path, mock_model):
+    with own_postgres() as postgres, Serving(write_apps(tmp_path), mock_model, postgres.url) as server:
+        client, mock_model.replies = server.client("log"), [Stall("Whole.")]
+        stream = client.stream(query="under way")
+        talk = until(stream, "message")["conversation_id"]
+        postgres.crash()
+        mock_model.release()
+        while until(stream, "node_finished")["data"]["node_id"] != "say":
+            pass
+        time.sleep(1)  # for its first attempts to fail
+        postgres.start()
+        assert until(stream, "workflow_finished")["data"]["status"] == "succeeded"
+        assert messages(client, talk) == [("under way", "Whole.", "normal")]
+        assert logged(client, talk) == ["under way"]
+
+
+def test_a_frozen_database_gives_503_and_does_not_keep_the_server_from_ending(tmp_path, mock_model):
+    apps = write_apps(tmp_path, "[server]\nshutdown_seconds = 600\n")
+    with own_postgres() as postgres, Serving(apps, mock_model, postgres.url) as server:
+        client = server.client("log")
+        talk = client.chat("first")["conversation_id"]
+        with postgres.frozen():
+            assert refusal(client.request("POST", "/chat-messages", query="no")) == (
+                503,
+                "service_unavailable",
+            )
+        eventually(lambda: client.request("GET", "/conversations").ok)
+        mock_model.replies = [Stall("Half")]
+        stream = client.stream(query="under way", conversation_id=talk)
+        until(stream, "message")
+        with postgres.frozen():
+            server.process.terminate()
+            time.sleep(0.5)  # or the two signals would be taken as one
+            server.process.terminate()
+            assert server.process.wait(60) == 0
+        assert "message_end" not in [frame["event"] for frame in stream]
