@@ -6,6 +6,7 @@ With --postgres it starts a PostgreSQL of its own, which it also crashes and fre
 """
 
 import argparse
+import logging
 import random
 import sys
 import tempfile
@@ -26,6 +27,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--postgres", action="store_true")
     arguments = parser.parse_args()
+    logging.getLogger("aiohttp.server").disabled = True  # the stand-in model notes every killed client
     weights = WEIGHTS | (OF_POSTGRES if arguments.postgres else {})
     faults = random.Random(arguments.seed).choices(list(weights), list(weights.values()), k=arguments.faults)
     with (

@@ -1,9 +1,12 @@
+import asyncio
+
 import pytest
 
 from chatloom import InputError, NotFoundError
-from tests.apps import answer, assign, end, field, llm, load, variable
+from tests.apps import answer, assign, end, field, llm, load, template, variable
 from tests.chat import chatting
 from tests.nodes.test_containers import inside, iteration
+from tests.store.test_copy import rows
 
 
 def form(content="Refund {{#sys.query#}}? {{#$output.note#}}", **more):
@@ -83,3 +86,24 @@ async def test_each_item_of_an_iteration_can_wait(tmp_path, database_location, p
                 app, asked.token, "yes", inputs={"note": asked.content.upper()}
             )
     assert result.outputs == {"notes": ["A", "B", "C"]}
+
+
+async def test_a_pause_holds_no_secret_and_goes_on_only_with_the_same_one(tmp_path, database_location):
+    def with_key(key):
+        nodes = {
+            "sign": template("Bearer {{ key }}", key="env.key"),
+            "ask": form(),
+            "m": llm("{{#sign.output#}}"),
+        }
+        edges = [("start", "sign"), ("sign", "ask"), ("ask", "m", "yes")]
+        return load(tmp_path, nodes, edges, environment=[variable("key", "secret", key)])
+
+    app = with_key("hunter2")
+    async with chatting(app, database=database_location) as chat:
+        first, second = [await chat.runtime.run(app, "Hello") for _ in range(2)]
+        stored = await asyncio.to_thread(rows, database_location)
+        assert len(stored["pauses"]) == 2 and "hunter2" not in str(stored)
+        assert (await chat.runtime.submit(app, first.forms[0].token, "yes")).status == "succeeded"
+        assert chat.prompt == "Bearer hunter2"
+        refused = await chat.runtime.submit(with_key("changed"), second.forms[0].token, "yes")
+        assert refused.status == "failed" and "secret that this run had used was changed" in refused.error

@@ -160,7 +160,7 @@ class FaultRun:
                 act(talk, f"{user}-{number}", random.Random(chance.random()))
             except (requests.RequestException, Refused):
                 self.counts["requests that failed"] += 1
-            if talk.deleted is not False:
+            if talk.deleted is not False or chance.random() < 0.15:  # most are left, to be audited
                 talk = Talk(user)
 
     def _send(self, user, chance, method, path, **fields):

@@ -1,11 +1,15 @@
 import asyncio
+import random
 import re
 
 import pytest
 import requests
+from sqlalchemy import delete, update
 
-from chatloom.store import files
+from chatloom.store import files, tables
 from chatloom.store.database import Database
+from chatloom.store.files import Files
+from tests import apps
 from tests.server.serving import refusal
 
 PNG = b"\x89PNG\r\n\x1a\n picture"
@@ -105,3 +109,28 @@ def test_a_link_expires_and_only_its_owner_gets_a_new_one(server, client, monkey
     assert [fetch(url).status_code for url in (expired, extended, expired.partition("?")[0])] == [404] * 3
     assert fetch(read_back(chat, expired)).content == b"private"
     assert read_back(server.client("echo", "someone else"), expired) == expired
+
+
+@pytest.mark.parametrize("size", [0, 512 * 1024, 512 * 1024 + 1, 5_000_000])
+@pytest.mark.parametrize("in_one_row", [False, True], ids=["in parts", "as 0.1.0 stored it"])
+async def test_a_file_is_read_back_a_part_at_a_time(database_location, size, in_one_row):
+    database, data = Database(database_location), random.Random(0).randbytes(size)
+    files = Files(database)
+    file = await files.save("app", "ann", "a.bin", data)
+    if in_one_row:
+        await database.write(lambda connection: connection.execute(delete(tables.file_parts)))
+        await database.write(lambda connection: connection.execute(update(tables.files).values(data=data)))
+    parts = [part async for part in files.parts(file.id)]
+    await database.close()
+    assert b"".join(parts) == data and max(map(len, parts)) < 5_000_000
+
+
+@pytest.mark.parametrize("database_location", ["sqlite"], indirect=True)
+def test_an_upload_that_cannot_be_spooled_gives_503(serve, tmp_path):
+    (spool := tmp_path / "spool").mkdir()
+    path = apps.write(tmp_path, apps.export({"say": apps.answer("Hi")}))
+    client = serve(path, env={"TMPDIR": str(spool)}).client("app")
+    client.upload("first.txt", data := b"x" * 2_000_000)
+    spool.rmdir()
+    refused = client.raw("POST", "/files/upload", files={"file": ("a.txt", data)})
+    assert refusal(refused) == (503, "service_unavailable") and "temporary folder" in refused.text

@@ -169,3 +169,19 @@ async def test_one_process_at_a_time_owes_a_summary(journals, database):
     await second.save_summary("talk", "So far.", 3)
     await second.end_summary(run)
     assert [await owes(second), await owes(second)] == [False, True]
+
+
+async def test_a_finish_whose_commit_was_not_confirmed_is_stored_once(journals, database, monkeypatch):
+    journal = journals[0]
+    run, write = await begin(journal, new=True), journal._database.write
+
+    async def unconfirmed(work):
+        monkeypatch.undo()
+        await write(work)
+        error = StoreError("The connection broke.")
+        error.is_outage = True
+        raise error
+
+    monkeypatch.setattr(journal._database, "write", unconfirmed)
+    await end(journal, run)
+    assert (await journal.claim(turn(), new=False, known_turns=0)).turns == 1

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, exists, select, union, union_all
+from sqlalchemy import ColumnElement, Connection, Table, delete, exists, func, select, union, union_all
 
 from chatloom.store.database import Database
 from chatloom.store.end_users import end_user_id
@@ -54,7 +54,8 @@ def delete_expired(connection: Connection, before: float) -> tuple[list[str], bo
     idle = select(conversations.c.id).where(conversations.c.updated_at < before, ~busy)
     gone = list(connection.scalars(idle.limit(_AT_ONCE).with_for_update(skip_locked=True)))
     _delete_conversations(connection, gone)
-    old = select(runs.c.id).where(runs.c.conversation_id.is_(None), runs.c.created_at < before, ~unfinished)
+    is_alone = func.coalesce(runs.c.conversation_id, "") == ""  # for IS NULL, SQLite reads all such runs
+    old = select(runs.c.id).where(is_alone, runs.c.created_at < before, ~unfinished)
     old_runs = connection.scalars(old.limit(_AT_ONCE)).all()
     _delete_runs(connection, runs.c.id.in_(old_runs))
     never_used = select(files.c.id).where(files.c.created_at < before, _UNUSED).limit(_AT_ONCE)
