@@ -165,6 +165,7 @@ async def storage(client, _location):
 
     with Rig(more_apps=large_apps) as rig:
         user, chance, database = User(client, rig, rig.server()), random.Random(1), Database(rig.database)
+        await chat(client, f"{user.server.url}/v1/chat-messages", rig.keys["chat"], question(chance))
         before, resident = await megabytes(), user.server.megabytes("VmHWM")
         await watched(user, "600 rounds over a 0.3 MB input", user.run_rounds(600, prose(chance, 300_000)))
         peak = user.server.megabytes("VmHWM")

@@ -17,6 +17,7 @@ from urllib.parse import quote
 
 import uvicorn
 
+from chatloom.context.tokens import count_tokens
 from chatloom.errors import SetupError
 from chatloom.runtime.host import Host
 from chatloom.runtime.run import Run
@@ -163,6 +164,10 @@ class _Process(uvicorn.Server):
         await server.apps.load()
         _require_an_app(server)
         await server.annotations.refresh()
+        if any(
+            site.prompt for served in server.apps.ready.values() for site in served.app.plan.sites.values()
+        ):
+            count_tokens("ready")  # loads the vocabulary, which would otherwise stall the first requests
         if gap := isolation_gap():
             log.warning("This system cannot isolate code (%s), so code nodes need `allow_unisolated`", gap)
         for name in server.apps.ready:
