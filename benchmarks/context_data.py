@@ -39,12 +39,12 @@ class Case:
         return [Passage(**passage) for passage in self.turn["passages"]]
 
     def compile(self, budget: int, **settings) -> Prompt:
-        given = {"query": self.turn["query"], "passages": self.passages, "data": self.turn["tool"]}
+        given = {"query": self.turn["query"], "passages": self.passages, "data": self.turn.get("tool")}
         return compile_prompt(system=SYSTEM, memory=self.memory, budget=budget, **given, **settings)
 
     def remember(self) -> None:
         said = {name: self.turn[name] for name in ("query", "answer")}
-        self.memory.add_turn(passages=self.passages, data=self.turn["tool"], **said)
+        self.memory.add_turn(passages=self.passages, data=self.turn.get("tool"), **said)
 
     def passes(self, text: str, budget: float, needs: str = "needs") -> bool:
         """Whether a prompt fits, and holds every need outside the query, whitespace aside."""
@@ -75,7 +75,19 @@ def text_of(prompt: Prompt) -> str:
     return "\n".join(message["content"] for message in prompt.messages)
 
 
-def _terms(text: str) -> list[str]:
+def squash(text: str) -> str:
+    """Letters and digits only, so that cleaning and layout do not matter."""
+    return "".join(filter(str.isalnum, text.lower()))
+
+
+def judge(case: Case, prompt: Prompt) -> tuple[list[str], list[str]]:
+    """The needs that a prompt lacks, and those that it holds, outside the query."""
+    rest = squash(text_of(prompt).removesuffix(case.turn["query"]))
+    held = [need for need in case.turn["needs"] if squash(need) in rest]
+    return [need for need in case.turn["needs"] if need not in held], held
+
+
+def words_of(text: str) -> list[str]:
     return re.findall(r"[a-z0-9]+", text.lower()) + re.findall(r"(?=([\u4e00-\u9fff]{2}))", text)
 
 
@@ -84,11 +96,11 @@ def whole_passages(case: Case, budget: int) -> str:
     query = case.turn["query"]
     titles = {passage["text"]: passage["title"] for turn in case.turns for passage in turn["passages"]}
     exchanges = [f"{turn['query']}\n{turn['answer']}" for turn in reversed(case.turns[:-1])]
-    texts = [*titles, *exchanges, *(turn["tool"] for turn in case.turns if turn["tool"])]
-    bags = {text: Counter(_terms(f"{titles.get(text, '')} {text}")) for text in texts}
+    texts = [*titles, *exchanges, *(turn["tool"] for turn in case.turns if turn.get("tool"))]
+    bags = {text: Counter(words_of(f"{titles.get(text, '')} {text}")) for text in texts}
     mean = sum(bag.total() for bag in bags.values()) / len(bags)
     scores = dict.fromkeys(bags, 0.0)
-    for term in dict.fromkeys(_terms(query)):
+    for term in dict.fromkeys(words_of(query)):
         hits = {text: bag for text, bag in bags.items() if term in bag}
         rarity = math.log(1 + (len(bags) - len(hits) + 0.5) / (len(hits) + 0.5))
         for text, bag in hits.items():

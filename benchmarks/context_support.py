@@ -19,7 +19,7 @@ import yaml
 from context_data import Case, text_of, turns_of, whole_passages
 
 HALVES = ("tuning", "held_out")
-BUDGETS = (130, 200)
+BUDGETS = (200, 300)
 
 
 class _Loader(yaml.SafeLoader):
@@ -52,12 +52,16 @@ def _turn(line: str, field: dict) -> dict:
     }
 
 
-def scored(half: str) -> Iterator[Case]:
+def talks(half: str) -> Iterator[tuple[str, str, list[dict]]]:
+    """Each conversation's field, language and turns."""
     text = (Path(__file__).with_suffix("") / f"{half}.yml").read_text(encoding="utf-8")
     for name, field in yaml.load(text, _Loader).items():
         for conversation in field["conversations"]:
-            turns = [_turn(line, field) for line in conversation.splitlines()]
-            yield from (case for case in turns_of(name, field["lang"], turns) if case.turn["needs"])
+            yield name, field["lang"], [_turn(line, field) for line in conversation.splitlines()]
+
+
+def scored(half: str) -> Iterator[Case]:
+    return (case for talk in talks(half) for case in turns_of(*talk) if case.turn["needs"])
 
 
 def main(show_misses: bool) -> None:

@@ -111,7 +111,10 @@ def test_one_field_of_every_record_comes_with_its_name():
 
 
 def test_a_note_gives_way_to_the_answer():
-    assert json.loads(context("商品7多少钱", {"items": ITEMS}, 34)) == {"items": [ITEMS[7]]}
+    kept = [json.loads(context("商品7多少钱", {"items": ITEMS}, budget) or "{}") for budget in range(20, 45)]
+    first = next(filter(None, kept))
+    assert first["items"][0]["price"] == 70 and "items_shown" not in first
+    assert "items_shown" in kept[-1]
 
 
 def test_a_row_of_a_table_stays_whole():

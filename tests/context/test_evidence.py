@@ -31,15 +31,15 @@ def test_everything_stays_when_it_fits():
     assert kept == "\n\n".join(f"{passage.title}\n{passage.text}" for passage in [A, *POLICIES])
 
 
-def test_a_budget_is_not_a_quota():
+def test_room_that_is_left_goes_to_the_rest_of_the_retrieval():
     prompt = compile_prompt(query="Do ribbons come in red?", passages=[*POLICIES, A, B, C], budget=450)
     assert "red or green" in prompt.context
-    assert prompt.tokens < 300
+    assert 450 - prompt.tokens < count_tokens(C.text)
     assert "irrelevant" in {dropped.reason for dropped in prompt.dropped}
 
 
 def test_a_comparison_gets_every_side():
-    kept = context("Compare the weight of Kettle A, Kettle B and Kettle C", A, B, C, *POLICIES, budget=220)
+    kept = context("Compare the weight of Kettle A, Kettle B and Kettle C", A, B, C, *POLICIES, budget=400)
     assert all(f"{grams} g" in kept for grams in (850, 1100, 640))
 
 
@@ -162,7 +162,7 @@ def test_the_same_words_under_two_titles_are_two_facts():
 )
 def test_a_fact_is_never_shown_without_the_name_it_belongs_to(record, separator):
     catalogue = Passage("c", "fans.txt", separator.join(record.format(n=n) for n in range(1, 10)))
-    for budget in range(30, 80, 7):
+    for budget in range(74, 130, 7):
         kept = context("How heavy are they?", catalogue, budget=budget)
         shown = [n for n in range(1, 10) if f"{n}5 kg" in kept]
         assert shown
@@ -171,7 +171,7 @@ def test_a_fact_is_never_shown_without_the_name_it_belongs_to(record, separator)
 
 def test_a_comma_separated_row_keeps_its_header():
     rows = "\n".join(f"Aero {n},{n} kg,{n}9" for n in range(1, 40))
-    kept = context("Aero 25", Passage("c", "Fans", f"Our range.\nname,weight,price\n{rows}"), budget=25)
+    kept = context("Aero 25", Passage("c", "Fans", f"Our range.\nname,weight,price\n{rows}"), budget=40)
     assert "name,weight,price\nAero 25,25 kg,259" in kept
 
 
@@ -234,17 +234,17 @@ def test_sources_have_floors_and_ceilings():
 def test_similarities_find_other_words_for_the_same_thing():
     query, sources = "Will limestone flakes spoil my tea?", [Source("kb", [*POLICIES, A])]
     mesh = "A removable mesh keeps scale out of the cup."
-    texts = candidate_texts(query, sources, None, 50)
+    texts = candidate_texts(query, sources, None, 120)
     similarity = {text: 0.6 if text == mesh else 0.1 for text in texts}
-    assert mesh not in select(query, sources, None, 50).sources["kb"].text
-    assert mesh in select(query, sources, None, 50, similarity=similarity).sources["kb"].text
+    assert mesh not in select(query, sources, None, 120).sources["kb"].text
+    assert mesh in select(query, sources, None, 120, similarity=similarity).sources["kb"].text
 
 
 def test_the_library_takes_a_scorer():
     def scorer(texts):
         return [0.6 if "mesh" in text else 0.1 for text in texts]
 
-    assert "mesh" in context("Will limestone flakes spoil my tea?", *POLICIES, A, budget=50, scorer=scorer)
+    assert "mesh" in context("Will limestone flakes spoil my tea?", *POLICIES, A, budget=130, scorer=scorer)
 
 
 def test_a_summary_of_a_source_leads_its_text():

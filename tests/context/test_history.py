@@ -42,7 +42,7 @@ def test_a_huge_answer_is_shortened(answer):
     chat = Chat(200)
     chat.ask("Write a lot. " * 20, answer=answer)
     messages = chat.peek("thanks").messages
-    assert [message["content"][:5] for message in messages[1:]] == ["Write", answer[:5], "thank"]
+    assert [message["content"].lstrip("… ")[:5] for message in messages[1:]] == ["Write", answer[:5], "thank"]
     assert "…" in messages[2]["content"]
 
 

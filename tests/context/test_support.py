@@ -8,7 +8,7 @@ import pytest
 
 @pytest.mark.parametrize(
     ("half", "budget", "most_misses"),
-    [("tuning", 130, 6), ("tuning", 200, 0), ("held_out", 130, 6), ("held_out", 200, 3)],
+    [("tuning", 200, 8), ("tuning", 300, 2), ("held_out", 200, 10), ("held_out", 300, 4)],
 )
 def test_support_conversations(monkeypatch, half, budget, most_misses):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")

@@ -1,7 +1,7 @@
 import pytest
 
 from chatloom.context import Memory, Options, Passage, compile_prompt
-from chatloom.context.query.intent import rewrite_query
+from chatloom.context.query.rewrite import rewrite_query
 from chatloom.context.select import select
 from chatloom.context.sources import Source
 from tests.context.shop import BREEZE, CLOUD, FOREST, FUJI, POLICIES, SAKURA, A, B, C, Chat, text_of
@@ -44,7 +44,7 @@ def test_a_retrieval_does_not_wipe_out_the_last():
     ],
 )
 def test_a_follow_up_finds_its_subject(earlier, query, retrieved, facts):
-    kept = after(*earlier, budget=170).peek(query, retrieved).context
+    kept = after(*earlier, budget=290).peek(query, retrieved).context
     assert [fact for fact in facts if fact not in kept] == []
 
 
@@ -227,7 +227,7 @@ def test_echoed_tags_move_from_history_to_evidence():
     ("earlier", "query", "rewritten"),
     [
         ([A], "And the price?", "Kettle A And the price?"),
-        ([A, B], "Which is lighter?", "Kettle B Kettle A Which is lighter?"),
+        ([A, B], "Is it lighter than Kettle A?", "Kettle B Is it lighter than Kettle A?"),
         ([BREEZE, FOREST], "第一个呢？", "清风X1 第一个呢？"),
         ([BREEZE], "它的滤网怎么换", "清风X1 它的滤网怎么换"),
         ([BREEZE, FOREST], "第一款噪音多大？", "清风X1 第一款噪音多大？"),

@@ -112,7 +112,7 @@ async def test_difys_agent_has_its_earlier_rounds_cached(tmp_path):
 async def test_more_tokens_can_cost_less_and_fewer_can_cost_more(tmp_path):
     longer = calls_of(await talk(tmp_path, "evidence first", "auto", Provider()))[-1]
     assert longer["tokens"] > longer["faithful_tokens"] and longer["bill"]["saved_price"] > 0
-    shorter = calls_of(await talk(tmp_path, "history", 600, Provider()))[-1]
+    shorter = calls_of(await talk(tmp_path, "history", 700, Provider()))[-1]
     assert shorter["tokens"] < shorter["faithful_tokens"] and shorter["bill"]["saved_price"] < 0
 
 

@@ -278,7 +278,7 @@ async def test_the_latest_file_outlives_its_turn_and_older_ones_are_named(tmp_pa
     async with chatting(app, taking_files(reply="It is a long story. " * 10), budget=200) as chat:
         for name in ("old.png", "new.png"):
             (tmp_path / name).write_bytes(b"\x89PNG" + name.encode())
-            await chat.ask("Look", files=[tmp_path / name])
+            await chat.ask("Look" + " at this" * 40, files=[tmp_path / name])
         for query in ("Who painted it?", "In which year?", "On canvas?", "Which colour is the boat?"):
             result = await chat.ask(query)
     assert "Look" not in chat.prompt
@@ -286,7 +286,7 @@ async def test_the_latest_file_outlives_its_turn_and_older_ones_are_named(tmp_pa
     assert [note.split(",")[0] for note in result.nodes[1].calls[0]["notes"]] == ["old.png"]
 
 
-@pytest.mark.parametrize(("marker", "is_cut"), [("保修", True), ("敬请谅解", False)])
+@pytest.mark.parametrize(("marker", "is_cut"), [("保修", True), ("被驳回", False)])
 async def test_a_template_that_splits_passages_is_left_whole_only_if_it_must_be(tmp_path, marker, is_cut):
     source = (
         "{% for one in found %}{{ one.content }}{{ one.content.split('MARK')[1].strip()[:1] }}{% endfor %}"

@@ -48,9 +48,9 @@ async def test_the_model_reads_the_rest_of_a_passage_unseen_by_the_client(tmp_pa
     async with chatting(support(tmp_path, read_more=2), replies, budget=150) as chat:
         events = [event async for event in chat.stream("退货要在几天内申请？")]
     first, second = chat.model.requests
-    last_sentence = POLICIES["policy0"].split("。")[-2]
-    assert last_sentence not in "".join(message.text for message in first.messages)
-    assert last_sentence in second.messages[-1].text
+    left_out = POLICIES["policy0"].split("。")[1]
+    assert left_out not in "".join(message.text for message in first.messages)
+    assert left_out in second.messages[-1].text
     assert second.messages[-1].tool_call_id == second.messages[-2].tool_calls[0].id
     assert "".join(event.text for event in events if event.type == "text") == "七天。"
     assert not any("read_more" in str(getattr(event, "tool", "")) for event in events)

@@ -1,5 +1,6 @@
 """What an owner can decide about selection."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -11,6 +12,10 @@ class Options:
 
     whole_passages: bool = False
     """Keep or drop each passage whole."""
+    never_cut: Sequence[str] = ()
+    """Documents, knowledge bases and sources whose passages are kept or dropped whole. `*` is a wildcard."""
+    pin_lines: Sequence[str] = ()
+    """Regular expressions. A line of evidence or a message of the user's that holds one is kept first."""
     min_tokens: Mapping[str, int] = field(default_factory=dict)
     """By source: tokens that it gets before the rest is shared by relevance."""
     max_tokens: Mapping[str, int] = field(default_factory=dict)
@@ -54,8 +59,16 @@ class Options:
         for source, least in self.min_tokens.items():
             if least > self.max_tokens.get(source, least):
                 raise ValueError(f"min_tokens.{source} is above max_tokens.{source}")
-        lists = {name: getattr(self, name) for name in ("allow_fields", "deny_fields", "echoed_tags")}
+        listing = ("allow_fields", "deny_fields", "echoed_tags", "never_cut", "pin_lines")
+        lists = {name: getattr(self, name) for name in listing}
         lists |= {f"field_rules.{keyword}": names for keyword, names in self.field_rules.items()}
         for name, names in lists.items():
             if isinstance(names, str) or not all(isinstance(item, str) and item.strip() for item in names):
                 raise ValueError(f"{name} must be a list of names, none of them empty")
+        for pattern in self.pin_lines:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(
+                    f"pin_lines holds {pattern!r}, which is no regular expression: {error}"
+                ) from None

@@ -1,46 +1,66 @@
 """Choose what goes into a prompt's elastic parts: rank once, then pack and render for an allowance."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from chatloom.context.memory import Memory, recall
 from chatloom.context.options import Options
-from chatloom.context.pack.pieces import explain, pack
-from chatloom.context.rank.candidates import Candidates, Request, collect
-from chatloom.context.render.sources import render_sources
-from chatloom.context.selection import Selection
+from chatloom.context.pack.packer import Packer, explain
+from chatloom.context.pack.pieces import Offer, Piece, Tier
+from chatloom.context.rank.candidates import Candidates, collect
+from chatloom.context.rank.request import Request
+from chatloom.context.render.history import render_history
+from chatloom.context.render.sources import render_sources, repeats
+from chatloom.context.selection import Reason, Selection
 from chatloom.context.sources import Source
 from chatloom.context.tokens import Counter, count_tokens
+
+_MOST_PACKINGS = 3
+_LARGE_HOLE = 0.05
+"""Of the allowance: if trimming leaves so much empty, it is worth packing again."""
 
 
 class Ranking:
     """Everything that could go into one prompt, scored. It can be packed many times, by one thread."""
 
     def __init__(self, request: Request, found: Candidates) -> None:
-        self._request, self._found = request, found
-        self._excluded = {piece: piece.reason for piece in found.pieces()}
+        self._request, self.found = request, found
 
     def passage_chances(self) -> dict[int, float]:
         """By ledger number, the chance that this turn needs each passage. One not listed has next to none."""
-        return {
-            passage.number: min(sum(piece.value for piece in passage.pieces.values()), 1)
-            for passage in self._found.passages
-            if passage.number
-        }
+        return {passage.number: passage.body.chance for passage in self.found.passages if passage.number}
+
+    @cached_property
+    def _offers(self) -> list[Offer]:
+        return self.found.offers(self._request)
 
     def pack(self, allowance: int) -> Selection:
-        request, found, allowance = self._request, self._found, max(allowance, 0)
-        options, counter, pieces = request.options, request.counter, list(self._excluded)
-        for piece, reason in self._excluded.items():
-            piece.reason = reason  # an earlier packing left its own reasons
-        batches = pack(pieces, allowance, options, counter) if allowance else []
+        allowance = max(allowance, 0)
+        room = allowance
+        for _ in range(_MOST_PACKINGS):
+            selection, packer, excess = self._pack(room, allowance)
+            if not excess or allowance - selection.tokens <= _LARGE_HOLE * allowance:
+                break
+            room = packer.spent - excess
+        return replace(selection, dropped=explain(self._left_out(packer)))
+
+    def _pack(self, room: int, allowance: int) -> tuple[Selection, Packer, int]:
+        """Marks and line breaks are only estimated in packing, so the last word is with the rendered text.
+
+        Also returns by how much the first rendering was too long.
+        """
+        request, found = self._request, self.found
+        options, counter = request.options, request.counter
+        packer = Packer(self._offers, room, options, counter)
+        batches, first_excess = packer.batches, 0
         for fields in filter(None, (looked.fields for looked in found.results)):
             fields.add_notes(batches)
-        # Pieces count a little differently once joined, so the last word is with the rendered text.
         while True:
             kept = {piece for batch in batches for piece in batch}
-            rendered = render_sources(found, kept, request)
-            history = [exchange for said in found.turns if (exchange := said.render(kept))]
+            rendered = render_sources(found, kept, repeats(found, kept), request)
+            history = list(render_history(found.turns, kept))
             summary = found.summaries[None].text if found.summaries.get(None) in kept else ""
             counts = {name: counter(source.text) for name, source in rendered.items() if source.parts}
             said = [text for exchange in history for text in (exchange.query, exchange.answer)]
@@ -50,14 +70,34 @@ class Ranking:
             )
             if over is not None:
                 last = max(index for index, batch in enumerate(batches) if batch[0].owner.source == over)
-                batches.pop(last)[0].reason = "source-limit"
+                packer.over_limit.update(batches.pop(last))
             elif tokens > allowance:
                 excess = tokens - allowance
+                first_excess = first_excess or excess
                 while batches and excess > 0:
                     excess -= sum(counter(piece.text) for piece in batches.pop()) or excess
             else:
                 found_any = any(source.parts for source in rendered.values())
-                return Selection(rendered, history, summary, tokens, found_any, explain(pieces, kept))
+                return Selection(rendered, history, summary, tokens, found_any, ()), packer, first_excess
+
+    def _left_out(self, packer: Packer) -> dict[Piece, Reason]:
+        kept = {piece for batch in packer.batches for piece in batch}
+        repeated = repeats(self.found, kept)
+        likely = {piece for offer in self._offers if offer.tier != Tier.SPARE for piece in offer.pieces}
+
+        def reason(piece: Piece) -> Reason:
+            if piece in repeated:
+                return "duplicate"
+            return (
+                "source-limit"
+                if piece in packer.over_limit
+                else "budget"
+                if piece in likely
+                else "irrelevant"
+            )
+
+        pieces = (piece for piece in self.found.pieces() if piece not in kept or piece in repeated)
+        return {piece: reason(piece) for piece in pieces} | self.found.excluded
 
 
 def rank(
@@ -86,9 +126,10 @@ def rank(
     """
     options, counter, allowance = options or Options(), counter or count_tokens, max(allowance, 0)
     request = Request(
-        query, sources, recall(memory), allowance, options, counter, now, window, node, turn_sources
-    )
-    return Ranking(request, collect(request, similarity or {}))
+        query, sources, recall(memory), allowance, options, counter, now, window, node, turn_sources,
+        similarity or {},
+    )  # fmt: skip
+    return Ranking(request, collect(request))
 
 
 def select(
@@ -110,19 +151,8 @@ def candidate_texts(
     limit: int = 48,
 ) -> list[str]:
     """The sentences and turns that a semantic scorer should compare with the query, likeliest first."""
-    request = Request(
-        query,
-        sources,
-        recall(memory),
-        max(allowance, 0),
-        options or Options(),
-        count_tokens,
-        None,
-        window,
-        node,
-    )
-    found = collect(request, {})
-    pieces = [piece for passage in found.passages for piece in passage.pieces.values()]
-    pieces += (row.piece for said in found.turns for row in said.document.rows)
-    ranked = sorted((piece for piece in pieces if not piece.reason), key=lambda piece: -piece.value)
+    found = rank(query, sources, memory, allowance, options, window=window, node=node).found
+    pieces = [piece for passage in found.passages if not passage.is_copy for piece in passage.pieces.values()]
+    pieces += (piece for said in found.turns for piece in (*said.asked.pieces, *said.answered.pieces))
+    ranked = sorted(pieces, key=lambda piece: -piece.value)
     return list(dict.fromkeys(filter(None, (piece.text.strip() for piece in ranked))))[:limit]

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from pydantic import ValidationError, field_validator
 
 from chatloom.config import NodeSettings
-from chatloom.context.query.intent import rewrite_query
+from chatloom.context.query.rewrite import rewrite_query
 from chatloom.dsl.references import NOTHING, QUERY, Selector, Text
 from chatloom.dsl.section import Section
 from chatloom.engine.graph import Result, Step

@@ -1,30 +1,33 @@
-"""Gather the passages worth scoring, as pieces."""
+"""Gather the passages worth scoring, and offer them to the packer."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from fnmatch import fnmatchcase
 
+from chatloom.context.chances import Features
 from chatloom.context.memory.ledger import Arrival, Content, Entry, Result, content
-from chatloom.context.memory.past import Recall, Turn, is_file_name, names_title
-from chatloom.context.options import Options
-from chatloom.context.pack.pieces import Owner, Piece
-from chatloom.context.rank.scoring import Document, Row
+from chatloom.context.memory.past import MOST_RANKS
+from chatloom.context.pack.pieces import LIKELY_ENOUGH, Offer, Owner, Piece, Tier
+from chatloom.context.query.reading import PASSAGES_PER_SUBJECT, Reading
+from chatloom.context.rank.body import Body
+from chatloom.context.rank.request import Request
 from chatloom.context.sources import Passage, Source
 from chatloom.context.text.analysis import LONG, Analysis, analyse
-from chatloom.context.text.terms import Term
+from chatloom.context.text.names import is_file_name, subject_of
+from chatloom.context.text.terms import Term, terms
+from chatloom.context.tokens import rough_tokens
 
-_CARRIED_PER_QUESTION = 6
-_CARRIED_PRIOR = 0.6
-_RANK_DECAY = 0.25
-_LENGTH_DECAY = 0.5
-_LEAD = (2, 1.4)
-"""A passage says what matters most in its first sentences."""
-_INTRODUCES = 1.5
-"""And more so if it opens by naming its title, since it then starts a document."""
+_FOUND_PER_QUESTION = 6
+_LIKELIEST_SUBJECTS = 4
+_WITH_REASON, _WITHOUT_REASON = LIKELY_ENOUGH, 0.12
+_SOME_WORDS = 0.1
+_LONGEST_NOTE = 110
+_NEARLY_AS_LIKELY = 0.3
+_ABOUT_THE_USER = 0.5
 _ONE_SUBJECT = 32
 """Beyond so many units, a passage is a document, whose title does not say what each paragraph is about."""
-_SENTENCE = 120  # bytes
-_MOST_COMPANIONS = 16
 
 
 @dataclass(eq=False, slots=True)
@@ -37,12 +40,19 @@ class Evidence:
     result: Result | None = None
     """Set if the text is from a tool's result."""
     is_new: bool = False
-    pieces: dict[int, Piece] = field(default_factory=dict)
-    """By unit. For a long text, only some units are pieces."""
+    is_copy: bool = False
+    """Another passage says all that it does."""
+    features: Features = field(default_factory=dict)
     analysis: Analysis = field(init=False)
+    subject: str = field(init=False)
+    body: Body = field(init=False)
 
     def __post_init__(self) -> None:
-        self.analysis = analyse(self.passage.text)
+        self.analysis, self.subject = analyse(self.passage.text), subject_of(self.passage)
+
+    @property
+    def pieces(self) -> dict[int, Piece]:
+        return self.body.pieces
 
     def heading(self, citations: bool) -> str:
         title = " ".join(self.passage.title.split())[:200]
@@ -59,16 +69,9 @@ def fresh(sources: Sequence[Source], arrival: Arrival, turn: int) -> Iterator[Ev
                 yield Evidence(passage, owner, number, rank, is_new=True)
 
 
-def carried(
-    past: Recall,
-    questions: Sequence[Sequence[Term]],
-    turns: Sequence[Turn],
-    wires: Sequence[str],
-    arrival: Arrival,
-    taken: set[Content],
-    since: int,
-) -> Iterator[Evidence]:
-    """Earlier passages that the questions find, and those of the turns that the query may refer to."""
+def carried(request: Request, reading: Reading, arrival: Arrival, taken: set[Content]) -> Iterator[Evidence]:
+    """Earlier passages: the last turn's, those of recent and likely subjects, and those that words find."""
+    past, wires, since = request.past, request.wires, request.since
 
     def wire(entry: Entry) -> str | None:
         if entry.number in arrival.replaced or content(entry.passage) in taken:
@@ -76,11 +79,15 @@ def carried(
         return next((name for name in wires if entry.turns.get(name, 0) >= since), None)
 
     entries = past.ledger.entries
-    found = [entry for turn in turns for entry, rank in turn.entries if rank < 10]
-    for terms in questions:
-        positions = past.entry_index.search(
-            terms, _CARRIED_PER_QUESTION, lambda at: wire(entries[at]) is not None
-        )
+    found = [entry for turn in past.turns[-1:] for entry, rank in turn.entries if rank < MOST_RANKS // 2]
+    likeliest = sorted(reading.subjects, key=lambda subject: -reading.subjects[subject])
+    retrieved = [subject_of(passage) for source in request.sources for passage in source.passages[:4]]
+    recent = [focus.subject for focus in past.foci[-3:]]
+    for subject in dict.fromkeys([*likeliest[:_LIKELIEST_SUBJECTS], *recent, *retrieved]):
+        found += past.latest_entries(subject, PASSAGES_PER_SUBJECT)
+    searches = [(asked, _FOUND_PER_QUESTION) for asked in (*reading.questions, terms(reading.item))]
+    for asked, limit in [*searches, (told_terms(request), 2)]:
+        positions = past.entry_index.search(asked, limit, lambda at: wire(entries[at]) is not None)
         found += (entries[position] for position in positions)
     for entry in {entry.number: entry for entry in found if entry.turns}.values():
         if (source := wire(entry)) is not None:
@@ -88,82 +95,108 @@ def carried(
             yield Evidence(entry.passage, owner, entry.number)
 
 
-def as_document(
-    evidence: Evidence,
-    questions: Sequence[Sequence[Term]],
-    allowance: int,
-    options: Options,
-    headings: dict[tuple[str, str], Piece],
-) -> Document:
-    """Make a passage's pieces. `headings` holds the titles that passages share."""
-    analysis, units, owner = evidence.analysis, evidence.analysis.units, evidence.owner
-    title = evidence.heading(options.citations)
-    heading = Piece(owner, f"{title}\n", is_frame=True)
-    if title:
-        heading = headings.setdefault((owner.source, title), heading)
-    # Without a title that names it, a passage's subject is in its paragraphs' first sentences.
-    is_nameless = (
-        not evidence.passage.title or is_file_name(evidence.passage.title) or len(units) > _ONE_SUBJECT
+def told_terms(request: Request) -> list[Term]:
+    """The terms of what the user first said of themselves: where they live, what they own."""
+    past = request.past
+    told = " ".join(past.turns[number - 1].told[:100] for number in past.telling[:3])
+    return [term for term in terms(told) if term.is_key and len(term.needles[0]) > 1]
+
+
+def split_into_pieces(passages: Sequence[Evidence], request: Request, reading: Reading) -> None:
+    headings: dict[tuple[str, str], Piece] = {}
+    for evidence in passages:
+        owner, analysis, title = evidence.owner, evidence.analysis, evidence.passage.title
+        heading = Piece(owner, f"{evidence.heading(request.options.citations)}\n", is_frame=True)
+        if heading.text.strip():
+            heading = headings.setdefault((owner.source, heading.text), heading)
+        scored = analysis.candidates(reading.questions, request.allowance // 4)
+        is_nameless = not title or is_file_name(title) or len(analysis.units) > _ONE_SUBJECT
+        evidence.body = Body(analysis, owner, scored, heading, is_nameless=is_nameless)
+
+
+def offers(passages: Sequence[Evidence], request: Request, reading: Reading) -> Iterator[Offer]:
+    _add_companions(passages)
+    for evidence in passages:
+        body, is_likely = evidence.body, evidence.body.chance >= LIKELY_ENOUGH
+        if evidence.is_copy or not body.scored or not (evidence.is_new or _bears(evidence, reading)):
+            continue
+        tier = Tier.LIKELY if is_likely else Tier.SPARE
+        is_whole = _is_never_cut(evidence, request)
+        pinned = [*map(body.piece, pinned_units(evidence.analysis, request.options.pin_lines))]
+        if pinned:
+            yield body.whole(Tier.PINNED) if is_whole else Offer(pinned, Tier.PINNED)
+        if is_whole:
+            yield body.whole(tier)
+        else:
+            yield from body.offers(tier, request.room(evidence.owner.source))
+
+
+def _bears(evidence: Evidence, reading: Reading) -> bool:
+    """Whether an earlier passage is worth sending again. A small chance needs a reason, or it is padding."""
+    chance, features = evidence.body.chance, evidence.features
+    has_reason = reading.points_back or evidence.result or features["words"] > _SOME_WORDS
+    if has_reason or features["sibling_retrieved"] or features["what_the_user_told"] >= _ABOUT_THE_USER:
+        return chance >= _WITH_REASON
+    return chance >= _WITHOUT_REASON * (2 if reading.wording.has_name else 1)
+
+
+def _add_companions(passages: Sequence[Evidence]) -> None:
+    """A chunker may have parted a rule from its exception. So a passage brings one later section of its
+    document, if that is short prose and nearly as likely, or speaks of what the user said of themselves.
+    """
+    documents: dict[tuple[str, str], list[Evidence]] = {}
+    for evidence in passages:
+        if evidence.passage.title and not evidence.is_copy and not evidence.result:
+            documents.setdefault((evidence.owner.source, evidence.passage.title), []).append(evidence)
+
+    def is_about_user(note: Evidence) -> bool:
+        return note.features["what_the_user_told"] >= _ABOUT_THE_USER
+
+    for sections in (sections for sections in documents.values() if sections[1:]):
+        short = [section for section in sections if rough_tokens(section.analysis.text) <= _LONGEST_NOTE]
+        notes = [note for note in short if note.body.scored and not note.analysis.outline.has_records]
+        notes.sort(key=lambda note: (not is_about_user(note), -note.body.chance))
+        for evidence in sections:
+            later = (
+                note
+                for note in notes
+                if note is not evidence
+                and _position(note, math.inf) > _position(evidence, 0)
+                and (is_about_user(note) or note.body.chance >= _NEARLY_AS_LIKELY * evidence.body.chance)
+            )
+            if note := next(later, None):
+                evidence.body.companions = list(note.pieces.values())
+
+
+def _position(evidence: Evidence, default: float) -> float:
+    position = evidence.passage.metadata.get("segment_position")
+    return position if isinstance(position, int) else default
+
+
+def _is_never_cut(evidence: Evidence, request: Request) -> bool:
+    options, passage = request.options, evidence.passage
+    if options.whole_passages and len(evidence.analysis.units) <= LONG:
+        return True
+    names = (passage.title, evidence.owner.source, passage.metadata.get("dataset_name"))
+    return any(
+        isinstance(name, str) and fnmatchcase(name.casefold(), pattern.casefold().replace("[", "[[]"))
+        for pattern in options.never_cut
+        for name in names
     )
-    positions = analysis.candidates(questions, allowance // 4)
-    pieces = evidence.pieces
-    for index in positions:
-        text = analysis.unit_text(index)
-        spaced = f" {text}" if units[index].kind == "sentence" and text[0].isascii() else text
-        pieces[index] = Piece(owner, spaced, expected=evidence.is_new)
-    rows = []
-    for order, (index, piece) in enumerate(pieces.items()):
-        unit = units[index]
-        needs = unit.needs
-        if (
-            is_nameless
-            and not needs
-            and unit.kind == "sentence"
-            and index != unit.group
-            and unit.group in pieces
-        ):
-            needs = (unit.group,)
-        piece.needs = [heading, *(pieces[need] for need in needs)]
-        prior = 0.1 if unit.kind == "heading" else _spread(order, len(pieces))
-        prior *= (
-            len(piece.text.encode(errors="replace")) / _SENTENCE
-        ) ** 0.3  # a longer one is likelier to hold the answer
-        if not index and names_title(analysis.folded(0), evidence.passage.title):
-            prior *= _INTRODUCES
-        rows.append(Row(piece, analysis.folded(index), index, needs, prior))
-    _add_companions(pieces, analysis)
-    if options.whole_passages and len(units) <= LONG:
-        heading = Piece(owner, "", needs=list(pieces.values()), is_frame=True)
-        for piece in pieces.values():
-            piece.needs.append(heading)
-    turn = evidence.result.turn if evidence.result else 0
-    prior = _CARRIED_PRIOR if evidence.rank is None else (1 + evidence.rank) ** -_RANK_DECAY
-    prior /= max(len(rows) / 8, 1) ** _LENGTH_DECAY
-    return Document(rows, evidence.passage.title, prior, evidence.rank, content(evidence.passage), turn)
 
 
-def _spread(order: int, count: int) -> float:
-    """Favours the start, then the middle, then the quarters: with no term to go by, coverage is even."""
-    if order < len(_LEAD):
-        return _LEAD[order]
-    return 1 + 0.3 * (order & -order).bit_length() / count.bit_length()
-
-
-def _add_companions(pieces: Mapping[int, Piece], analysis: Analysis) -> None:
-    """A list comes whole if it can, also for its lead-in, and a passage with its pictures."""
-    units = analysis.units
-    for (kind, group), indices in groupby(pieces, lambda index: (units[index].kind, units[index].group)):
-        members = [pieces[index] for index in indices]
-        lead = [
-            pieces[need] for need in units[group].needs if need in pieces and units[need].kind != "heading"
-        ]
-        if kind == "step" and len(members) <= _MOST_COMPANIONS:
-            for piece in members:
-                piece.wants += members
-        if kind in ("step", "item", "code") or (kind == "sentence" and group - 1 in units[group].needs[:1]):
-            for piece in lead:
-                piece.wants += members[:_MOST_COMPANIONS]
-    media = [index for index in pieces if units[index].kind == "media"]
-    for index, piece in pieces.items():
-        near = media if len(media) <= 2 and len(units) <= LONG else (index + 1, index + 2)
-        piece.wants += (pieces[at] for at in near if at in pieces and units[at].kind == "media")
+def pinned_units(analysis: Analysis, patterns: Sequence[str]) -> list[int]:
+    """The units of the lines in which a pattern is found."""
+    if not any(re.search(pattern, analysis.text, re.I | re.M) for pattern in patterns):
+        return []
+    lines: list[list[int]] = []
+    for index, unit in enumerate(analysis.units):
+        if not index or "\n" in analysis.text[analysis.units[index - 1].end : unit.start]:
+            lines.append([])
+        lines[-1].append(index)
+    found = []
+    for line in lines:
+        text = analysis.text[analysis.units[line[0]].start : analysis.units[line[-1]].end]
+        if any(re.search(pattern, text, re.I | re.M) for pattern in patterns):
+            found += line
+    return found

@@ -2,13 +2,15 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from chatloom.context.pack.pieces import Owner, Piece
+from chatloom.context.chances import Features, shares, worth
+from chatloom.context.pack.pieces import Offer, Owner, Piece, Tier
 from chatloom.context.text.analysis import analyse
+from chatloom.context.text.marks import excerpt
 from chatloom.context.text.records import Path, dump, is_id
 from chatloom.context.text.terms import Term, fold, holders
 
@@ -20,11 +22,18 @@ _TIME_KEY = re.compile(r"(?i:time|date|stamp|^ts$|^at$|_at$|created)|At$|时间|
 _SMALL_RECORD = 160
 """Characters."""
 _WEAKEST_ANCHOR = 0.7
-_ANCHORED = 5.0
-_NAMED = 3.0
 _LIST_END = 0.6
 """Below 1, so that a record's own fields come before those of the lists in it."""
-_RELEVANT = math.exp(-7)
+_LIKELY_FIELD = 0.001
+"""Below this value a field only takes room that is left."""
+
+
+class Match(NamedTuple):
+    """How well a whole result matches a query."""
+
+    coverage: float
+    named: float
+    quoted: float
 
 
 @dataclass(eq=False, slots=True)
@@ -75,13 +84,16 @@ def _time_order(items: list[Any]) -> tuple[str | None, int | None]:
 class Fields:
     """A JSON value as pieces. A field needs the brackets around it, and the ids of its records."""
 
-    def __init__(self, value: Any, label: str, owner: Owner, is_new: bool) -> None:
-        self._owner, self._is_new = owner, is_new
+    def __init__(self, value: Any, label: str, owner: Owner) -> None:
+        self._owner = owner
         self._nodes: list[_Node] = []
         self._root = self._add(value, "", (), None, 1)
         self._root.piece.text = f'{label}{{"'
-        self._leaves = [node for node in self._nodes if not node.children]
+        self.leaves = [node for node in self._nodes if not node.children]
         self.pieces = [node.piece for node in self._nodes]
+        self.features: list[Features] = []
+        self._asked_for: set[_Node] = set()
+        self._best_anchor = 0.0
         self._notes = Piece(owner, "", is_frame=True)
 
     def _add(self, value: Any, key: str | int, path: Path, parent: _Node | None, prior: float) -> _Node:
@@ -108,7 +120,6 @@ class Fields:
                     for index in range(len(analysis.units))
                 ]
         piece.is_frame = bool(node.children)
-        piece.expected = self._is_new
         if node.children:
             piece.text = f'{name}{{"'
         else:
@@ -129,9 +140,9 @@ class Fields:
             child.piece.needs += (when.piece for when in child.children if when.key == time_key)
             node.children.append(child)
 
-    def score(self, terms: Sequence[Term], interest: float, is_pinned: Callable[[Path], bool]) -> None:
-        """`interest` is the value of the whole result, apart from how well it matches."""
-        leaves = self._leaves
+    def match(self, terms: Sequence[Term]) -> Match:
+        """Work out each field's features."""
+        leaves = self.leaves
         texts = [leaf.value if isinstance(leaf.value, str) else dump(leaf.value) for leaf in leaves]
         values = [fold(text) for text in texts]
         own_keys = [_fold_key(leaf.path[-1]) if leaf.path else "" for leaf in leaves]
@@ -141,22 +152,21 @@ class Fields:
             keys + _fold_key("status") if leaf.parent and leaf.parent.is_latest else keys
             for leaf, keys in zip(leaves, outer_keys, strict=True)
         ]
-        asked_for: set[_Node] = set()
         named = [0.0] * len(leaves)
         quoted = [0.0] * len(leaves)
         arguments = [fold(self._owner.label)]
         matched = 0.0
         for term in terms:
             in_values = holders(term, values, texts)
-            shares = dict.fromkeys(in_values, 0.5 if term.is_attribute else 0.2)
-            shares |= dict.fromkeys(holders(term, outer_keys), 0.5)
+            weights = dict.fromkeys(in_values, 0.5 if term.is_attribute else 0.2)
+            weights |= dict.fromkeys(holders(term, outer_keys), 0.5)
             in_keys = holders(term, own_keys)
-            shares |= dict.fromkeys(in_keys, 1.0)
-            asked_for.update(leaves[index] for index in in_keys)
-            matched += term.weight * bool(shares or holders(term, arguments))
-            for index, share in shares.items():
+            weights |= dict.fromkeys(in_keys, 1.0)
+            self._asked_for.update(leaves[index] for index in in_keys)
+            matched += term.weight * bool(weights or holders(term, arguments))
+            for index, share in weights.items():
                 is_prose = len(texts[index]) > 60 and term.needles[0] in values[index]
-                named[index] += term.weight * (1 if is_prose else share) / len(shares) ** 0.2
+                named[index] += term.weight * (1 if is_prose else share) / len(weights) ** 0.2
             if not term.is_attribute and in_values:
                 weight = term.weight / len(in_values) ** 0.5
                 self._anchor([leaves[index] for index in in_values], weight)
@@ -173,63 +183,78 @@ class Fields:
         anchors = [leaf.parent.anchor - self._root.anchor if leaf.parent else 0 for leaf in leaves]
         best_anchor, best_named = max(*anchors, _WEAKEST_ANCHOR), max(*named, 0.6)
         seen: set[tuple[Path, str]] = set()
-        odds = []
         for leaf, text, anchor, name in zip(leaves, texts, anchors, named, strict=True):
-            prior = leaf.prior ** (1 - 0.6 * anchor / best_anchor)
             is_repeat = (
                 (leaf.path[-1:], text) in seen and len(text) > 8 and is_id(leaf.path[-1] if leaf.path else "")
             )
-            if is_repeat or leaf.value in (None, "", [], {}):
-                prior *= 0.2
             seen.add((leaf.path[-1:], text))
-            odds.append(prior * math.exp(_ANCHORED * anchor / best_anchor + _NAMED * name / best_named))
-        coverage = matched / (sum(term.weight for term in terms) or 1)
-        bears = self._is_new or interest + coverage >= 0.25
-        scale, floor = (interest + coverage) / sum(odds), _RELEVANT * max(odds)
-        for leaf, chance in zip(leaves, odds, strict=True):
-            leaf.piece.value = chance * scale
-            leaf.piece.relevant = bears and chance >= floor
-            leaf.piece.pinned = bears and any(
-                is_pinned(leaf.path[: end + 1]) for end in range(len(leaf.path))
+            self.features.append(
+                {
+                    "place": math.log(leaf.prior),
+                    "place_but_record_found": math.log(leaf.prior) * anchor / best_anchor,
+                    "record_found": anchor / best_anchor,
+                    "key_named": name / best_named,
+                    "empty_or_repeated": is_repeat or leaf.value in (None, "", [], {}),
+                    "length": math.log(min(len(text), 60) + 1),
+                }
             )
-        self._keep_records_whole(asked_for, max(anchors))
+        self._best_anchor = max(anchors)
+        return Match(matched / (sum(term.weight for term in terms) or 1), max(named), max(quoted))
 
-    def _keep_records_whole(self, asked_for: set[_Node], best_anchor: float) -> None:
+    def weigh(self, chance: float) -> None:
+        for leaf, share in zip(self.leaves, shares("field", self.features), strict=True):
+            leaf.piece.value = worth(chance) * share
+
+    def offers(self, is_pinned: Callable[[Path], bool], *, is_new: bool) -> Iterator[Offer]:
         """A list's small records come whole or not at all, unless the query picks the record or the field."""
-        is_found = best_anchor >= _WEAKEST_ANCHOR / 2
+        is_found = self._best_anchor >= _WEAKEST_ANCHOR / 2
         for record in self._nodes:
-            if not (
+            leaves = [child for child in record.children if not child.children]
+            leaves += [record] * (record is self._root and not record.children)
+            is_small = (
                 isinstance(record.key, int) and isinstance(record.value, dict) and _is_small(record.value)
-            ):
-                continue
-            fields = [child.piece for child in record.children]
-            is_picked = record.is_latest or (is_found and record.anchor - self._root.anchor >= best_anchor)
-            for child in record.children:
-                if is_picked:
-                    child.piece.wants = fields
-                elif child.piece.pinned or (child in asked_for and not is_found):
-                    continue
-                elif child.piece not in record.piece.needs:
-                    child.piece.needs += fields
-                elif not set(fields) <= set(record.piece.needs):
-                    child.piece.relevant = False  # it comes with the others
+            )
+            is_picked = record.is_latest or (
+                is_found and record.anchor - self._root.anchor >= self._best_anchor
+            )
+            singles = []
+            for leaf in leaves:
+                pieces = [leaf.piece]
+                if leaf is not record and isinstance(record.value, str):
+                    outline = analyse(record.value, verbatim=True).outline
+                    pieces = [record.children[index].piece for index in outline.around(int(leaf.key))]
+                if any(is_pinned(leaf.path[: end + 1]) for end in range(len(leaf.path))):
+                    yield Offer(pieces, Tier.PINNED)
+                elif is_small and not (leaf in self._asked_for and not is_found):
+                    singles += self._offer(pieces, is_new)
+                else:
+                    yield from self._offer(pieces, is_new)
+            if singles:
+                whole = [leaf.piece for leaf in leaves]
+                yield from self._offer(whole, is_new, singles.copy if is_picked else None)
+
+    def _offer(
+        self, pieces: list[Piece], is_new: bool, smaller: Callable[[], list[Offer]] | None = None
+    ) -> list[Offer]:
+        is_likely = sum(piece.value for piece in pieces) >= _LIKELY_FIELD
+        return [Offer(pieces, Tier.LIKELY if is_likely else Tier.SPARE, smaller)] * (is_likely or is_new)
 
     def _anchor(self, hits: Sequence[_Node], weight: float) -> None:
         """A value that the query quotes points to its record, and less so to the record around that."""
-        shares: dict[_Node, float] = {}
+        reach: dict[_Node, float] = {}
         for hit in hits:
             node, share = hit.parent, 1.0
-            while node and shares.get(node, 0) < share:
-                shares[node] = share
+            while node and reach.get(node, 0) < share:
+                reach[node] = share
                 if isinstance(node.value, dict):
                     share *= 0.5 if isinstance(node.key, int) else 0.8
                 node = node.parent
         for node in self._nodes:  # parents come first
             if node.children:
                 is_list = not isinstance(node.value, dict)
-                above = shares[node.parent] if node.parent else 0
-                shares[node] = above if is_list else max(shares.get(node, 0), above)
-                node.anchor += weight * shares[node]
+                above = reach[node.parent] if node.parent else 0
+                reach[node] = above if is_list else max(reach.get(node, 0), above)
+                node.anchor += weight * reach[node]
 
     def _add_ids(self, quoted: dict[_Node, float]) -> None:
         """A record comes with its first id, its name, and the values by which the query found it."""
@@ -279,6 +304,6 @@ class Fields:
                 return [build(child) for child in children] + [{"shown": note}] * bool(note)
             if len(children) == len(node.children):
                 return node.value
-            return analyse(node.value, verbatim=True).join(int(child.key) for child in children)
+            return excerpt(analyse(node.value, verbatim=True), (int(child.key) for child in children))
 
         return build(self._root) if self._root.piece in kept else None

@@ -1,163 +1,274 @@
-"""Gather the turns worth scoring, as pieces."""
+"""Gather the turns worth scoring, weigh what each side said, and offer it to the packer."""
 
-from collections.abc import Iterator, Sequence
+import math
+import re
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 
-from chatloom.context.memory.past import Recall, Turn
-from chatloom.context.pack.pieces import Owner, Piece
-from chatloom.context.rank.scoring import Document, Row
-from chatloom.context.selection import Exchange
+from chatloom.context.chances import Features, chances
+from chatloom.context.memory.past import Turn
+from chatloom.context.pack.pieces import LIKELY_ENOUGH, Offer, Owner, Piece, Tier
+from chatloom.context.query.reading import Reading
+from chatloom.context.rank.body import Body
+from chatloom.context.rank.matching import Matches, relative
+from chatloom.context.rank.request import Request
+from chatloom.context.rank.units import Units, meaning_bonuses
 from chatloom.context.text.analysis import analyse
 from chatloom.context.text.clean import take_echoes
-from chatloom.context.text.language import ABOUT_THE_USER
-from chatloom.context.text.terms import Term, attribute_keys, clip, fold, holders, terms
-from chatloom.context.tokens import GAP, Counter, rough_tokens, shorten
+from chatloom.context.text.language import FIRST_PERSON
+from chatloom.context.text.marks import marks_for
+from chatloom.context.text.statements import statement
+from chatloom.context.text.terms import Term, attribute_keys, clip, fold
+from chatloom.context.tokens import GAP, rough_tokens, shorten
 
 _FOUND_PER_QUESTION = 5
-_NEIGHBOURS = {1: 0.75, 2: 0.65, 3: 0.55, 4: 0.4, -1: 0.55, -2: 0.45}
-"""What a turn's terms count for so many turns on: a thing is named once, and then talked about."""
-_RECENT = (0.1, 0.01, 0.005)
-"""The value of the last turns, whatever they say."""
-_FITS_EASILY = 10
-"""They count for so many times more if together they take a quarter of the allowance or less."""
-_PRIOR = 0.2
-_USERS_WORDS = 4
-_OPENING = 4
+_NEAR = (1, 2, 3, 4, -1, -2)
+"""A thing is named in one turn, and talked about so many turns on."""
+_MOST_TELLING = 12
+
+# No label says what a model needs in order to follow a talk, or which old remark makes an answer unsafe.
+# So these least chances are set by hand.
+_RECENT = (0.2, 0.03, LIKELY_ENOUGH)
+_TOLD_OF_SELF = 0.2
+_TOLD = 0.05
+_ASKED = 0.003
+_TELLING_SHARE = 0.25
+"""Of the allowance: what statements may take by their least chances alone."""
 
 
-def find_turns(
-    past: Recall, questions: Sequence[Sequence[Term]], allowance: int, window: int | None, node: str | None
-) -> list[Turn]:
-    """The latest turns that could fit, and older ones that the questions find, oldest first."""
+@dataclass(eq=False, slots=True)
+class Message:
+    """One side of a turn. One that would take much of the allowance can be kept in part."""
 
-    def is_spoken(turn: Turn) -> bool:
-        return bool(turn.query.strip() and turn.answer.strip()) and (node is None or node in turn.nodes)
+    text: str
+    folded: str
+    least: Piece
+    """All of a short message. The two ends of a long one."""
+    body: Body | None = None
+    chance: float = 0
+    features: Features = field(default_factory=dict)
 
-    visible: Iterator[Turn] = filter(is_spoken, reversed(past.turns))
-    earliest = 1
-    if window is not None:
-        recent = list(islice(visible, window))
-        visible, earliest = iter(recent), recent[-1].number if recent else len(past.turns) + 1
+    @property
+    def pieces(self) -> list[Piece]:
+        return list(self.body.pieces.values()) if self.body else [self.least]
 
-    def usable(number: int) -> bool:
-        return earliest <= number <= len(past.turns) and is_spoken(past.turns[number - 1])
-
-    numbers: set[int] = set()
-    size = 0.0
-    for turn in visible:
-        if size > 1.5 * allowance and len(numbers) >= len(_RECENT):
-            break
-        numbers.add(turn.number)
-        size += rough_tokens(turn.query) + rough_tokens(turn.answer)
-    else:
-        questions = ()
-    for asked in questions:
-        numbers.update(past.turn_index.search(attribute_keys(asked), 2 * _FOUND_PER_QUESTION, usable))
-        for number in past.turn_index.search(asked, _FOUND_PER_QUESTION, usable):
-            numbers.update(filter(usable, (number + step for step in (0, *_NEIGHBOURS))))
-    return [past.turns[number - 1] for number in sorted(numbers)]
+    def render(self, kept: Collection[Piece]) -> str:
+        shown = self.body.render(kept) if self.body else ""
+        if self.body and shown == self.body.analysis.text:
+            return self.text
+        return shown or (self.least.text if self.least in kept else "")
 
 
 @dataclass(eq=False, slots=True)
 class Said:
-    """A turn as pieces. One that would take much of the allowance can be kept in part."""
-
     turn: Turn
-    answer: str
-    whole: Piece
-    document: Document
-    short: Exchange | None = None
-    """The least of it that is kept, if it can be kept in part."""
-    start: Piece | None = None
-    query: Piece | None = None
-    sentences: dict[int, Piece] = field(default_factory=dict)
-
-    def pieces(self) -> list[Piece]:
-        return [self.whole, *filter(None, (self.start, self.query)), *self.sentences.values()]
-
-    def render(self, kept: set[Piece]) -> Exchange | None:
-        if self.whole in kept:
-            return Exchange(self.turn.number, self.turn.query, self.answer)
-        if not self.short or self.start not in kept:
-            return None
-        analysis = analyse(self.answer, verbatim=True)
-        indices = [index for index, piece in self.sentences.items() if piece in kept]
-        answer = analysis.join(indices)
-        if 0 not in indices:
-            answer = f"{self.short.answer} {answer}".rstrip()
-        if max(indices, default=0) < len(analysis.units) - 1:
-            answer += f" {GAP}"
-        return Exchange(self.turn.number, self.turn.query if self.query in kept else self.short.query, answer)
+    position: int
+    """Among the turns that this prompt may hold, from 0."""
+    asked: Message
+    answered: Message
 
 
-def favour_the_users_words(history: Sequence[Said], query: str) -> None:
-    """Asked "what date did I give?", prefer turns with a date on the user's side."""
-    if ABOUT_THE_USER.search(clip(query)):
-        for said in history:  # people say early on what they want
-            said.document.prior *= 1 + _OPENING / said.turn.number
-        asked = [term for term in terms(query) if term.is_attribute]
-        texts = [clip(said.turn.query) for said in history]
-        folded = [fold(text) for text in texts]
-        for index in {index for term in asked for index in holders(term, folded, texts)}:
-            history[index].document.prior *= _USERS_WORDS
+def find_turns(request: Request, reading: Reading) -> list[Said]:
+    """The latest turns that could fit, those that tell of the user, and those that words find, in order."""
+    past = request.past
+    spoken = past.spoken.get(request.node, [])
+    start = 0 if request.window is None else max(len(spoken) - request.window, 0)
+
+    def position(number: int) -> int:
+        at = bisect_left(spoken, number)
+        return at - start if at < len(spoken) and spoken[at] == number else -1
+
+    def usable(number: int) -> bool:
+        return position(number) >= 0
+
+    numbers: set[int] = set()
+    size = 0.0
+    for at in reversed(range(start, len(spoken))):
+        if size > 1.5 * request.allowance and len(numbers) >= len(_RECENT):
+            break
+        turn = past.turns[spoken[at] - 1]
+        numbers.add(turn.number)
+        # An answer may be left out and its question kept, so a long one does not end the search.
+        size += rough_tokens(turn.query) + min(rough_tokens(turn.answer), request.allowance / 10)
+    if len(numbers) < len(spoken) - start:
+        telling = (*past.telling[:_MOST_TELLING], *past.telling[-_MOST_TELLING:], spoken[start])
+        numbers.update(filter(usable, telling))
+        for asked in reading.questions:
+            numbers.update(past.turn_index.search(attribute_keys(asked), 2 * _FOUND_PER_QUESTION, usable))
+            for number in past.turn_index.search(asked, _FOUND_PER_QUESTION, usable):
+                numbers.update(filter(usable, (number + step for step in (0, *_NEAR))))
+    found = (_said(past.turns[number - 1], position(number), request, reading) for number in sorted(numbers))
+    return [said for said in found if said.answered.text.strip()]
 
 
-def as_pieces(
-    turns: Sequence[Turn],
-    questions: Sequence[Sequence[Term]],
-    allowance: int,
-    tags: Sequence[str],
-    counter: Counter,
-) -> list[Said]:
-    answers = [(turn, take_echoes(turn.answer, tags)[0]) for turn in turns]
-    history = [
-        _said(turn, answer, questions, allowance, counter) for turn, answer in answers if answer.strip()
-    ]
-    documents = {said.turn.number: said.document for said in history}
-    for number, document in documents.items():
-        near = ((documents.get(number + step), share) for step, share in _NEIGHBOURS.items())
-        document.neighbours = [(other, share) for other, share in near if other]
-    recent = history[-len(_RECENT) :]
-    is_small = all(not said.short for said in recent) and (
-        sum(counter(said.whole.text) for said in recent) <= allowance / 4
+def _said(turn: Turn, position: int, request: Request, reading: Reading) -> Said:
+    owner, allowance, counter = Owner("history", "", "", turn.number), request.allowance, request.counter
+
+    def message(text: str, folded: str, head: Piece) -> Message:
+        if rough_tokens(text) <= allowance / 16 or (
+            len(text) < 8 * allowance and counter(text) <= allowance / 4
+        ):
+            return Message(text, folded, Piece(owner, text, needs=[head]))
+        analysis = analyse(text, verbatim=True)
+        ends = Piece(owner, shorten(text, max(allowance // 8, 4), counter) or GAP, needs=[head])
+        scored = analysis.candidates(reading.questions, allowance // 4)
+        return Message(text, folded, ends, Body(analysis, owner, scored, head))
+
+    asked = message(turn.query, turn.folded_query, Piece(owner, "", is_frame=True))
+    answer = take_echoes(turn.answer, request.options.echoed_tags)[0]
+    folded = turn.folded_answer if answer is turn.answer else fold(answer)
+    return Said(turn, position, asked, message(answer, folded, asked.least))
+
+
+def weigh_turns(
+    history: Sequence[Said], request: Request, reading: Reading, evidence: float, matched: float
+) -> None:
+    """`evidence` is the chance of the likeliest passage or result."""
+    messages = [message for said in history for message in (said.asked, said.answered)]
+    rows = _features(history, messages, request, reading, evidence, matched)
+    best = max((row["words"] for row in rows), default=0)
+    meaning = meaning_bonuses([message.text for message in messages], request.similarity, best)
+    for message, row, chance in zip(messages, rows, chances("message", rows, meaning), strict=True):
+        message.features, message.chance = row, chance
+    for said, least in zip(reversed(history), _RECENT, strict=False):
+        said.answered.chance = max(said.answered.chance, least)
+    _favour_the_users_words(history, request)
+
+    long = [message for message in messages if message.body]
+    bodies = [message.body for message in long if message.body]
+    units = Units(bodies, [""] * len(bodies), reading, request.past, request.similarity)
+    for number, message in enumerate(long):
+        units.weigh(number, {reading.query: message.chance})
+    for message in messages:
+        message.least.value = message.chance / (8 if message.body else 1)
+    for said in history:
+        for piece in said.asked.pieces if said.asked.body else ():
+            if FIRST_PERSON.search(statement(piece.text)):
+                piece.value = max(piece.value, said.asked.chance / 2)
+
+
+def _favour_the_users_words(history: Sequence[Said], request: Request) -> None:
+    """What users say of themselves is short, and no retrieval can bring it back."""
+
+    def least_chance(said: Said) -> float:
+        is_of_self = FIRST_PERSON.search(said.turn.told) or not said.position
+        return _TOLD_OF_SELF if is_of_self and said.turn.told else _TOLD if said.turn.told else _ASKED
+
+    room = _TELLING_SHARE * request.room()
+    for said in sorted(
+        history, key=lambda said: (-least_chance(said), said.position > 0, -said.asked.chance)
+    ):
+        said.asked.chance = max(said.asked.chance, least_chance(said) if room > 0 else _ASKED)
+        room -= rough_tokens(said.asked.least.text)
+
+
+def _features(
+    history: Sequence[Said],
+    messages: Sequence[Message],
+    request: Request,
+    reading: Reading,
+    evidence: float,
+    matched: float,
+) -> list[Features]:
+    wording = reading.wording
+    matches = Matches([message.folded for message in messages], [clip(message.text) for message in messages])
+    plain = [term for term in reading.terms if not term.is_attribute]
+    words = matches.scores(plain)
+    attribute = matches.scores([term for term in reading.terms if term.is_attribute])
+    in_turn, nearby = (relative(scores) for scores in _in_turns(history, matches, plain))
+    unmatched = (
+        (evidence > 0)
+        * max(1 - 3 * matched, 0)
+        * (1 - wording.compares)
+        * (not any(term.is_attribute for term in reading.terms))
     )
-    for said, value in zip(reversed(recent), _RECENT, strict=False):
-        said.whole.value, said.whole.relevant = value * (_FITS_EASILY if is_small else 1), True
+    fitting = relative(
+        [nearby[at // 2] * (0.3 + attribute[at]) + words[at] / 2 for at in range(len(messages))]
+    )
+    rows: list[Features] = []
+    for at, message in enumerate(messages):
+        said, is_answer = history[at // 2], at % 2
+        is_last = at // 2 == len(history) - 1
+        row: Features = {
+            "bias": 1,
+            "words": words[at],
+            "fits_best": fitting[at] ** 2,
+            "words_in_turn": in_turn[at // 2],
+            "words_nearby": nearby[at // 2],
+            "attribute_and_words_nearby": attribute[at] * nearby[at // 2],
+            "any_evidence": evidence > 0,
+            "words_but_evidence": evidence * in_turn[at // 2],
+            "length": math.log(min(len(message.folded), 400) / 50 + 0.1),
+        }
+        if is_answer:
+            row |= {
+                "answer": 1,
+                "last_answer": is_last,
+                "answer_and_reworks": wording.reworks,
+                "answer_and_reworks_all": wording.reworks_all,
+                "last_answer_and_reworks": is_last * (wording.reworks - wording.reworks_all),
+                "answer_and_nothing_matches": unmatched,
+                "last_answer_and_nothing_matches": is_last * unmatched,
+            }
+        else:
+            row |= {
+                "telling": bool(said.turn.told),
+                "telling_and_evidence": (evidence > 0) * bool(FIRST_PERSON.search(said.turn.told)),
+                "opening": 1 / (1 + said.position),
+                "opening_and_evidence": (evidence > 0) * bool(said.turn.told) / (1 + said.position),
+                "about_the_user_and_attribute": wording.about_the_user * attribute[at],
+            }
+        rows.append(row)
+    return rows
+
+
+def _in_turns(history: Sequence[Said], matches: Matches, asked: Sequence[Term]) -> list[list[float]]:
+    """For each turn, the weight of the terms that it holds; and the same with the turns near it."""
+    places = {said.turn.number: at for at, said in enumerate(history)}
+    own, nearby, total = [0.0] * len(history), [0.0] * len(history), matches.total(asked)
+    for term in asked:
+        share, holding = matches.weight(term) / total, {index // 2 for index in matches.holders(term)}
+        numbers = [history[at].turn.number for at in holding]
+        reach = {}
+        for order, step in reversed(list(enumerate((0, *_NEAR)))):
+            reach.update(dict.fromkeys([places.get(number + step) for number in numbers], 1 - order / 10))
+        for at in holding:
+            own[at] += share
+        for near, part in reach.items():
+            if near is not None:
+                nearby[near] += share * part
+    return [own, nearby]
+
+
+def offers(history: Sequence[Said], request: Request) -> Iterator[Offer]:
+    """Every message of the user's comes before any answer that does not bear on the query."""
+    room = request.room()
+    for said in history:
+        asked, answered = said.asked, said.answered
+        marks = marks_for(asked.text)
+        cuts = Piece(asked.least.owner, f"{marks.turns.format(1)}\n{marks.answer}", is_frame=True)
+        is_pinned = any(re.search(pattern, asked.text, re.I | re.M) for pattern in request.options.pin_lines)
+        yield Offer([asked.least, cuts], Tier.LIKELY)
+        if is_pinned:
+            yield Offer([*asked.pieces, asked.least, cuts], Tier.PINNED)
+        if asked.body:
+            asked.body.head = asked.least
+            yield from asked.body.offers(Tier.LIKELY, room)
+        tier = Tier.LIKELY if answered.chance >= LIKELY_ENOUGH else Tier.SPARE
+        yield from answered.body.offers(tier, room) if answered.body else [Offer([answered.least], tier)]
     if history:
-        last = history[-1]
-        (last.start or last.whole).pinned = True
-        for order, piece in enumerate(last.sentences.values()):
-            piece.value, piece.relevant = 0.03 / (1 + order), True
-    return history
+        yield _last_exchange(history[-1], room)
 
 
-def _said(
-    turn: Turn, answer: str, questions: Sequence[Sequence[Term]], allowance: int, counter: Counter
-) -> Said:
-    owner = Owner("history", "", "", turn.number)
-    text = f"{turn.query}\n{answer}"
-    whole = Piece(owner, text, expected=True)
-    said = Said(turn, answer, whole, Document([], prior=_PRIOR, turn=turn.number))
-    if rough_tokens(text) <= allowance / 5 or (len(text) < 8 * allowance and counter(text) <= allowance // 3):
-        said.document.rows.append(Row(whole, turn.folded, 0))
-        return said
-    analysis = analyse(answer, verbatim=True)
-    room = max(allowance // 8, 4)
-    opening = analysis.unit_text(0)
-    said.short = short = Exchange(
-        turn.number, shorten(turn.query, room, counter) or GAP, shorten(opening, room, counter) or GAP
-    )
-    said.start = start = Piece(owner, f"{short.query}\n{short.answer} {GAP}")
-    said.query = Piece(owner, "" if short.query == turn.query else turn.query, needs=[start])
-    said.document.rows.append(Row(said.query, fold(clip(turn.query)), -1))
-    for index in analysis.candidates(questions, allowance // 4):
-        is_free = not index and short.answer == opening
-        said.sentences[index] = Piece(owner, "" if is_free else analysis.unit_text(index))
-    for index, piece in said.sentences.items():
-        needs = analysis.units[index].needs
-        piece.needs = [start, *(said.sentences[need] for need in needs)]
-        said.document.rows.append(Row(piece, analysis.folded(index), index, (-1, *needs)))
-    if len(said.sentences) == len(analysis.units):
-        whole.text, whole.needs = "", [said.query, *said.sentences.values()]
-    return said
+def _last_exchange(said: Said, room: float) -> Offer:
+    """It always stays: whole if it is short, and otherwise with the answer's start."""
+    asked, answered = said.asked, said.answered
+    opening = [answered.least]
+    if answered.body:
+        first = [*map(answered.body.piece, answered.body.analysis.outline.around(0))]
+        if sum(rough_tokens(piece.text) for piece in first) <= room / 3:
+            opening = first
+        elif rough_tokens(first[0].text) <= room / 3:
+            opening = []
+    return Offer([asked.least, *opening], Tier.PINNED, lambda: [Offer([asked.least], Tier.PINNED)])

@@ -3,22 +3,32 @@
 from collections.abc import Iterator
 
 from chatloom.context.pack.pieces import Piece
-from chatloom.context.rank.candidates import Candidates, Request
+from chatloom.context.rank.candidates import Candidates
 from chatloom.context.rank.evidence import Evidence
+from chatloom.context.rank.request import Request
 from chatloom.context.selection import BREAK, Data, Excerpt, Kept, Part
 from chatloom.context.text.records import dump
+from chatloom.context.tokens import GAP
 
 
-def render_sources(found: Candidates, kept: set[Piece], request: Request) -> dict[str, Kept]:
+def repeats(found: Candidates, kept: set[Piece]) -> set[Piece]:
+    """The pieces whose words another kept piece shows."""
+    pieces = [piece for passage in found.passages for piece in passage.pieces.values()]
+    shown = {piece: piece for piece in pieces if piece in kept and not piece.original}
+    for piece in pieces:
+        if piece.original and piece in kept and not piece.is_stump:
+            shown.setdefault(piece.original, piece)
+    return {piece for piece in pieces if shown.get(piece.original or piece, piece) is not piece}
+
+
+def render_sources(
+    found: Candidates, kept: set[Piece], repeated: set[Piece], request: Request
+) -> dict[str, Kept]:
     names = dict.fromkeys([*request.wires, *(passage.owner.source for passage in found.passages)])
-    return {name: _source(name, found, kept, request) for name in names}
+    return {name: _source(name, found, kept - repeated, repeated, request) for name in names}
 
 
-def _text(evidence: Evidence, kept: set[Piece]) -> str:
-    return evidence.analysis.join(index for index, piece in evidence.pieces.items() if piece in kept)
-
-
-def _source(name: str, found: Candidates, kept: set[Piece], request: Request) -> Kept:
+def _source(name: str, found: Candidates, kept: set[Piece], repeated: set[Piece], request: Request) -> Kept:
     parts: list[Part] = []
 
     def add(part: Part) -> None:
@@ -28,18 +38,32 @@ def _source(name: str, found: Candidates, kept: set[Piece], request: Request) ->
         add(Part(summary.text, "summary"))
     excerpts = []
     last_heading = ""
-    for evidence, text in _in_order(name, found, kept):
-        owner, heading = evidence.owner, evidence.heading(request.options.citations)
-        excerpts.append(Excerpt(evidence.passage, text, evidence.number, not evidence.is_new, owner.turn))
-        titled = f"{heading}\n{text}" if heading and heading != last_heading else text
-        add(Part(titled, owner.origin, evidence.number, owner.turn))
-        last_heading = heading
+    for group in _by_title(name, found):
+        texts = {evidence: evidence.body.render(kept, repeated) for evidence in group}
+        shown = [evidence for evidence in group if texts[evidence]]
+        is_cut = any(
+            evidence.is_new and not evidence.is_copy and not repeated.issuperset(evidence.pieces.values())
+            for evidence in group
+            if not texts[evidence]
+        )
+        for evidence in shown:
+            owner, heading, text = (
+                evidence.owner,
+                evidence.heading(request.options.citations),
+                texts[evidence],
+            )
+            excerpts.append(Excerpt(evidence.passage, text, evidence.number, not evidence.is_new, owner.turn))
+            if is_cut and evidence is shown[-1] and not text.endswith(GAP):
+                text += f"\n{GAP}"  # more of this document was retrieved
+            titled = f"{heading}\n{text}" if heading and heading != last_heading else text
+            add(Part(titled, owner.origin, evidence.number, owner.turn))
+            last_heading = heading
     data = []
     for looked in found.results:
         if looked.result.source != name:
             continue
         value = looked.fields.render(kept) if looked.fields else None
-        prose = _text(looked.prose, kept) if looked.prose else ""
+        prose = looked.prose.body.render(kept) if looked.prose else ""
         if text := "\n".join(filter(None, (prose, "" if value is None else dump(value)))):
             turn = looked.result.turn
             data.append(
@@ -49,12 +73,10 @@ def _source(name: str, found: Candidates, kept: set[Piece], request: Request) ->
     return Kept(excerpts, data, parts)
 
 
-def _in_order(name: str, found: Candidates, kept: set[Piece]) -> Iterator[tuple[Evidence, str]]:
+def _by_title(name: str, found: Candidates) -> Iterator[list[Evidence]]:
     """By title, and by number: two passages keep their order from turn to turn."""
     passages = [passage for passage in found.passages if passage.owner.source == name and not passage.result]
-    by_title: dict[str | int, list[tuple[Evidence, str]]] = {}
+    by_title: dict[str | int, list[Evidence]] = {}
     for order, passage in enumerate(sorted(passages, key=lambda passage: passage.number or 0)):
-        if text := _text(passage, kept):
-            by_title.setdefault(passage.passage.title or order, []).append((passage, text))
-    for group in by_title.values():
-        yield from group
+        by_title.setdefault(passage.passage.title or order, []).append(passage)
+    return iter(by_title.values())

@@ -7,14 +7,15 @@ from typing import Generic, TypeVar
 
 from chatloom.context.text.clean import clean
 from chatloom.context.text.index import Index
+from chatloom.context.text.outline import Stretch, outline
 from chatloom.context.text.split import Unit, split
-from chatloom.context.text.terms import Term, fold
-from chatloom.context.tokens import GAP
+from chatloom.context.text.terms import Term, fold, keys
 
 _CACHED_CHARACTERS = 8_000_000
 _WINDOW = 8
 """A long text is searched in windows of so many units."""
 LONG = 12 * _WINDOW
+_OPENING = 400
 
 
 _T = TypeVar("_T")
@@ -51,6 +52,15 @@ class Analysis:
         """All of it, folded."""
         return fold(self._original)
 
+    @_Once
+    def outline(self) -> Stretch:
+        return outline(self.text, self.units)
+
+    @_Once
+    def opening_keys(self) -> set[str]:
+        """The words of its start, by which two texts are seen to be of one kind."""
+        return {key for key in keys(self.whole[:_OPENING]) if len(key) > 1}
+
     def unit_text(self, index: int) -> str:
         unit = self.units[index]
         return self.text[unit.start : unit.end]
@@ -85,24 +95,6 @@ class Analysis:
             chosen |= needs
             waiting += needs
         return sorted(chosen)
-
-    def join(self, kept: Iterable[int]) -> str:
-        """The kept units in their order, with a mark wherever some are missing between them."""
-        parts: list[str] = []
-        last = None
-        for index in sorted(kept):
-            unit = self.units[index]
-            if last is not None:
-                between = self.text[self.units[last].end : unit.start]
-                if index == last + 1:
-                    parts.append(between)
-                elif "\n" not in between:
-                    parts.append(f" {GAP} ")
-                else:
-                    parts.append(f"\n{GAP}\n" if unit.kind == "step" else "\n")
-            parts.append(self.text[unit.start : unit.end])
-            last = index
-        return "".join(parts)
 
 
 class _Cache:

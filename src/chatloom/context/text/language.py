@@ -91,6 +91,13 @@ CONTINUES = re.compile(
 )
 """A query that goes on from the last, with the same subject or the same question."""
 
+CORRECTS = re.compile(
+    r"^\W*(?:no|nope|sorry|oops)\b|\b(?:meant?|instead|same for)\b"
+    r"|不是|不对|错了|[说问指]的是|换成|じゃなくて",
+    re.I,
+)
+"""A query that puts another subject into the last question."""
+
 THE_OTHER = re.compile(
     r"\bthe (?:other|previous)(?: one\b|\W*$)"
     r"|(?:另外?一|[上前]一|(?:前面|之前)的?那)[个款种台家]|もう(?:一つ|ひとつ|一方)",
@@ -107,23 +114,39 @@ BY_ORDER = re.compile(
 )
 """An ordinal that surely stands for a subject, unlike that of "the first month"."""
 
-AGAINST_IT = re.compile(
-    r"\b(?:than|versus|vs\.?|(?:compar|differ)\w* (?:with|to|from)) (?:it|that|this)(?: one)?\s*(?:[^\w\s]|$)"
-    r"|比(?:它|[这那][个款种台])|[和跟与同](?:它|[这那][个款种台])[^，。？]{0,4}(?:比|区别|差|不同)|[そこ]れより",
-    re.I,
-)
-"""A query that names one side of a comparison, and points to the present subject for the other."""
-
 ABOUT_THE_USER = re.compile(
     r"\b(?:(?:did|have|was) I|I (?:said|told|gave|chose|\w+[^e]ed)|my)\b|我[^，。？]{0,6}[的说提]|私の",
     re.I,
 )
 """A query about what the user, and not the assistant, has said."""
 
+FIRST_PERSON = re.compile(r"\b(?:i|im|ive|my|mine|we|our)\b|我|咱|俺|本人|家里|私|うち", re.I)
+"""A clause about the speaker, or about someone of theirs."""
+
+REWORKS = re.compile(
+    r"\b(?:translat\w+|summar\w+|recap\w*|sum (?:\w+ )?up|re(?:phrase|word|write|peat)|short(?:er|en)|simpler"
+    r"|(?:say|put|write) (?:that|it|this)|(?:you|u)(?:'ve| have| just)? (?:said|say|told|mentioned|wrote)"
+    r"|your (?:last |previous )?(?:answer|reply|message)|(?:our|this) (?:talk|chat|conversation)"
+    r"|we(?:'ve| have)? (?:discussed|talked|covered|been over)|so far|the above|tl;?dr)\b"
+    r"|翻译|译成|总结|概括|归纳|整理|汇总|回顾|复述|重复|重写|改写|精简|简短|再说一|换个说法|上一?[条句段]"
+    r"|[你您](?:刚才?|之前|前面)?(?:说|讲|提)|(?:前面|上面|刚才|今天)都?[说聊讲]|以上内容|[我咱]们.{0,3}[聊谈]|翻訳|要約|まとめ",
+    re.I,
+)
+"""A request that works on what was said, and needs no document."""
+
+ALL_OF_IT = re.compile(
+    r"\b(?:summar\w+|recap\w*|sum|everything|all|whole|so far|today|talk|chat|conversation|we|above)\b"
+    r"|总结|概括|归纳|整理|汇总|回顾|所有|全部|今天|都|聊|以上|要約|まとめ",
+    re.I,
+)
+"""Beside `REWORKS`: it is the whole conversation that is meant, and not the last answer."""
+
 COMPARES = re.compile(
     r"\b(?:compar\w+|differen\w+|differ|versus|vs|both|either|them|the two|these|those"
     r"|the (?!other|former|latter)\w+(?:er|est) one"
     r"|which (?:one|of|is|has|do|should|would|\w+s\b))\b"
+    r"|^\W*(?:the )?\w{3,}(?:er|est)(?: one\b| to\b|\W*$)"
+    r"|\b(?:than|better|worse|more|less|wins?)\b|[更较最]|一?[点些]儿?\W*$|^谁|哪[边个]"
     r"|对比|比较|相比|区别|差[别异距多]|不同|哪一?[个款种台家]|两[个款者种台家]|[它他]们|俩|二者|分别|各自|谁更"
     r"|どちら|どっち|どれ|比較|比べ|違い|両方",
     re.I,

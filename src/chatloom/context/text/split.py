@@ -10,6 +10,9 @@ Kind = Literal["sentence", "heading", "row", "item", "step", "code", "media"]
 
 _LONGEST = 720  # bytes; a longer run without a full stop is cut at a lesser mark
 _DEEPEST = 10
+_NARROWEST_PAGE, _WIDEST_PAGE = 36, 130  # columns
+_FULL_LINE = 0.85
+_ENDS_LINE = ".!?:;。！？：；|"
 _LONGEST_CODE = 2400
 _LINE = re.compile(r"^[ \t]*+```.*?(?:^[ \t]*+```|\Z)|[^\n]++", re.M | re.S)
 _HEADING = re.compile(r"(#{1,6})\s|\*\*[^*]{1,80}\*\*[:：]?$|【[^】]{1,40}】$")
@@ -53,24 +56,44 @@ def split(text: str) -> list[Unit]:
     return splitter.units
 
 
+def is_labelled(text: str, unit: Unit) -> bool:
+    """Whether a unit starts as `label: value` does."""
+    return _LABEL.match(text, unit.start, unit.end) is not None
+
+
 def _lines(text: str) -> Iterator[tuple[int, int]]:
     """Lines and code blocks. A line that was wrapped in mid-sentence continues in the next."""
-    start = end = last = 0
-    for line in _LINE.finditer(text):
-        wrapped = (
-            line.start() == end + 1
-            and end - last > 40
-            and (text[end - 1].isalpha() or text[end - 1] in ",，、")
-            and (line[0][0].islower() or text[end - 1] in ",，、")
-            and not re.search("[:：|\t]", line[0][:30])
-        )
-        if not wrapped:
-            if end:
-                yield start, end
-            start = line.start()
-        last, end = line.span()
-    if end:
-        yield start, end
+    lines = list(_LINE.finditer(text))
+    widths = [_width(line[0]) for line in lines]
+    start = 0
+    for at, line in enumerate(lines):
+        following = lines[at + 1] if at + 1 < len(lines) else None
+        if not (
+            following
+            and following.start() == line.end() + 1
+            and _is_wrapped(line[0], following[0], widths[at], max(widths[max(at - 2, 0) : at + 3]))
+        ):
+            yield lines[start].start(), line.end()
+            start = at + 1
+
+
+def _width(line: str) -> int:
+    """In columns: a Chinese character takes two."""
+    return len(line) if line.isascii() else (len(line) + len(line.encode(errors="replace"))) // 2
+
+
+def _is_wrapped(line: str, following: str, width: int, widest_near: int) -> bool:
+    if width < _NARROWEST_PAGE or line[-1] in _ENDS_LINE or line.lstrip().startswith(("#", "```")):
+        return False
+    if re.search("[|\t]", following[:30]) or _is_row(line) or following.lstrip().startswith("```"):
+        return False
+    if any(opening.match(following) for opening in (_HEADING, _STEP, _ITEM)):
+        return False
+    if line[-1] in ",，、" or (line[-1].isalpha() and following[0].islower()):
+        return not re.search("[:：]", following[:30])
+    # Letter case is no guide in Chinese or before a name, but a page's lines all run to its margin.
+    is_full = _FULL_LINE * widest_near <= width <= _WIDEST_PAGE
+    return is_full and not _LABEL.match(following) and _STOP.search(f"{line}{following} ") is not None
 
 
 def sentences(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:

@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from chatloom.context.memory.past import names_title
-from chatloom.context.pack.pieces import Piece
+from chatloom.context.pack.pieces import LIKELY_ENOUGH, Piece
 from chatloom.context.rank.evidence import Evidence
+from chatloom.context.text.names import names_title
 
 _FILLER = re.compile(r"\b(?:the|also|very|please)\b|[的了也请]")
 _FOLDED_FILLERS = (" the ", " also ", " veri ", " pleas ", *"的了也请")
@@ -46,29 +46,27 @@ class _Originals(dict[Piece, Piece]):
             self[duplicate] = original
 
 
-def merge_duplicates(passages: Sequence[Evidence], folded_query: str, whole: bool) -> None:
-    """Move each duplicate's worth to its original, and point whatever needed it there."""
+def link_duplicates(passages: Sequence[Evidence], folded_query: str, whole: bool) -> None:
+    """Mark the passages that are copies, and point each repeated piece to its original."""
     originals = _Originals()
     copies: dict[tuple[str, ...], Evidence] = {}
     seen: dict[str, list[_Place]] = {}
     for evidence in passages:
+        if not evidence.is_new and evidence.body.chance < LIKELY_ENOUGH:
+            continue
         # Units with the same stems may be the same. Only those are compared closely.
         stems = {i: _stems(evidence.analysis.folded(i)) for i in evidence.pieces}
         first = copies.setdefault((evidence.owner.source, *stems.values()), evidence)
         if first is not evidence and _is_copy(first, evidence, folded_query):
-            for pair in zip(evidence.pieces.values(), first.pieces.values(), strict=True):
-                originals.link(*pair)
+            evidence.is_copy = True
+            first.body.chance = max(first.body.chance, evidence.body.chance)
+            for copy, original in zip(evidence.pieces.values(), first.pieces.values(), strict=True):
+                original.value = max(original.value, copy.value)
         elif not whole:
             _link_units(evidence, stems, seen, originals)
     for duplicate in originals:
-        original = originals.of(duplicate)
-        duplicate.reason = "duplicate"
+        duplicate.original = original = originals.of(duplicate)
         original.value = max(original.value, duplicate.value)
-        original.relevant |= duplicate.relevant
-        original.expected |= duplicate.expected
-    for evidence in passages if originals else ():
-        for piece in evidence.pieces.values():
-            piece.needs, piece.wants = [*map(originals.of, piece.needs)], [*map(originals.of, piece.wants)]
 
 
 def _stems(folded: str) -> str:
@@ -91,6 +89,7 @@ def _link_units(
             originals.link(place.piece, same.piece)
             for stump, full in _stumps(same, place):
                 originals.link(stump, full)
+                stump.is_stump = stump in originals
         elif len(earlier) < _MOST_COMPARED:
             earlier.append(place)
 

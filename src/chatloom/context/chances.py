@@ -1,0 +1,41 @@
+"""Turn features into chances, by the weights that `benchmarks/fit_ranking.py` fits."""
+
+import math
+from collections.abc import Sequence
+
+from chatloom.context.weights import WEIGHTS
+
+Features = dict[str, float]
+"""By name. A feature that is left out is 0."""
+
+RIVALRY = "rivalry"
+"""The weight of a candidate's rivals: at 1 only one candidate is ever needed, at 0 each stands alone."""
+_MOST = 30.0
+_HEDGE = 0.6
+
+
+def chances(model: str, candidates: Sequence[Features], bonuses: Sequence[float] = ()) -> list[float]:
+    """Each candidate's chance of being needed: a logistic regression, less what its rivals take."""
+    odds = [math.exp(min(score, _MOST)) for score in _scores(model, candidates, bonuses)]
+    total, rivalry = sum(odds), WEIGHTS[model].get(RIVALRY, 0)
+    return [own / (own + (1 + max(total - own, 0)) ** rivalry) for own in odds]
+
+
+def worth(chance: float) -> float:
+    """What evidence is packed by. It hedges, since chances hold less well in fields not fitted on."""
+    return math.pow(chance, _HEDGE)
+
+
+def shares(model: str, parts: Sequence[Features], bonuses: Sequence[float] = ()) -> list[float]:
+    """How the chance of a whole divides among its parts: a softmax."""
+    scores = _scores(model, parts, bonuses)
+    best = max(scores, default=0)
+    odds = [math.exp(score - best) for score in scores]
+    total = sum(odds)
+    return [own / total for own in odds]
+
+
+def _scores(model: str, candidates: Sequence[Features], bonuses: Sequence[float]) -> list[float]:
+    weight = WEIGHTS[model].get
+    scores = [sum([weight(name, 0) * value for name, value in row.items() if value]) for row in candidates]
+    return [score + bonus for score, bonus in zip(scores, bonuses, strict=True)] if bonuses else scores

@@ -1,0 +1,159 @@
+"""Where a text may be cut, and what must stay with each part so that it remains true.
+
+A limit rarely shares words with its claim ("15% off. … The Pro range is excluded."), so no ranking would keep
+it. Its place gives it away: it is in the same short paragraph, or follows as a note or a list, or closes
+the text. Sizes are in rough tokens.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import accumulate, pairwise
+
+from chatloom.context.text.split import Unit, is_labelled
+from chatloom.context.tokens import rough_tokens
+
+_NEVER_CUT = 70
+"""Prose or a list of up to this size has no parts."""
+SHORT = 170
+"""In a stretch of up to this size, whatever follows a part may limit it."""
+_NOTE = 45
+_SHORT_SENTENCE = 18
+_QUALIFYING_SENTENCE = 28
+"""In a long text, a longer sentence is taken to say something of its own."""
+_MOST_NOTES = 2
+_LEADS_IN = re.compile(r"[:：?？]")
+
+
+class _Seam(IntEnum):
+    """What parts two units, weakest first. Outer headings count above `HEADING`."""
+
+    NONE = 0
+    SENTENCE = 1
+    ENTRY = 2
+    LEAD_IN = 3
+    LINE = 4
+    PARAGRAPH = 5
+    HEADING = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """A text, a section, a paragraph, a list, a table, or one entry or sentence of these."""
+
+    units: range
+    size: float
+    limits: tuple[int, ...]
+    """Units outside it that may limit what it says."""
+    parts: tuple["Stretch", ...]
+    has_records: bool
+    """It holds a table or `label: value` lines, whose entries do not limit one another."""
+    is_list: bool
+    is_table: bool
+
+    def around(self, unit: int) -> list[int]:
+        """The least that may be shown of the text, if this unit is."""
+        stretch = self
+        while stretch.parts:
+            stretch = next(part for part in stretch.parts if unit in part.units)
+        return [*stretch.units, *stretch.limits]
+
+
+def outline(text: str, units: Sequence[Unit]) -> Stretch:
+    return _Outliner(text, units).stretch(range(len(units)), ())
+
+
+class _Outliner:
+    def __init__(self, text: str, units: Sequence[Unit]) -> None:
+        self.text, self.units = text, units
+        self.sizes = [0.0, *accumulate(rough_tokens(text[unit.start : unit.end]) for unit in units)]
+        self.records = [0, *accumulate(map(self._is_record, range(len(units))))]
+        self.seams: list[int] = [_Seam.NONE, *map(self._seam, range(1, len(units)))]
+        for index in range(1, len(units) - 1):
+            if self.seams[index + 1] == _Seam.NONE and self.seams[index] == _Seam.SENTENCE:
+                self.seams[index] = _Seam.LEAD_IN
+
+    def _is_record(self, index: int) -> bool:
+        unit = self.units[index]
+        if unit.kind != "sentence":
+            return unit.kind == "row"
+        # One such line is a note. A run of them is a record.
+        first = self.units[unit.group]
+        before = self.units[self.units[unit.group - 1].group] if unit.group else None
+        return (
+            before is not None
+            and is_labelled(self.text, first)
+            and is_labelled(self.text, before)
+            and self.text[first.start - 2] != "\n"
+        )
+
+    def _seam(self, index: int) -> int:
+        before, unit = self.units[index - 1], self.units[index]
+        between = self.text[before.end : unit.start]
+        is_header = before.kind == "row" and before.group == index - 1
+        if (before.kind == "heading" or is_header) and index - 1 in unit.needs:
+            return _Seam.NONE
+        if index - 1 in unit.needs and (
+            _LEADS_IN.match(self.text, before.end - 1) or (unit.kind != "sentence" and unit.group == index)
+        ):
+            return _Seam.NONE
+        if unit.kind == "heading" and not self._heads_rows(index):
+            depth, above = 0, unit
+            while above.needs:
+                depth, above = depth + 1, self.units[above.needs[0]]
+            return _Seam.HEADING + max(8 - depth, 0)
+        if unit.group != before.group:
+            return _Seam.PARAGRAPH if "\n\n" in between else _Seam.LINE
+        return _Seam.ENTRY if "\n" in between and unit.kind != "sentence" else _Seam.SENTENCE
+
+    def _heads_rows(self, index: int) -> bool:
+        return index + 1 < len(self.units) and self.units[index + 1].group == index
+
+    def _size(self, span: range) -> float:
+        return self.sizes[span.stop] - self.sizes[span.start]
+
+    def _ends_in_record(self, span: range) -> bool:
+        return self.records[span.stop] > self.records[span.stop - 1]
+
+    def _is_list(self, span: range) -> bool:
+        return self.units[span[-1]].kind in ("item", "step")
+
+    def stretch(self, span: range, limits: tuple[int, ...]) -> Stretch:
+        size = self._size(span)
+        seam = max(self.seams[span.start + 1 : span.stop], default=_Seam.NONE)
+        has_records = self.records[span.stop] > self.records[span.start]
+        parts: tuple[Stretch, ...] = ()
+        if seam != _Seam.NONE and (
+            size > _NEVER_CUT or self.records[span.stop] - self.records[span.start] > 1
+        ):
+            starts = [index for index in span[1:] if self.seams[index] == seam]
+            spans = [range(*ends) for ends in pairwise([span.start, *starts, span.stop])]
+            parts = tuple(
+                self.stretch(part, (*limits, *self._limits(spans, at, size, seam)))
+                for at, part in enumerate(spans)
+            )
+        is_list = seam == _Seam.ENTRY and self._is_list(span)
+        return Stretch(span, size, limits, parts, has_records, is_list, seam == _Seam.ENTRY and not is_list)
+
+    def _limits(self, spans: list[range], at: int, size: float, seam: int) -> list[int]:
+        """The units of those other parts of a stretch that may limit one of them."""
+        if seam == _Seam.ENTRY:
+            return []
+        note = _SHORT_SENTENCE if seam == _Seam.SENTENCE else _NOTE
+        if size <= SHORT:
+            found = [span for span in spans[at + 1 :] if not self._ends_in_record(span)]
+            if self.sizes[-1] > SHORT:
+                found = [
+                    span for span in found if self._size(span) <= _QUALIFYING_SENTENCE or self._is_list(span)
+                ]
+        else:
+            found = []
+            for span in spans[at + 1 : at + 1 + _MOST_NOTES]:
+                is_note = self._size(span) <= (SHORT if self._is_list(span) and not found else note)
+                if not is_note or self._ends_in_record(span):
+                    break
+                found.append(span)
+        ends = (spans[0], spans[-1]) if size <= SHORT else (spans[-1],)
+        found += (span for span in ends if self._size(span) <= note and span is not spans[at])
+        return [index for span in found for index in span]
