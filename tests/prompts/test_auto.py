@@ -208,6 +208,13 @@ async def test_a_follow_up_searches_for_its_subject_unless_that_is_off(tmp_path,
     assert ("alder" in result.nodes[1].inputs["query"].lower()) == searched
 
 
+async def test_a_new_subject_is_found_even_if_it_is_taken_for_a_follow_up(tmp_path, shop):
+    async with chatting(support(tmp_path, CACHED), **shop) as chat:
+        await chat.ask("Tell me about the Alder kettle")
+        await chat.ask("And its refund?")
+    assert "five working days" in chat.prompt
+
+
 async def test_an_agents_rounds_only_add_and_its_results_reach_later_turns(tmp_path):
     numbers = count()
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from typing import Any, Literal, get_args
 
 from pydantic import ValidationError, field_validator
@@ -149,15 +150,19 @@ def knowledge_retrieval(config: RetrievalConfig, site: Site) -> Step:
         return "auto" in budgets and config.query_variable_selector == QUERY and not settings.faithful
 
     async def run(ctx: Context) -> Result:
-        query = as_text(ctx.need(config.query_variable_selector))
+        query = asked = as_text(ctx.need(config.query_variable_selector))
         ctx.annotate(query)
         if rewrites(ctx.turn.services) and ctx.turn.conversation:
             query = await ctx.turn.compute(partial(rewrite_query, query))
         ctx.record.inputs["query"] = query
         options = config.multiple_retrieval_config.options(await metadata_filter(ctx))
-        hits = await ctx.turn.services.retriever.retrieve(
-            await chosen_bases(ctx), query, options, settings.knowledge
-        )
+        search = partial(ctx.turn.services.retriever.retrieve, await chosen_bases(ctx))
+        hits = await search(query, options, settings.knowledge)
+        if query != asked:
+            # The rewriting is a guess. If the subject has changed, the customer's own words find it.
+            found = {hit.wording for hit in hits}
+            best = (await search(asked, options, settings.knowledge))[: ceil(options.top_k / 4)]
+            hits += [hit for hit in best if hit.wording not in found]
         if hits.notes:
             ctx.record.details["notes"] = hits.notes
         return Result({"result": [hit.to_json(position) for position, hit in enumerate(hits, 1)]})

@@ -24,7 +24,9 @@ from chatloom.context.selection import (
 )
 from chatloom.context.sources import Source
 from chatloom.context.text.clean import take_echoes
+from chatloom.context.text.names import is_file_name
 from chatloom.context.text.records import deny_fields, read
+from chatloom.context.text.terms import fold
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,10 +134,17 @@ class _Writer:
     def _passage(self, item: Item) -> list[Part]:
         """The title is a part of its own, so that the text can be found word for word in the ledger."""
         excerpt, title = self.excerpt(item), " ".join(item.name.split())[:200]
+        title = "" if _opens_with(item.text, title) and not self._options.citations else title
         heading = f"[{excerpt.number}] {title}".rstrip() if self._options.citations else title
         texts = [f"{heading}\n", item.text] if heading else [item.text]
         origin: Origin = "carried" if excerpt.carried else "evidence"
         return [Part(text, origin, excerpt.number, excerpt.turn) for text in texts]
+
+
+def _opens_with(text: str, title: str) -> bool:
+    """Whether a passage's first line says all that its title does."""
+    name = "".join(fold(title.rpartition(".")[0] if is_file_name(title) else title).split())
+    return name in "".join(fold(text[:200].partition("\n")[0]).split())
 
 
 def _dropped(standing: Standing, sent: Sequence[Item], folded: Sequence[int]) -> Iterator[Dropped]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from chatloom.context.auto.needs import needs_of
+from chatloom.context.auto.needs import LIKELY, needs_of
 from chatloom.context.auto.setup import Setup
 from chatloom.context.auto.standing import Standing
 from chatloom.context.memory import Memory, recall
@@ -13,9 +13,11 @@ from chatloom.context.selection import Exchange
 from chatloom.context.sources import Source
 from chatloom.context.text.records import as_text
 
-_EVIDENCE_SHARE = 0.8
+_EVIDENCE_SHARE = 0.7
 """Of what an uncut prompt would spend on evidence. Most of a retrieval does not bear on the question."""
 _LEAST_EVIDENCE = 500
+_BESIDE_AN_ITEM = 12
+"""Tokens for a title or a label, and line breaks."""
 _TURNS_SEARCHED, _TURNS_AVERAGED = 50, 5
 
 
@@ -52,10 +54,14 @@ def compact_terms(
     usual = 0
     for wire in setup.wires:
         sizes = list(islice(filter(None, (size(t.sources, wire) for t in earlier)), _TURNS_AVERAGED))
-        usual += max(size(sources, wire), sum(sizes) // max(len(sizes), 1))
+        sizes += filter(None, [size(sources, wire)])
+        usual += sum(sizes) // max(len(sizes), 1)
     needs = needs_of(setup, memory, standing, query, sources, now)
-    needed = sum(setup.size(item.text) + 10 for item in needs.items)
-    evidence = max(int(usual * _EVIDENCE_SHARE), min(needed, usual + 50), _LEAST_EVIDENCE)
+    # There is always room for what is likely to matter, up to the size of an uncut prompt.
+    likely = (item for item in needs.items if needs.chances.get(item, 1) >= LIKELY or not query.strip())
+    needed = sum(setup.size(item.text) + _BESIDE_AN_ITEM for item in likely)
+    uncut = max(usual, sum(size(sources, wire) for wire in setup.wires)) + _BESIDE_AN_ITEM * len(needs.items)
+    evidence = max(int(usual * _EVIDENCE_SHARE), min(needed, uncut), _LEAST_EVIDENCE)
 
     since = standing.since
     expired = past.turns[since - 1 : standing.first_fresh_turn() - 1]

@@ -10,9 +10,10 @@ from chatloom.context.memory.ledger import content
 from chatloom.context.select import rank
 from chatloom.context.sources import Source
 
-_USELESS = 0.02
-"""A passage that was just retrieved is left out below this chance of being needed."""
-_LIKELY = 0.15
+_USELESS_FOR_100_TOKENS, _USELESS_AT_MOST = 0.01, 0.04
+"""A passage that was just retrieved is left out below this chance of being needed. A short one is cheap to
+send, so it is given more benefit of the doubt."""
+LIKELY = 0.15
 """One of an earlier turn is sent again from this chance."""
 _SMALL_RETRIEVAL = 400
 """Tokens. Leaving anything out of less would save too little to be worth the risk."""
@@ -44,13 +45,16 @@ def needs_of(
 
     leads = {item.source: item for item in reversed(standing.retrieved)}.values()
     is_small = sum(setup.size(item.text) for item in standing.retrieved) <= _SMALL_RETRIEVAL
+    # An exception may stand in another passage of the document than its rule.
+    likely_documents = {item.name for item, chance in chances.items() if item.name and chance >= LIKELY}
     items = [
         item
         for item, chance in chances.items()
         if is_small
         or not query.strip()
-        or chance >= _USELESS
+        or chance >= min(_USELESS_FOR_100_TOKENS * setup.size(item.text) / 100, _USELESS_AT_MOST)
         or item in leads
+        or item.name in likely_documents
         or item.source in setup.documents
         or setup.is_fragment(standing.retrieved[item].passage)
     ]
@@ -60,7 +64,7 @@ def needs_of(
             source = next((wire for wire in setup.wires if wire in entry.turns), None)
             if source and standing.holds(item := Item(source, *content(entry.passage))):
                 chances[item] = by_number[entry.number]
-                items += [item] * (chances[item] >= _LIKELY)
+                items += [item] * (chances[item] >= LIKELY)
 
     kept = ranking.pack(_RANKED_FOR).sources if earlier_results else {}
     asked_about = {(name, data.turn) for name, source in kept.items() for data in source.data}
