@@ -43,7 +43,7 @@ def help_desk():
     return export(
         nodes,
         [*edges, ("angry", "model", "false"), ("model", "say")],
-        inputs=[field("name"), field("tier", hide=True, default=HIDDEN)],
+        inputs=[field("name"), field("tier", hide=True, required=True, default=HIDDEN)],
         variables=[variable("handoff", "string", "")],
         features={
             "opening_statement": "Hello {{name}}!",

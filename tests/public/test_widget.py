@@ -172,6 +172,8 @@ def test_an_operator_answers_from_the_desk_and_the_customer_sees_it_live(visit, 
     assert "We will replace it." in str(web.model.requests[-1].json)
     assert not any(private in page.frames[1].content() for private in (PROMPT, HIDDEN, REASON))
 
+    desk.get_by_role("link", name="Inspect", exact=True).first.click()
+    expect(desk.get_by_role("link", name="It leaks")).to_have_count(1)
     desk.get_by_role("link", name="Numbers").click()
     desk.get_by_label("App", exact=True).select_option("help")
     expect(desk.locator(".totals .card", has_text="Hand-offs")).to_have_text("Hand-offs1")

@@ -119,7 +119,10 @@ def outline(connection: Connection, conversation_id: str) -> list[Json]:
         .select_from(_WITH_TRACES)
         .where(runs.c.conversation_id == conversation_id)
     )
-    return _rows(connection, query.order_by(runs.c.turn.is_(None), runs.c.turn, runs.c.created_at))
+    rows = _rows(connection, query.order_by(runs.c.turn.is_(None), runs.c.turn, runs.c.created_at))
+    # What a customer wrote to a person has no number either, and the turn that answers it repeats it.
+    latest = max((row["created_at"] for row in rows if row["turn"]), default=0)
+    return [row for row in rows if row["turn"] or row["status"] != "succeeded" or row["created_at"] > latest]
 
 
 def turns_between(connection: Connection, conversation_id: str, first: int, last: int) -> list[RunRecord]:
