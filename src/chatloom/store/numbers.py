@@ -1,8 +1,10 @@
-"""How an app has done over a stretch of time, in all, by day and by version. The database does the sums."""
+"""How an app has done over a stretch of time: in all, by day and by version. Its runs are read once."""
 
+from collections import Counter, defaultdict
+from math import ceil
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Double, case, cast, exists, func, literal, select
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
 from chatloom.store.tables import feedback, forms, handoffs, runs
 from chatloom.values import Json
@@ -10,89 +12,90 @@ from chatloom.values import Json
 DAY = 86_400
 _QUESTIONS = 50
 _QUESTION_CHARACTERS = 300
-_TOKENS = runs.c.usage["total_tokens"].as_integer()
-_PRICE = cast(runs.c.usage["total_price"].as_string(), Double)
-# As against what people write to each other during a hand-off.
-_BY_THE_APP = runs.c.outputs["handoff"]["kind"].as_string().is_(None) | runs.c.conversation_id.is_(None)
+_ROWS_AT_ONCE = 2000
+_COUNTS = ("answers", "failures", "likes", "dislikes", "nothing_found", "unpriced", "tokens", "handoffs")
+_FACTS = select(
+    *runs.c["created_at", "version", "conversation_id", "status", "elapsed", "found_nothing"],
+    feedback.c.rating,
+    runs.c.usage["total_tokens"].as_integer(),
+    runs.c.usage["total_price"].as_string(),
+    runs.c.usage["currency"].as_string(),
+    runs.c.outputs["handoff"]["kind"].as_string(),
+    exists().where(forms.c.run_id == runs.c.id),
+).select_from(runs.outerjoin(feedback))
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.counts = Counter(dict.fromkeys(_COUNTS, 0))
+        self.cost: defaultdict[str, float] = defaultdict(float)
+        self.conversations: set[str | None] = set()
+        self.seconds: list[float] = []
+        self.latest = 0.0
+
+    def add_run(self, row: Row[*tuple[Any, ...]]) -> None:
+        at, _, conversation, status, elapsed, found_nothing, rating, tokens, price, currency, kind, waited = (
+            row
+        )
+        self.conversations.add(conversation)
+        self.latest = max(self.latest, at)
+        if kind and conversation:  # people wrote it to each other, during a hand-off
+            return
+        counts, cost = self.counts, float(price or 0)
+        counts["answers"] += 1
+        counts["tokens"] += tokens or 0
+        counts["failures"] += status == "failed"
+        counts["nothing_found"] += bool(found_nothing)
+        if rating:
+            counts[f"{rating}s"] += 1
+        if cost:
+            self.cost[currency] += cost
+        elif tokens:
+            counts["unpriced"] += 1
+        if status.endswith("succeeded") and not waited:
+            self.seconds.append(elapsed)
+
+    def add(self, other: "_Tally") -> None:
+        self.counts.update(other.counts)
+        for currency, cost in other.cost.items():
+            self.cost[currency] += cost
+        self.conversations |= other.conversations
+        self.seconds += other.seconds
+        self.latest = max(self.latest, other.latest)
+
+    def to_json(self) -> Json:
+        seconds = sorted(self.seconds)
+        return dict(self.counts) | {
+            "conversations": len(self.conversations - {None}),
+            "cost": dict(self.cost),
+            "median_seconds": seconds[ceil(len(seconds) * 0.5) - 1] if seconds else None,
+            "p95_seconds": seconds[ceil(len(seconds) * 0.95) - 1] if seconds else None,
+        }
 
 
 def read_numbers(connection: Connection, app: str, since: float) -> Json:
     """Day 0 is the 24 hours from `since`."""
     chosen = runs.c.app == app, runs.c.created_at >= since
-    asked = func.floor((handoffs.c.created_at - since) / DAY).label("day")
-    asking = select(asked).where(handoffs.c.app == app, handoffs.c.created_at >= since).subquery()
-    counted = select(asking.c.day, func.count()).group_by(asking.c.day)
-    by_day = {int(day): count for day, count in connection.execute(counted)}
-    days = _grouped(connection, chosen, func.floor((runs.c.created_at - since) / DAY))
-    whole = _grouped(connection, chosen, literal(0)).get(0)
-    versions = _grouped(connection, (*chosen, _BY_THE_APP), func.coalesce(runs.c.version, ""))
+    cells: defaultdict[tuple[int, str], _Tally] = defaultdict(_Tally)
+    for row in connection.execute(_FACTS.where(*chosen).execution_options(yield_per=_ROWS_AT_ONCE)):
+        cells[int((row.created_at - since) // DAY), row.version or ""].add_run(row)
+    asked = select(handoffs.c.created_at).where(handoffs.c.app == app, handoffs.c.created_at >= since)
+    for at in connection.scalars(asked):
+        cells[int((at - since) // DAY), ""].counts["handoffs"] += 1
+
+    total, days, versions = _Tally(), defaultdict[int, _Tally](_Tally), defaultdict[str, _Tally](_Tally)
+    for (day, version), cell in cells.items():
+        for tally in (total, days[day], versions[version]):
+            tally.add(cell)
+    newest_first = sorted(versions.items(), key=lambda entry: -entry[1].latest)
+    is_disliked = exists().where(feedback.c.run_id == runs.c.id, feedback.c.rating == "dislike")
     return {
-        "total": whole and whole | {"handoffs": sum(by_day.values())},
-        "days": [
-            days.get(day, {}) | {"day": int(day), "handoffs": by_day.get(day, 0)}
-            for day in sorted({*days, *by_day})
-        ],
-        "versions": sorted(
-            (row | {"version": version} for version, row in versions.items()), key=lambda row: -row["latest"]
-        ),
+        "total": total.to_json() if cells else None,
+        "days": [days[day].to_json() | {"day": day} for day in sorted(days)],
+        "versions": [t.to_json() | {"version": name} for name, t in newest_first if t.counts["answers"]],
         "nothing_found": _questions(connection, *chosen, runs.c.found_nothing),
-        "disliked": _questions(
-            connection,
-            *chosen,
-            exists().where(feedback.c.run_id == runs.c.id, feedback.c.rating == "dislike"),
-        ),
+        "disliked": _questions(connection, *chosen, is_disliked),
     }
-
-
-def _grouped(
-    connection: Connection, chosen: tuple[ColumnElement[bool], ...], key: ColumnElement[Any]
-) -> dict[Any, Json]:
-    """Latency is that of runs that succeeded without waiting for a form."""
-    is_timed = runs.c.status.like("%succeeded") & _BY_THE_APP & ~exists().where(forms.c.run_id == runs.c.id)
-    facts = (
-        select(
-            key.label("key"),
-            *runs.c["conversation_id", "status", "created_at", "found_nothing"],
-            feedback.c.rating,
-            _BY_THE_APP.label("is_answer"),
-            case((is_timed, runs.c.elapsed)).label("seconds"),
-            _TOKENS.label("tokens"),
-            _PRICE.label("price"),
-            runs.c.usage["currency"].as_string().label("currency"),
-        )
-        .select_from(runs.outerjoin(feedback))
-        .where(*chosen)
-        .subquery()
-    )
-    rank = func.cume_dist().over(
-        partition_by=(facts.c.key, facts.c.seconds.is_(None)), order_by=facts.c.seconds
-    )
-    each = select(facts, rank.label("rank")).subquery().c
-    counts = {
-        "answers": each.is_answer,
-        "failures": each.status == "failed",
-        "likes": each.rating == "like",
-        "dislikes": each.rating == "dislike",
-        "nothing_found": each.found_nothing,
-        "unpriced": (each.tokens > 0) & (each.price == 0),
-    }
-    sums = select(
-        each.key,
-        func.count(each.conversation_id.distinct()).label("conversations"),
-        *(func.count(case((condition, 1))).label(name) for name, condition in counts.items()),
-        func.coalesce(func.sum(each.tokens), 0).label("tokens"),
-        func.min(case((each.rank >= 0.5, each.seconds))).label("median_seconds"),
-        func.min(case((each.rank >= 0.95, each.seconds))).label("p95_seconds"),
-        func.max(each.created_at).label("latest"),
-    )
-    rows: dict[Any, Json] = {
-        row.key: row._asdict() | {"cost": {}} for row in connection.execute(sums.group_by(each.key))
-    }
-    paid = select(*facts.c["key", "currency"], func.sum(facts.c.price).label("cost")).where(facts.c.price > 0)
-    for row in connection.execute(paid.group_by(*facts.c["key", "currency"])):
-        if row.key in rows:  # else it ran between the two queries
-            rows[row.key]["cost"][row.currency] = row.cost
-    return rows
 
 
 def _questions(connection: Connection, *chosen: ColumnElement[bool]) -> list[Json]:
