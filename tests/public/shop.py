@@ -43,7 +43,7 @@ def help_desk():
     return export(
         nodes,
         [*edges, ("angry", "model", "false"), ("model", "say")],
-        inputs=[field("name"), field("tier", hide=True, required=True, default=HIDDEN)],
+        inputs=[field("name"), field("tier", hide=True, default=HIDDEN)],
         variables=[variable("handoff", "string", "")],
         features={
             "opening_statement": "Hello {{name}}!",
@@ -55,10 +55,11 @@ def help_desk():
 
 
 def survey():
-    """The refund app, with its form put to the customer."""
+    """The refund app, with its form put to the customer, and a required input that they cannot set."""
     data = pages.refund()
-    (ask,) = (node["data"] for node in data["workflow"]["graph"]["nodes"] if node["id"] == "ask")
-    ask["delivery_methods"] = [{"type": "webapp", "enabled": True}]
+    nodes = {node["id"]: node["data"] for node in data["workflow"]["graph"]["nodes"]}
+    nodes["start"]["variables"] = [field("tier", hide=True, required=True, default=HIDDEN)]
+    nodes["ask"]["delivery_methods"] = [{"type": "webapp", "enabled": True}]
     return data
 
 

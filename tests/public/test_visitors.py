@@ -9,7 +9,7 @@ from chatloom.server.public.routes import route
 from tests.apps import write
 from tests.pages.shop import A
 from tests.public.shop import FOLLOW_UPS, HIDDEN, PROMPT, SECRET, Visitor, help_desk, token
-from tests.server.serving import frames, ok, refusal
+from tests.server.serving import answer_of, frames, ok, refusal
 
 
 def fetch(server, path, **headers):
@@ -159,3 +159,10 @@ def test_an_origin_is_read_as_people_type_it(tmp_path, typed, origin):
 def test_a_bad_setting_names_its_remedy(tmp_path, config, remedy):
     with pytest.raises(SetupError, match=re.escape(remedy)):
         App.load(write(tmp_path, help_desk()), config=config)
+
+
+def test_a_customer_answers_a_form_that_is_meant_for_them(server):
+    ann = Visitor(server, "survey")
+    said = ann.say("It is torn")
+    ok(ann.request("POST", f"forms/{said['forms'][0]['token']}", action="approve", inputs={"note": "Green"}))
+    assert answer_of(frames(ann.request("GET", f"runs/{said['id']}/events"))) == "One moment. Approved: Green"
