@@ -9,7 +9,10 @@ History holds the recorded answers, so that one wrong answer does not spoil the 
 import argparse
 import asyncio
 import re
+import shutil
+import tempfile
 from dataclasses import replace
+from importlib.resources import files
 from pathlib import Path
 
 from apps import SHOP, lines_of
@@ -19,28 +22,40 @@ from chatloom.evaluation.measuring import replays
 from chatloom.prompts.reply import read_reply
 from chatloom.settings import read_budget
 
-PARAMETERS = {"temperature": 0, "max_tokens": 60}
+PARAMETERS = {"temperature": 0, "max_tokens": 40}
 
 
 def numbers(text: str) -> set[str]:
-    return set(re.findall(r"\d+(?:\.\d+)?", text))
+    return set(re.findall(r"\d+(?:\.\d+)?", text.replace(",", "")))
 
 
 def figures(turn: dict) -> set[str]:
     return (numbers(" ".join(turn["needs"])) & numbers(turn["answer"])) - numbers(turn["query"])
 
 
+def demo_in(folder: Path) -> Path:
+    demo = files("chatloom") / "demo" / "en"
+    shutil.copytree(demo / "catalogue", folder / "docs")
+    shutil.copy(demo / "support.yml", folder / "app.yml")
+    shutil.copy(Path(__file__).with_name("answers_demo.jsonl"), folder / "talks.jsonl")
+    return folder
+
+
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("folder", nargs="?", type=Path, default=SHOP)
+    parser.add_argument(
+        "folder", nargs="?", type=Path, default=SHOP, help="`demo` is the demo app, whose prompts are short."
+    )
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--budgets", default="1500,auto")
     parser.add_argument("--turns", type=int, help="Only the first so many.")
     parser.add_argument("--show", action="store_true")
     given = parser.parse_args()
-    talks = [talk for talk in lines_of(given.folder / "talks.jsonl") if talk["lang"] == "en"]
+    scratch = tempfile.TemporaryDirectory()
+    folder = demo_in(Path(scratch.name)) if given.folder == Path("demo") else given.folder
+    talks = [talk for talk in lines_of(folder / "talks.jsonl") if talk["lang"] == "en"]
     budgets = [*map(read_budget, given.budgets.split(","))]
-    async with evaluation_of(given.folder, talks, budgets, given.model) as evaluation:
+    async with evaluation_of(folder, talks, budgets, given.model) as evaluation:
         asked = [
             (talk["turns"][number - 1], [one.last_request[1] for one in replayed])
             for talk, recording in zip(talks, evaluation.recordings, strict=True)

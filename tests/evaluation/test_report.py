@@ -76,6 +76,7 @@ def sent(text, origin="evidence"):
             "We ship to Anchorage, Alaska.",
             ["I live in Anchorage, Alaska."],
         ),
+        ("Its poles are aluminium. It is red.", "evidence", "Aluminium.", ["Its poles are aluminium."]),
         ("Step 2 is to wait. Rule 1 is rest.", "evidence", "1. Hello there [2]", []),
     ],
 )

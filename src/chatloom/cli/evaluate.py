@@ -121,7 +121,7 @@ def command(**arguments: Any) -> None:
     findings = asyncio.run(_evaluate(given))
     if given.as_json:
         terminal.say_json(findings.to_json())
-    else:
+    elif findings.replayed:
         _show(findings)
     _show_not_replayed(findings)
     if failures := list(_failures(findings, given)):

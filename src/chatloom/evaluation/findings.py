@@ -127,7 +127,7 @@ class Findings:
         """The cheapest setting whose whole interval reaches the target, and that the judge does not fault."""
         first, target = self.rows[0], f"{self.target:g}"
         if not self.scored:
-            return None, Phrase("nothing_scored")
+            return None, Phrase("nothing_scored" if self.replayed else "nothing_replayed")
         kept = {row: row.kept for row in self.rows if row.kept}
         # What another model makes of the same prompt, only a judge can tell.
         unheard = [row for row in self.rows[1:] if row.variant.model and not row.verdicts]
@@ -153,7 +153,7 @@ class Findings:
         if self.replayed and len(self.scored) < _FEW_SCORED * len(self.replayed):
             yield Phrase("few_scored")
         if count := sum(not turn.has_trace for turn in self.replayed):
-            yield Phrase("no_trace", {"count": count, "first": self.rows[0].variant.name})
+            yield Phrase("no_trace", {"count": count})
         if count := sum(turn.is_of_other_version for turn in self.replayed):
             yield Phrase("other_version", {"count": count})
         for node, count in Counter(gap for turn in self.replayed for gap in turn.gaps).items():

@@ -40,6 +40,8 @@ _TIE_WEIGHT = 0.1
 _LEAST_WEIGHT = 1.25
 _LEAST_SHARE = 0.1
 """What a support adds must have that weight, and this share of the answer's sentence."""
+_MOST_SHARE = 0.9
+"""Or this share of the whole answer, which may be a single word."""
 _SAME_FACT = 0.85
 """Another sentence stands in for a support if it holds this share of the terms that the answer took."""
 _MOST_CLAIMS = 60
@@ -113,13 +115,18 @@ def find_supports(query: str, answer: str, sent: Sent, *, with_instructions: boo
     supports: dict[str, Support] = {}
     explained: set[str] = set()
     for claim in claims:
-        least = max(_LEAST_WEIGHT, _LEAST_SHARE * weight(claim))
+        least = max(min(_LEAST_WEIGHT, _MOST_SHARE * weight(said)), _LEAST_SHARE * weight(claim))
         rivals = [text for text in shared if whole[text] >= least]
         while rivals:
             left = claim - explained
             gains = {t: weight(shared[t] & left) * trust[t] for t in rivals if shared[t] & left - asked}
             if rivals := [text for text, gain in gains.items() if gain >= least]:
-                best = max(rivals, key=lambda text: gains[text] + _TIE_WEIGHT * whole[text])
+                best = max(
+                    rivals,
+                    key=lambda text: (
+                        gains[text] + _TIE_WEIGHT * (whole[text] + len(asked & _terms(text)) / 4)
+                    ),
+                )
                 supports[best] = Support(best, origins[best], shared[best])
                 explained |= shared[best]
     return list(supports.values())
