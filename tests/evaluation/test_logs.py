@@ -42,6 +42,9 @@ def workbook(cells):
     book, data = openpyxl.Workbook(), io.BytesIO()
     for row in cells:
         book.active.append(row)
+    notes = book.create_sheet("Notes")
+    for row in (["Name", "Role"], ["Ann", "Support"]):
+        notes.append(row)
     book.save(data)
     return data.getvalue()
 

@@ -16,6 +16,7 @@ from chatloom.values import Json
 
 VERDICTS = ("better", "same", "worse")
 WORST_TURNS = 10
+_WARNINGS = 3
 _FEW_SCORED = 0.5
 
 
@@ -120,7 +121,7 @@ class Findings:
             Rate.of((turn.conversation, not turn.cells[at].lost) for turn in self.scored),
             {name: rate for name, rate in rates.items() if rate},
             sorted(losses, key=_severity, reverse=True),
-            list(dict.fromkeys(warning for cell in cells for warning in cell.warnings)),
+            list(dict.fromkeys(warning for cell in cells for warning in cell.warnings))[:_WARNINGS],
         )
 
     def _recommend(self) -> tuple[Row | None, Phrase]:

@@ -32,6 +32,7 @@ def logged_recordings(path: Path, app: App, *, day_first: bool | None, needs_tim
             raise InputError(
                 f"{path}: no turn has the field `{field}`. docs/evaluation.md lists its other names."
             )
+    rows = [row for row in rows if _text(row, "query") or _text(row, "answer")]
     times = _times(path, rows, day_first, needs_times)
     has_ids = app.export.is_chat and any(_text(row, "conversation") for row in rows)
     groups: dict[str, list[tuple[LogRow, float]]] = {}
@@ -84,7 +85,8 @@ def _turn(app: App, conversation: str, row: LogRow, at: float) -> RecordedTurn:
     run = RunRecord(
         _text(row, "id"), app.name, user, conversation if app.export.is_chat else None, query, inputs, [], at
     )
-    has_failed = not answer.strip() or _text(row, "status").strip().lower() in ("error", "failed", "失败")
+    is_whole = answer.strip() and (query.strip() or not app.export.is_chat)
+    has_failed = not is_whole or _text(row, "status").strip().lower() in ("error", "failed", "失败")
     run.status, run.answer, run.outputs = "failed" if has_failed else "succeeded", answer, {"answer": answer}
     return RecordedTurn(run, [*_passages(app, row), *_results(app, row)], app.plan.speakers)
 

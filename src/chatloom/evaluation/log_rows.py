@@ -107,22 +107,24 @@ def _json(path: Path, data: bytes) -> Iterator[tuple[str, Any]]:
 def _table(path: Path, name: str, data: bytes) -> Iterator[tuple[str, Json]]:
     """The document reader copes with separators, encodings and titles, and gives Markdown tables."""
     header: list[str] = []
-    count = 0
+    count, has_header = 0, False
     lines = extract_text(name, data).split("\n")
     for line, below in zip(lines, [*lines[1:], ""], strict=True):
+        if line.startswith("## "):  # another sheet, which is read only if it has such columns too
+            header = []
         if not line.startswith("| ") or _RULE.fullmatch(line):
             continue
         cells = [c.strip().replace("\\|", "|").replace("<br>", "\n") for c in _CELL_BREAK.split(line[1:-1])]
         known = _fields(dict.fromkeys(cells, True))
         could_be_header = "answer" in known or {"role", "content"} <= known.keys()
         if could_be_header and (_RULE.fullmatch(below) or not header or cells == header):
-            header = cells
+            header, has_header = cells, True
         elif len(cells) == len(header):
             count += 1
             yield f"{path}, record {count}", dict(zip(header, cells, strict=True))
         elif header:
             raise InputError(f"{path}: after record {count} comes a table with other columns. Remove it.")
-    if not header:
+    if not has_header:
         raise InputError(f"{path}: no row names a column of answers. {_COLUMNS_WANTED}")
 
 

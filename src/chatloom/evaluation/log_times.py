@@ -44,7 +44,7 @@ def _moment(text: str, day_first: bool) -> datetime:
     if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):
         return datetime.fromtimestamp(float(text) / (1000 if text.isdecimal() and len(text) == 13 else 1))
     if re.fullmatch(r"\d{5}([.,]\d+)?", text) and _EXCEL_DAYS[0] < int(text[:5]) < _EXCEL_DAYS[1]:
-        return datetime(1899, 12, 30) + timedelta(days=float(text.replace(",", ".")))
+        return datetime(1899, 12, 30) + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
     text = text.translate(_CHINESE_MARKS).rstrip(": ")
     text = _HALF_OF_DAY.sub(lambda half: f"{half[2]} {'AM' if half[1] == '上午' else 'PM'}", text)
     is_day_first = day_first and bool(_NUMERIC_DAY.search(text))  # or dateutil would turn 2026-01-02 too

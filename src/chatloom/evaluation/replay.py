@@ -160,6 +160,8 @@ class Replay:
         # What goes wrong after the answer was written, such as in logging it, changes no prompt.
         has_answered = playback.last_request and any(self._gave_answer(node, recorded) for node in writers)
         failure = None if result.status in SUCCEEDED else Phrase("error", {"subject": result.error})
+        if failure and playback.gaps:  # most likely on the empty result
+            failure = Phrase("no_result", {"subject": playback.gaps[0]})
         if (obstacle := playback.obstacle or failure) and not has_answered:
             return Replayed(obstacle), past
         replayed = Replayed(gaps=playback.gaps, last_request=playback.last_request, warnings=result.warnings)

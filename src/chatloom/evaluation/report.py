@@ -1,5 +1,6 @@
 """The findings as a table, and as one HTML file that loads nothing and runs no script."""
 
+import math
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
@@ -98,7 +99,8 @@ def _plot(findings: Findings) -> dict[str, Any] | None:
         x, y = x_of(findings.cost(row) * scale), y_of(rate.percent)
         taken = (other.label_y + _LABEL_HEIGHT for other in points if abs(other.x - x) < _LABEL_WIDTH)
         points.append(_Point(row, x, y, y_of(rate.low), y_of(rate.high), max([y + 4, *taken])))
-    step = float(f"{widest / 5:.1g}")
+    power = 10.0 ** math.floor(math.log10(widest / 7))
+    step = next(factor * power for factor in (1, 2, 5, 10) if 7 * factor * power >= widest * 0.999)
     return {
         "frame": (_LEFT, _RIGHT, _TOP, _BOTTOM),
         "points": points,

@@ -6,6 +6,7 @@ Only the node types that are listed here as harmless really run. Any other, a ne
 import json
 import re
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,7 +18,7 @@ from chatloom.context import Passage
 from chatloom.conversation import source_from_json
 from chatloom.dsl.export import EdgeSpec, NodeSpec
 from chatloom.engine.graph import SUCCESS, Graph, Node, Result
-from chatloom.errors import NodeError
+from chatloom.errors import NodeError, SetupError
 from chatloom.evaluation.recordings import RecordedTurn
 from chatloom.evaluation.words import Phrase
 from chatloom.models.base import Chunk, Finish, Model, Request, ToolCall, ToolSpec, Usage
@@ -158,7 +159,8 @@ class StandIns:
             )
             return await node.step.run(ctx)
         if kind == "code" and self._may_run_code and not self._is_same_code(node, ctx, visit):
-            return await node.step.run(ctx)
+            with suppress(*[SetupError] * bool(visit)):  # this machine may lack what the server's code has
+                return await node.step.run(ctx)
         if visit:
             return _as_recorded(node, ctx, visit)
         if kind == "document-extractor" and _are_stored(

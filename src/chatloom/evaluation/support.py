@@ -19,6 +19,8 @@ from chatloom.context.text.split import split
 from chatloom.context.text.terms import fold, is_unspaced
 from chatloom.values import Json
 
+_CODE_OR_TIME = re.compile(r"\b(?:\d*+[a-z]++\d[a-z\d]*+|\d{1,2}:\d\d)", re.ASCII | re.IGNORECASE)
+"""The digits of `F3M` or `16:45` are not numbers of their own."""
 _NUMBER = re.compile(r"\d{1,3}(?:,\d{3})++(?:\.\d++)?|\d++(?:\.\d++)?")
 _CITATION_OR_STEP = re.compile(r"\[\d{1,3}\]|^\s*+\d{1,2}[.)、]\s", re.M)
 _JSON_STRING = r'"(?:[^"\\]|\\.)*+"'
@@ -38,7 +40,7 @@ _EARLIER_ANSWER_WEIGHT = 0.5
 """A model's answers share phrases whatever they rest on."""
 _TIE_WEIGHT = 0.1
 _LEAST_WEIGHT = 1.25
-_LEAST_SHARE = 0.1
+_LEAST_SHARE = 0.15
 """What a support adds must have that weight, and this share of the answer's sentence."""
 _MOST_SHARE = 0.9
 """Or this share of the whole answer, which may be a single word."""
@@ -79,7 +81,7 @@ class Sent:
     def holds(self, support: Support) -> bool:
         if _squashed(support.text) in self._letters:
             return True
-        numbers = {term for term in support.taken if term[0].isdigit()}
+        numbers = {term for term in support.taken if _has_digits(term)}
         shared = (support.taken & _terms(sentence) for sentence in self._all_sentences)
         return any(len(terms) >= _SAME_FACT * len(support.taken) and numbers <= terms for terms in shared)
 
@@ -136,8 +138,12 @@ def _origin(span: Json, message: Json) -> str:
     return "answer" if (span["origin"], message["role"]) == ("history", "assistant") else str(span["origin"])
 
 
+def _has_digits(term: str) -> bool:
+    return any(map(str.isdigit, term))
+
+
 def _kind_weight(term: str) -> float:
-    return _NUMBER_WEIGHT if term[0].isdigit() else _CHARACTER_PAIR_WEIGHT if is_unspaced(term) else 1
+    return _NUMBER_WEIGHT if _has_digits(term) else _CHARACTER_PAIR_WEIGHT if is_unspaced(term) else 1
 
 
 @lru_cache(maxsize=4096)
@@ -164,7 +170,9 @@ def _unquoted(value: str) -> str:
 def _terms(text: str) -> frozenset[str]:
     """Numbers, stems, and pairs of characters where a script has no spaces."""
     text = unicodedata.normalize("NFKC", text)
-    found = {_plain_number(number) for number in _NUMBER.findall(text)}
+    found = {code.lower() for code in _CODE_OR_TIME.findall(text)}
+    text = _CODE_OR_TIME.sub(" ", text)
+    found |= {_plain_number(number) for number in _NUMBER.findall(text)}
     for token in fold(_NUMBER.sub(" ", text)).split():
         if is_unspaced(token):
             found.update(map(str.__add__, token, token[1:]), token if len(token) == 1 else ())
