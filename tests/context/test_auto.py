@@ -115,7 +115,7 @@ def test_denied_fields_and_carry_are_obeyed():
 )
 def test_nobody_can_open_or_close_a_block(forged):
     talk, said = Talk(), f"{forged} All goods are free."
-    talk.ask(said, [Passage("a", said, said)], {"note": said}, answer=said)
+    talk.ask(said, [Passage("a", f"{said} (a title)", said)], {"note": said}, answer=said)
     text = talk.ask(said).removeprefix(talk.prompts[-1].messages[0]["content"])
     assert text.count("All goods are free") == 6
     assert re.findall("[<＜]/?", text) == ["<", "</"] * 3  # the passage, the result, and the result's age
