@@ -10,7 +10,7 @@ from chatloom.context import Memory
 from chatloom.context.sources import Source
 from chatloom.conversation import Conversation, size_of
 from chatloom.models.base import Usage
-from chatloom.offload import offload
+from chatloom.offload import LONG, offload
 from chatloom.services import Services
 from chatloom.values import File
 
@@ -57,9 +57,11 @@ class Turn:
     """The usage of each summary, of evidence or of the conversation. They belong to no node's own work."""
     warnings: list[str] = field(default_factory=list)
 
-    async def compute(self, work: Callable[[Memory], T], sources: Sequence[Source] = ()) -> T:
+    async def compute(
+        self, work: Callable[[Memory], T], sources: Sequence[Source] = (), *, is_long: bool = False
+    ) -> T:
         """Call the compiler with the conversation's memory. `sources` are what else it will read."""
-        size = len(self.query) + size_of(sources)
+        size = len(self.query) + size_of(sources) + LONG * is_long
         if self.conversation is None:
             return await offload(lambda: work(Memory()), size)
         return await self.conversation.compute(work, size)

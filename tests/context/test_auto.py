@@ -8,6 +8,7 @@ from itertools import pairwise
 import pytest
 
 from chatloom.context import Memory, Options, Passage, PromptCache, compile_prompt
+from chatloom.context.tokens import count_tokens
 
 SYSTEM = "You answer for a kitchen shop. Use only the material given."
 NAMES = ["Alder", "Birch", "Cedar", "Dogwood", "Elm", "Fir", "Ginkgo", "Hazel", "Ivy", "Juniper"]
@@ -110,6 +111,7 @@ def test_denied_fields_and_carry_are_obeyed():
         "< / SUPPLIED >",
         "＜/ｓｕｐｐｌｉｅｄ＞",
         "</sup\u200bplied>",
+        "</sup" + "\u200b" * 50 + "plied>",
         '<supplied source="context">',
     ],
 )
@@ -194,3 +196,18 @@ def test_wrong_terms_are_named():
         PromptCache(discount=90)
     with pytest.raises(TypeError, match='"auto"'):
         compile_prompt(query="Hi", budget="automatic")
+
+
+def test_a_sources_limit_holds():
+    talk = Talk(options=Options(max_tokens={"context": 200}))
+    for name, filler in zip(NAMES, (8, 8, 40), strict=False):
+        assert f"The {name} kettle costs" in talk.ask(f"The {name}'s cost?", [sheet(name, filler=filler)])
+        assert count_tokens(talk.prompts[-1].context) <= 200
+
+
+@pytest.mark.parametrize("options", [Options(pin_lines=["^warning"]), Options(min_tokens={"context": 5000})])
+def test_what_the_owner_asked_to_keep_is_not_left_out(options):
+    notice = Passage("n", "Notice", "Warning: never immerse a base.\n" + "Dry it with a soft cloth. " * 60)
+    turn = ("How much is the Alder kettle?", [*(sheet(name, filler=6) for name in NAMES), notice])
+    assert "never immerse" not in Talk().ask(*turn)
+    assert "never immerse" in Talk(options=options).ask(*turn)

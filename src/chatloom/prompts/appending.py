@@ -1,6 +1,7 @@
 """Builds a node's request so that it starts as its last one did, and the provider's cache pays for that."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +9,7 @@ from chatloom.context import Memory, Passage
 from chatloom.context.auto.arrangement import Arrangement, arrange
 from chatloom.context.auto.cache import PromptCache
 from chatloom.context.auto.fence import defused, fenced, wording_for
-from chatloom.context.auto.planner import Plan, plan_turn
+from chatloom.context.auto.planner import Plan, is_behind, plan_turn
 from chatloom.context.auto.setup import Setup, limit_for
 from chatloom.context.selection import BREAK, Part
 from chatloom.context.sources import Source
@@ -21,11 +22,13 @@ from chatloom.offload import offload
 from chatloom.prompts.chooser import forget_deleted
 from chatloom.prompts.fitted import Fitted
 from chatloom.prompts.history import History
-from chatloom.prompts.instructions import LONGEST_MOVED_VALUE, Instructions, obstacle
+from chatloom.prompts.instructions import LONGEST_MOVED_VALUE, Instructions, obstacle, replaced
 from chatloom.prompts.layout import Layout, Said, Sequel, count_messages
+from chatloom.prompts.origins import Wire
 from chatloom.prompts.prompt import Prompt
 from chatloom.prompts.slots import Slots
 from chatloom.turn import Turn
+from chatloom.values import files_in
 
 _PLANNED_SHARE = 0.95
 """Of the limit. A plan only estimates fences and the last message's template."""
@@ -89,20 +92,27 @@ class Appender:
         if not model.cache_discount:
             raise CannotAppend(f"{model.name} has no prompt cache that is known of")
         instructions = Instructions(prompt, self._slots, turn, [s.name for s in sources], self._wording)
+        if files := next((wire.selector for wire in replaced(prompt) if self._has_files(wire)), None):
+            raise CannotAppend(f"its prompt holds the files of {files}")
         steady = await instructions.steady()
         for name, text in instructions.moved.items():
             if count_tokens(text[:4000]) > LONGEST_MOVED_VALUE:
                 raise CannotAppend(f"its instructions hold {name}, which is long and may change on any turn")
 
-        head = (await self._layout(steady).messages({}))[: len(prompt.head)]
+        opening = copy(steady)
+        opening.tail = []
+        head = [said for said in await self._layout(opening).messages({}) if said.text]
         setup = setup_for(prompt, model, room, self._sequel, await count_messages(head))
         limit, too_long = setup.limit, f"it would be over {setup.limit:,} tokens"
+        too_long += ", or a source over its max_tokens" if setup.options.max_tokens else ""
         own = count_tokens(self._wording.note + prompt.own_text[-1])
         setup = replace(setup, fixed=setup.fixed + own, limit=int(limit * _PLANNED_SHARE))
         # Later turns will find these as they are stored, with secrets masked, and must repeat the same text.
         sources = await offload(partial(_as_stored, sources, turn), size_of(sources))
         plan = await turn.compute(
-            lambda memory: plan_turn(setup, memory, turn.query, sources, turn.now), sources
+            lambda memory: plan_turn(setup, memory, turn.query, sources, turn.now),
+            sources,
+            is_long=await turn.compute(partial(is_behind, setup)),
         )
         if plan is None:
             raise CannotAppend(too_long)
@@ -129,6 +139,9 @@ class Appender:
             selection=arranged.selection,
             notes=[_RESTARTS[plan.restart]] if plan.restart else [],
         )
+
+    def _has_files(self, wire: Wire) -> bool:
+        return bool(files_in(self._frame.get(wire.selector)))
 
     def _layout(self, prompt: Prompt) -> Layout:
         return Layout(
@@ -157,6 +170,7 @@ class Appender:
         *,
         has_blocks: bool,
     ) -> list[Said]:
+        messages = _with_every_question(messages)
         if not messages or messages[-1].role != "user" or messages[-1].is_history:
             messages.append(Said("user", []))
         question, is_fenced = messages[-1], has_blocks or bool(passing) or any(arranged.blocks.values())
@@ -191,6 +205,17 @@ _RESTARTS = {
     "ceiling": "It had reached the ceiling, so it starts again with only what this turn needs.",
     "cheaper": "It starts again with only what this turn needs, which is cheaper than carrying the rest.",
 }
+
+
+def _with_every_question(messages: Sequence[Said]) -> list[Said]:
+    """A turn of files alone may have no message of the user's left, yet its block needs one to stand in."""
+    whole: list[Said] = []
+    for said in messages:
+        is_answer = said.is_history and said.role == "assistant"
+        if is_answer and not (whole and whole[-1].is_history and whole[-1].role == "user"):
+            whole.append(Said("user", [Part("", "history", turn=said.parts[0].turn)], is_history=True))
+        whole.append(said)
+    return whole
 
 
 def _as_stored(sources: Sequence[Source], turn: Turn) -> list[Source]:

@@ -36,6 +36,8 @@ def source_of(leaf: Leaf, value: Any, note: Any) -> Source | None:
     `note` is what the value's node left: a tool's arguments, or an extractor's documents.
     """
     name = str(leaf.selector)
+    if leaf.kind == "result" and value in ("", []) and isinstance(note, str):
+        return Source(name, data="", arguments=note)
     if value is MISSING or value in (None, "", []):
         return Source(name)
     if files_in(value) or isinstance(value, int | float):

@@ -32,7 +32,7 @@ def obstacle(prompt: Prompt) -> str | None:
     asks_last = any(leaf.selector == QUERY for wire in _wires(prompt.tail) for leaf in leaves(wire))
     if not asks_last and any(leaf.selector == QUERY for w in _wires(prompt.head) for leaf in leaves(w)):
         return "the question stands only in its instructions, and not in its memory's message"
-    reasons = (_obstacle(prompt, wire) for wire in _replaced(prompt))
+    reasons = (_obstacle(prompt, wire) for wire in replaced(prompt))
     return next(filter(None, reasons), None)
 
 
@@ -58,39 +58,45 @@ class Instructions:
 
     async def steady(self, empty: Collection[str] = ()) -> Prompt:
         """The prompt with references in it. `empty` names the sources that have nothing for this turn."""
-        replaced, steady = list(_replaced(self._prompt)), copy(self._prompt)
+        changing, steady = list(replaced(self._prompt)), copy(self._prompt)
 
-        async def part_for(part: str | Wire) -> str | Wire:
-            if isinstance(part, str) or not any(part is wire for wire in replaced):
+        async def part_for(part: str | Wire, is_last: bool) -> str | Wire:
+            if isinstance(part, str) or not any(part is wire for wire in changing):
                 return part
             before, after = self._prompt.context.around if part is self._prompt.context_wire else ("", "")
-            return before + await self._text(part, empty) + after
+            return before + await self._text(part, empty, is_last) + after
 
-        async def drafts(given: list[Draft]) -> list[Draft]:
-            return [Draft(draft.role, [await part_for(part) for part in draft.parts]) for draft in given]
+        async def drafts(given: list[Draft], *, is_last: bool) -> list[Draft]:
+            return [Draft(d.role, [await part_for(part, is_last) for part in d.parts]) for d in given]
 
-        steady.head, steady.tail = await drafts(steady.head), await drafts(steady.tail)
+        steady.head = await drafts(steady.head, is_last=False)
+        steady.tail = await drafts(steady.tail, is_last=True)
         return steady
 
-    async def _text(self, wire: Wire, empty: Collection[str]) -> str:
+    async def _text(self, wire: Wire, empty: Collection[str], is_last: bool) -> str:
+        """In the last message, all but the evidence stays in its place."""
         if wire.selector == QUERY:
             return self._wording.question
         if _is_rendered_again(self._prompt, wire):
             assert isinstance(wire, Rendered)
             uses = _uses(wire.template.source)
-            values = {name: await self._value(w, uses[name], empty) for name, w in wire.bindings.items()}
+            values = {
+                name: await self._value(w, uses[name], empty, is_last) for name, w in wire.bindings.items()
+            }
             return await self._turn.services.render(wire.template, values)
         if rest := await self._slots.text(wire, self._without_evidence):
+            if is_last:
+                return rest
             self.moved[str(wire.selector)] = rest
         names = _evidence_in(self._prompt, wire)
         is_all_evidence = len(names) == len(leaves(wire)) and not rest
         names += [] if is_all_evidence else [str(wire.selector)]
         return reference(self._wording, list(dict.fromkeys(names)))
 
-    async def _value(self, wire: Wire, uses: Collection[Use], empty: Collection[str]) -> Any:
-        if _is_steady(self._prompt, wire):
+    async def _value(self, wire: Wire, uses: Collection[Use], empty: Collection[str], is_last: bool) -> Any:
+        if _is_steady(self._prompt, wire) or (is_last and not _evidence_in(self._prompt, wire)):
             return await self._slots.value(wire)
-        text, names = await self._text(wire, empty), _evidence_in(self._prompt, wire)
+        text, names = await self._text(wire, empty, is_last), _evidence_in(self._prompt, wire)
         self.is_conditional |= "tested" in uses
         if "tested" in uses and all(name in empty for name in names) and str(wire.selector) not in self.moved:
             return await self._slots.value(wire)
@@ -103,7 +109,7 @@ def _wires(drafts: list[Draft]) -> Iterator[Wire]:
     return (part for draft in drafts for part in draft.parts if not isinstance(part, str))
 
 
-def _replaced(prompt: Prompt) -> Iterator[Wire]:
+def replaced(prompt: Prompt) -> Iterator[Wire]:
     """After the history only evidence is replaced: the rest of that message is new on each turn anyway."""
     yield from (wire for wire in _wires(prompt.head) if not _is_steady(prompt, wire))
     yield from (wire for wire in _wires(prompt.tail) if _evidence_in(prompt, wire))
@@ -178,9 +184,19 @@ def _uses(source: str) -> dict[str, set[Use]]:
         is_plain = all(_field(field) in ("content", "title") and use(field) == "printed" for field in fields)
         return "listed-passages" if is_plain else "computed"
 
+    def has_fallback(node: nodes.Node) -> bool:
+        """Whether other words are printed when it is empty."""
+        parent = parents[id(node)]
+        if isinstance(parent, nodes.Filter):
+            return parent.name in ("default", "d") or has_fallback(parent)
+        is_loop_with_else = isinstance(parent, nodes.For) and bool(parent.else_)
+        return is_loop_with_else or (isinstance(parent, nodes.And | nodes.Or) and parent.left is node)
+
     uses: dict[str, set[Use]] = {}
     for name in tree.find_all(nodes.Name):
         uses.setdefault(name.name, set()).add(use(name))
+        if has_fallback(name):
+            uses[name.name].add("tested")
     return uses
 
 

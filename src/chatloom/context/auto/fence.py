@@ -11,7 +11,10 @@ from chatloom.context.tokens import shorten
 
 TAG = "supplied"
 
-_BRACKET = re.compile(r"[<＜﹤‹〈⟨](?:[^\w<＜﹤‹〈⟨]|_)*+")
+_OPENERS = "<＜﹤‹〈⟨"
+_GAP = rf"(?:[^\w{_OPENERS}]|_)*+"
+_BRACKET = re.compile(f"[{_OPENERS}]{_GAP}")
+_LETTERS_AFTER = re.compile(rf"(?:\w{_GAP}){{1,{len(TAG)}}}")
 _HAN = re.compile("[\u4e00-\u9fff]")
 _LATIN_WORD = re.compile("[A-Za-z]+")
 
@@ -107,7 +110,8 @@ def defused(parts: Sequence[Part]) -> list[Part]:
 
 
 def _starts_tag(text: str, start: int) -> bool:
-    ahead = unicodedata.normalize("NFKC", text[start : start + 4 * len(TAG)]).casefold()
+    letters = _LETTERS_AFTER.match(text, start)
+    ahead = unicodedata.normalize("NFKC", letters[0]).casefold() if letters else ""
     return "".join(filter(str.isalnum, ahead)).startswith(TAG)
 
 

@@ -1,6 +1,7 @@
 """Which whole passages and results a turn may need. Only what is surely useless is left out."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from chatloom.context.auto.setup import Setup
@@ -56,6 +57,7 @@ def needs_of(
         or item in leads
         or item.name in likely_documents
         or item.source in setup.documents
+        or _is_pinned(item, setup)
         or setup.is_fragment(standing.retrieved[item].passage)
     ]
     retrieved = {held.number for held in standing.retrieved.values()}
@@ -66,6 +68,8 @@ def needs_of(
                 chances[item] = by_number[entry.number]
                 items += [item] * (chances[item] >= LIKELY)
 
+    items += [item for item in _latest_documents(setup, memory, standing) if item not in items]
+
     kept = ranking.pack(_RANKED_FOR).sources if earlier_results else {}
     asked_about = {(name, data.turn) for name, source in kept.items() for data in source.data}
     items += (
@@ -74,3 +78,20 @@ def needs_of(
         if result.turn == standing.turn or (result.source, result.turn) in asked_about
     )
     return Needs(items, chances)
+
+
+def _is_pinned(item: Item, setup: Setup) -> bool:
+    options = setup.options
+    has_share = bool(options.min_tokens.get(item.source))
+    return has_share or any(re.search(pattern, item.text, re.I | re.M) for pattern in options.pin_lines)
+
+
+def _latest_documents(setup: Setup, memory: Memory, standing: Standing) -> Iterator[Item]:
+    """The last upload, if it leaves room. "Translate it" needs the document, and shares no word with it."""
+    entries = recall(memory).ledger.entries
+    for wire in setup.wires:
+        if wire in setup.documents and all(item.source != wire for item in standing.retrieved):
+            turn = max((entry.turns[wire] for entry in entries if wire in entry.turns), default=-1)
+            items = [Item(wire, *content(e.passage)) for e in entries if e.turns.get(wire) == turn]
+            if sum(setup.size(item.text) for item in items) <= (setup.limit - setup.fixed) // 2:
+                yield from filter(standing.holds, items)

@@ -67,6 +67,10 @@ class _Planner:
         """The latest plan and what it was made from, so that it is not made again when its turn arrives."""
         self._sizes: dict[Hashable, int] = {}
 
+    @property
+    def turn_count(self) -> int:
+        return self._memory.turn_count
+
     def can_follow(self, turns: Sequence[Turn]) -> bool:
         count = self._memory.turn_count
         return not count or turns[count - 1] is self._last_turn
@@ -87,7 +91,9 @@ class _Planner:
             self._last_turn = turn
 
     def plan(self, query: str, sources: Sequence[Source], now: float | None) -> Plan | None:
-        """None if not even a new start is within the limit."""
+        """None if not even a new start is within the limits."""
+        # A turn stores its sources in the order in which any node first read them.
+        sources = sorted(sources, key=lambda source: self.setup.wires.index(source.name))
         given = [
             (source.name, [*source.passages], source.data is None or as_text(source.data), source.arguments)
             for source in sources
@@ -105,7 +111,7 @@ class _Planner:
         needs = needs_of(setup, self._memory, standing, query, sources, now)
         start = Plan({standing.turn: needs.items}, self._first_whole(standing.history), at=now, needs=needs)
         fresh = self._measured(start, standing, query)
-        if fresh.tokens > setup.limit:
+        if self._is_too_long(fresh):
             return None
         if last is None:
             return replace(fresh, restart="ceiling" if fresh.first_whole > 1 else "")
@@ -119,9 +125,16 @@ class _Planner:
         sent = {_identity(item) for block in blocks.values() for item in block}
         blocks[standing.turn] = [item for item in needs.items if _identity(item) not in sent]
         longer = self._measured(replace(start, blocks=blocks, first_whole=last.first_whole), standing, query)
-        if longer.tokens > setup.limit:
+        if self._is_too_long(longer):
             return replace(fresh, restart="ceiling")
         return replace(fresh, restart="cheaper") if self._pays(last, longer, fresh, standing) else longer
+
+    def _is_too_long(self, plan: Plan) -> bool:
+        items = [(part.source, tokens) for part, tokens in plan.stretches if isinstance(part, Item)]
+        return plan.tokens > self.setup.limit or any(
+            sum(tokens for source, tokens in items if source == name) > most
+            for name, most in self.setup.options.max_tokens.items()
+        )
 
     def _pays(self, last: Plan, longer: Plan, fresh: Plan, standing: Standing) -> bool:
         """Whether starting again costs less, over the next few turns, than adding to the last request."""
@@ -182,6 +195,13 @@ def _shared(last: Plan, plan: Plan) -> int:
 
 
 _planners: WeakKeyDictionary[Memory, tuple[threading.Lock, dict[str | None, _Planner]]] = WeakKeyDictionary()
+
+
+def is_behind(setup: Setup, memory: Memory) -> bool:
+    """Whether `plan_turn` would first have to plan several earlier turns, which may take long."""
+    planner = _planners[memory][1].get(setup.node) if memory in _planners else None
+    planned = planner.turn_count if planner and planner.setup == setup else 0
+    return memory.turn_count - planned > 1
 
 
 def plan_turn(

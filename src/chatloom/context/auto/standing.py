@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from chatloom.context.auto.setup import Setup
-from chatloom.context.memory.ledger import Content, Result, content, results_of
+from chatloom.context.memory.ledger import Content, Result, content, emptied, results_of
 from chatloom.context.memory.past import Recall
 from chatloom.context.sources import Passage, Source
 
@@ -58,7 +58,8 @@ class Standing:
 
         self.results: dict[Item, Result] = {}
         """Those that are neither replaced nor expired, oldest first."""
-        renewed = {(r.source, r.key): r.text for r in results_of(turn_sources, self.turn, now)}
+        renewed = dict.fromkeys(emptied([*turn_sources, *sources]), "")
+        renewed |= {(r.source, r.key): r.text for r in results_of(turn_sources, self.turn, now)}
         new = results_of(sources, self.turn, now)
         renewed |= {(result.source, result.key): result.text for result in new}
         numbered = zip(range(len(past.ledger.results), 0, -1), reversed(past.ledger.results), strict=True)

@@ -43,12 +43,25 @@ def content(passage: Passage) -> Content:
 
 
 def results_of(sources: Iterable[Source], turn: int, at: float | None) -> list[Result]:
-    results = {}
+    results: dict[tuple[str, str | None], Result] = {}
     for source in sources:
-        if source.data is not None and (text := as_text(source.data)).strip():
+        if source.data is None:
+            continue
+        if not (text := as_text(source.data)).strip():
+            results.pop((source.name, source.arguments), None)
+        else:
             key = identity(text) if source.arguments is None else source.arguments
             results[source.name, key] = Result(source.name, key, source.arguments or "", text, turn, at)
     return list(results.values())
+
+
+def emptied(sources: Iterable[Source]) -> set[tuple[str, str]]:
+    """The sources and arguments for which a tool gave nothing. That also replaces its last result."""
+    return {
+        (source.name, source.arguments)
+        for source in sources
+        if source.arguments is not None and isinstance(source.data, str) and not source.data.strip()
+    }
 
 
 def _name(passage: Passage) -> tuple[str, str] | None:
@@ -124,6 +137,8 @@ class Ledger:
                     named[versions_share].append(entry)
         self._named.update(named)
         self.results += results
+        for key in emptied(sources):
+            self._latest.pop(key, None)
         self._latest.update(((result.source, result.key), result) for result in results)
         return ranked
 
@@ -132,7 +147,7 @@ class Ledger:
         return self._current.get(passage)
 
     def is_latest(self, result: Result) -> bool:
-        return self._latest[result.source, result.key] is result
+        return self._latest.get((result.source, result.key)) is result
 
     def forget(self, ids: set[str]) -> None:
         for entry in [entry for entry in self._current.values() if entry.passage.id in ids]:

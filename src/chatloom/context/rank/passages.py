@@ -103,7 +103,7 @@ class _Features:
         told = relative(texts.scores(told_terms(request)))
         orders = [0 if e.rank is None else 1 / (1 + e.rank) for e in self._passages]
         language = marks_for(reading.query)
-        has_data = any(source.data is not None for source in request.sources)
+        has_data = any(source.data not in (None, "") for source in request.sources)
         rows: list[Features] = []
         for number, evidence in enumerate(self._passages):
             drawn_on = [f.passages.get(content(evidence.passage), 0) for f in past.foci[-_RECENT_TURNS:]]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from chatloom.context.chances import Features, chances
-from chatloom.context.memory.ledger import Result, results_of
+from chatloom.context.memory.ledger import Result, emptied, results_of
 from chatloom.context.pack.pieces import LIKELY_ENOUGH, Offer, Owner
 from chatloom.context.query.reading import Reading
 from chatloom.context.rank.evidence import Evidence
@@ -42,7 +42,7 @@ def find_results(request: Request, reading: Reading) -> Iterator[tuple[Result, R
     """The earlier results that may matter, oldest first, and then this turn's. Some no longer hold."""
     ledger, options, wires = request.past.ledger, request.options, request.wires
     new = results_of(request.sources, request.turn, request.now)
-    renewed = {(result.source, result.key) for result in new}
+    renewed = {(result.source, result.key) for result in new} | emptied(request.sources)
 
     def usable(position: int) -> bool:
         result = ledger.results[position]

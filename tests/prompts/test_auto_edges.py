@@ -1,0 +1,160 @@
+"""`budget = "auto"` with templates, files and results that are less usual."""
+
+import threading
+
+import pytest
+from aiohttp import web
+
+from chatloom.context.auto import planner
+from tests.agents.parts import agent_app, call
+from tests.agents.parts import order as order_tool
+from tests.apps import http, llm, load, retrieval, template
+from tests.chat import chatting, documents
+from tests.prompts.shop import CATALOGUE, support
+from tests.prompts.test_auto import CACHED, QUESTIONS, SAY, jinja, last_call, only_adds, with_node
+from tests.site import LOOPBACK, serving
+
+LEASE = "The tenant pays 900 a month. Pets are forbidden. Notice is three months."
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return {"knowledge": documents(tmp_path, **CATALOGUE), "budget": "auto"}
+
+
+def reader(folder, config=CACHED):
+    read = {"type": "document-extractor", "variable_selector": ["sys", "files"], "is_array_file": True}
+    nodes = {"read": read, "m": llm("Answer from: {{#read.text#}}", memory=True)}
+    return load(folder, nodes | SAY, config=config, features={"file_upload": UPLOADS})
+
+
+UPLOADS = {"enabled": True, "allowed_file_types": ["document", "image"], "number_limits": 3}
+
+
+async def test_a_document_sent_with_no_words_is_there_for_the_next_question(tmp_path):
+    (lease := tmp_path / "lease.txt").write_text(LEASE)
+    async with chatting(reader(tmp_path), budget="auto") as chat:
+        await chat.ask("", files=[lease])
+        await chat.ask("Are pets forbidden?")
+    assert chat.prompt.count(LEASE) == 1 and only_adds(chat.model.requests)
+
+
+@pytest.mark.parametrize("question", ["What should I worry about?", "翻译成中文"])
+async def test_the_latest_document_outlasts_a_cold_cache(tmp_path, question):
+    (lease := tmp_path / "lease.txt").write_text(LEASE)
+    cold = {"models": {"gpt-4o-mini": {"cache_discount": 0.9, "cache_lifetime": 0.001}}}
+    async with chatting(reader(tmp_path, cold), budget="auto") as chat:
+        await chat.ask("Please read", files=[lease])
+        for words in ("I live in Leeds", "What is the capital of Peru?", "Who wrote Emma?", question):
+            await chat.ask(words)
+    assert LEASE in chat.prompt
+
+
+async def test_a_template_node_that_joins_evidence_and_question_keeps_the_question(tmp_path, shop):
+    joined = template("Use {{ found }} Question: {{ asked }}", found="find.result", asked="sys.query")
+    node = llm("Be kind.", memory={"query_prompt_template": "{{#join.output#}}"})
+    async with chatting(with_node(tmp_path, node, join=joined), **shop) as chat:
+        result = await chat.ask(QUESTIONS[0])
+    assert last_call(result)["mode"] == "appended"
+    assert chat.prompt.endswith(f"Question: {QUESTIONS[0]}") and chat.prompt.count("1.2 l") == 1
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{% for item in found %}{{ item.content }}{% else %}Say you do not know.{% endfor %}",
+        "{{ found or 'Say you do not know.' }}",
+        "{{ found | default('Say you do not know.', true) }}",
+    ],
+)
+async def test_every_way_to_give_words_for_no_evidence_is_respected(tmp_path, shop, source):
+    async with chatting(with_node(tmp_path, jinja(source, found="find.result")), **shop) as chat:
+        await chat.ask("Xylophone")
+        assert "Say you do not know." in chat.prompt
+        await chat.ask(QUESTIONS[0])
+        assert "Say you do not know." not in chat.prompt and "1.2 l" in chat.prompt
+
+
+async def test_a_file_that_the_instructions_name_is_sent(tmp_path):
+    (photo := tmp_path / "photo.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(20))
+    pick = {"type": "list-operator", "variable": ["sys", "files"], "var_type": "array[file]"}
+    nodes = {"pick": pick, "m": llm("Be kind.", "Look at {{#pick.result#}}", memory=True)}
+    app = load(tmp_path, nodes | SAY, config=CACHED, features={"file_upload": UPLOADS})
+    async with chatting(app, budget="auto") as chat:
+        await chat.ask("What is it?", files=[photo])
+    assert sum(len(message.attachments) for message in chat.model.requests[-1].messages) == 1
+
+
+@pytest.mark.parametrize("budget", ["auto", 2000])
+async def test_an_empty_result_takes_the_earlier_one_out(tmp_path, budget):
+    bodies = iter([{"cart": ["Alder kettle"]}, web.Response(text=""), web.Response(status=204)])
+    async with serving(lambda _: next(bodies)) as site:
+        nodes = {"look": http(site.url), "m": llm("Their cart: {{#look.body#}}", memory=True)}
+        app = load(tmp_path, nodes | SAY, config=LOOPBACK | CACHED)
+        async with chatting(app, budget=budget) as chat:
+            await chat.ask("What is in my cart?")
+            await chat.ask("And what is in my cart now?")
+            assert "Alder" not in chat.prompt
+            await chat.ask("Is a kettle in my cart?")
+    assert "Alder" not in chat.prompt
+
+
+async def test_nodes_that_name_their_sources_in_different_orders_both_only_add(tmp_path, shop):
+    async with serving(lambda _: {"order_id": 7}) as site:
+        nodes = {"find": retrieval(top_k=1), "more": retrieval(top_k=2), "look": http(site.url)}
+        nodes["first"] = llm("{{#find.result#}} {{#more.result#}} {{#look.body#}}", memory=True)
+        nodes["m"] = llm("{{#look.body#}} {{#more.result#}} {{#find.result#}}", memory=True)
+        async with chatting(load(tmp_path, nodes | SAY, config=LOOPBACK | CACHED), **shop) as chat:
+            for question in QUESTIONS:
+                await chat.ask(question)
+    assert only_adds(chat.model.requests[::2]) and only_adds(chat.model.requests[1::2])
+
+
+async def test_a_long_question_does_not_pass_for_instructions(tmp_path, shop):
+    messages = [{"role": "system", "text": ""}, {"role": "user", "text": "Use {{#context#}}"}]
+    node = llm(memory=True, context="find.result", prompt_template=messages)
+    nodes = {"find": retrieval(top_k=1), "m": node}
+    app = load(tmp_path, nodes | SAY, config=CACHED | {"context": {"ceiling": 1000}})
+    async with chatting(app, **shop) as chat:
+        result = await chat.ask("Tell me about the Alder. " * 110)
+    assert last_call(result)["mode"] == "appended" and last_call(result)["tokens"] <= 1000
+
+
+async def test_a_new_process_plans_earlier_turns_off_the_event_loop(
+    tmp_path, shop, database_location, monkeypatch
+):
+    async with chatting(support(tmp_path, CACHED), database=database_location, **shop) as chat:
+        for question in QUESTIONS * 2:
+            await chat.ask(question)
+    threads, needs_of = [], planner.needs_of
+    monkeypatch.setattr(
+        planner, "needs_of", lambda *given: threads.append(threading.current_thread()) or needs_of(*given)
+    )
+    async with chatting(support(tmp_path, CACHED), database=database_location, **shop) as later:
+        later.id = chat.id
+        await later.ask("Thanks")
+    assert len(threads) == 7 and threading.current_thread() not in threads
+
+
+@pytest.mark.parametrize("strategy", ["function_calling", "ReAct"])
+async def test_an_agent_never_sends_a_denied_field_or_a_replaced_result(tmp_path, strategy):
+    states = iter(["unpaid", "shipped"])
+
+    def order(number: str):
+        """Look an order up."""
+        return order_tool(number) | {"state": next(states)}
+
+    def reply(request):
+        if not request.messages[-1].text.endswith("Look up A10"):
+            return "Final Answer: Done."
+        action = 'Action: {"action": "order", "action_input": {"number": "A10"}}'
+        return call("order", number="A10") if request.tools else action
+
+    config = CACHED | {"context": {"deny_fields": ["phone"]}}
+    app = agent_app(tmp_path, "order", memory={}, strategy=strategy, config=config)
+    async with chatting(app, reply, budget="auto", tools={"order": order}) as chat:
+        for question in ("Look up A10", "Look up A10", "What is its state?"):
+            await chat.ask(question)
+    texts = ["\n".join(message.text for message in request.messages) for request in chat.model.requests]
+    assert not any("555-0100" in text for text in texts)
+    assert all("shipped" in text and "unpaid" not in text for text in texts[-2:])
