@@ -10,7 +10,7 @@ from tests import apps
 from tests.chat import documents
 
 WEIGHTS = {"Aurora": 917, "Borealis": 1432, "Cedar": 2655, "Dune": 781}
-FILLER = " ".join(f"Note {letter} is about the colour of the box." for letter in "BCDEFGHJKLMNOPQRSTUVW")
+PADDING = " and ".join(f"polished by hand {letter}" for letter in "BCDEFGHJKLMNOPQRS")
 CACHED = '[models."gpt-4o-mini"]\ncache_discount = 0.9\n'
 
 
@@ -19,12 +19,12 @@ def fact(name):
 
 
 def secret(name):
-    """No question asks for it, so a tight budget drops it."""
-    return f"Its handle is carved from {name.lower()}wood in workshop {WEIGHTS[name] + 5}."
+    """It is too long for a tight budget, however the compiler ranks it."""
+    return f"Wood for the {name} kettle is {PADDING} until workshop {WEIGHTS[name] + 5} carves the handle."
 
 
-def page(name):
-    return f"{fact(name)} {FILLER}\n\nSome buyers like the packaging. {secret(name)}"
+def pages(name):
+    return {name: fact(name), f"{name}-wood": secret(name)}
 
 
 def weight_turn(name):
@@ -44,7 +44,7 @@ def nodes(system="Answer from: {{#context#}}", **before):
 
 
 def build(folder, graph=None, edges=None, *, config="", name="shop", **parts):
-    documents(folder, **{name: page(name) for name in WEIGHTS})
+    documents(folder, **{title: text for name in WEIGHTS for title, text in pages(name).items()})
     (folder / "chatloom.toml").write_text(f'knowledge = "./docs"\n{config}\n{CACHED}', encoding="utf-8")
     return apps.write(folder, apps.export(graph or nodes(), edges, **parts), name)
 

@@ -78,7 +78,7 @@ def test_the_cap_holds_and_what_was_paid_for_is_kept(chatloom, app, provider):
     provider.replies = serving(fair)
     assert rows(chatloom, app, *JUDGE, "--max-cost", 0)["60"]["judged"] is None
     assert provider.requests == []
-    some = rows(chatloom, app, *JUDGE, "--max-tokens", 11_000)["60"]["judged"]["turns"]
+    some = rows(chatloom, app, *JUDGE, "--max-tokens", 7_500)["60"]["judged"]["turns"]
     assert 0 < some < 5
     assert rows(chatloom, app, *JUDGE)["60"]["judged"]["turns"] == 5
     assert len(provider.requests) == 5 * 7

@@ -21,7 +21,7 @@ HEADER = ["conversation_id", "query", "answer", "created_at", "retriever_resourc
 
 
 def cited(name):
-    return [{"document_name": name, "content": shop.page(name)}]
+    return [{"document_name": title, "content": text} for title, text in shop.pages(name).items()]
 
 
 ITEMS = [dict(zip(HEADER, (*turn[:4], cited(turn[4])), strict=True)) for turn in TURNS]
@@ -87,7 +87,7 @@ def figures(chatloom, folder, name, data, *options):
 @pytest.mark.parametrize("name", FILES)
 def test_every_form_gives_the_same_result(chatloom, folder, name):
     expected = figures(chatloom, folder, "clean.jsonl", lines(ITEMS), "--since", "2026-03-02")
-    assert [row[:3] for row in expected] == [(2, 2, 100), (2, 2, 50)]
+    assert [row[:3] for row in expected] == [(2, 2, 100), (2, 2, 0)]
     assert figures(chatloom, folder, name, FILES[name], "--since", "2026-03-02") == expected
 
 

@@ -45,7 +45,7 @@ def test_each_budget_has_a_row_that_names_what_it_lost(chatloom, folder):
     (worst,) = found["60"]["worst"]
     assert worst["lost"] == [{"text": shop.secret("Cedar"), "origin": "evidence"}]
     shown = chatloom("evaluate", app, "--budgets", 60).stdout
-    assert f"lost: {shop.secret('Cedar')}" in shown
+    assert "lost: Wood for the Cedar" in shown
     assert "cannot see a gain" in shown
     assert "too small" in shown
 
@@ -152,7 +152,7 @@ def test_rounds_code_variables_and_forms_are_replayed_in_a_workflow(chatloom, fo
             "start_node_id": "in",
         },
         "in": {"type": "iteration-start", "iteration_id": "each"},
-        "find": apps.retrieval(top_k=1, query="each.item", iteration_id="each"),
+        "find": apps.retrieval(top_k=2, query="each.item", iteration_id="each"),
         "llm": apps.llm("{{#context#}}", "{{#each.item#}}", context="find.result", iteration_id="each"),
         "ask": {"type": "human-input", "user_actions": [{"id": "yes", "title": "Send"}]},
         "end": apps.end(texts="each.output"),
@@ -188,7 +188,11 @@ def brought_over(path, *turns):
         run = RunRecord(
             f"m{at}", app.name, "ann", "c1", query, {}, [], 1e9 + at, status="succeeded", answer=answer
         )
-        cited = [{"content": shop.page(name), "document_name": name} for name in names]
+        cited = [
+            {"content": text, "document_name": title}
+            for name in names
+            for title, text in shop.pages(name).items()
+        ]
         told.append(ToldTurn(run, sources_from(app, cited), app.plan.speakers))
 
     async def write():
