@@ -42,6 +42,8 @@ class Workers:
         self._serve, self._listener = serve, listener
         self._processes: dict[int, BaseProcess] = {}
         self._is_ending = False
+        self._is_reload_due = False
+        """SIGHUP would kill a worker that is starting, so it is passed on only while none is."""
 
     def run(self, on_ready: Callable[[str], None]) -> None:
         """Blocks until a signal ends it."""
@@ -86,6 +88,9 @@ class Workers:
 
     def _replace_the_dead(self) -> None:
         while not self._is_ending:
+            if self._is_reload_due:
+                self._is_reload_due = False
+                self._signal_all(signal.SIGHUP)
             wait([process.sentinel for process in self._processes.values()], timeout=0.1)
             for place, process in list(self._processes.items()):
                 if process.is_alive() or self._is_ending:
@@ -100,7 +105,7 @@ class Workers:
 
     def _pass_on(self, number: int, _frame: FrameType | None) -> None:
         if number == signal.SIGHUP:
-            self._signal_all(number)
+            self._is_reload_due = True
         else:
             self._signal_all(HURRY if self._is_ending else signal.SIGTERM)
             self._is_ending = True
