@@ -20,7 +20,7 @@ CITATIONS_OPEN, CITATIONS_CLOSE = "\n\n<CONTEXT>\n", "\n</CONTEXT>"
 _MOST_WEIGHED = 20_000_000
 _CHARACTERS_FOR_AN_ITEM = 8
 _CHARACTERS_FOR_A_TURN = 100
-# Measured with `benchmarks/isolation.py cache`.
+# On the high side: documents and tool results were measured at 2 bytes a character, even once analysed.
 _BYTES_FOR_A_CHARACTER, _BYTES_FOR_AN_ANALYSED_ONE = 3, 12
 
 
