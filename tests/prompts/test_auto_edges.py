@@ -6,12 +6,12 @@ import pytest
 from aiohttp import web
 
 from chatloom.context.auto import planner
-from tests.agents.parts import agent_app, call
+from tests.agents.parts import agent_app, agent_chat, call
 from tests.agents.parts import order as order_tool
-from tests.apps import http, llm, load, retrieval, template
+from tests.apps import code, first_of, http, llm, load, retrieval, template
 from tests.chat import chatting, documents
 from tests.prompts.shop import CATALOGUE, support
-from tests.prompts.test_auto import CACHED, QUESTIONS, SAY, jinja, last_call, only_adds, with_node
+from tests.prompts.test_auto import CACHED, QUESTIONS, SAY, jinja, last_call, only_adds, said, with_node
 from tests.site import LOOPBACK, serving
 
 LEASE = "The tenant pays 900 a month. Pets are forbidden. Notice is three months."
@@ -158,3 +158,84 @@ async def test_an_agent_never_sends_a_denied_field_or_a_replaced_result(tmp_path
     texts = ["\n".join(message.text for message in request.messages) for request in chat.model.requests]
     assert not any("555-0100" in text for text in texts)
     assert all("shipped" in text and "unpaid" not in text for text in texts[-2:])
+
+
+async def test_a_turn_is_ranked_once(tmp_path, shop, monkeypatch):
+    ranked, needs_of = [], planner.needs_of
+    monkeypatch.setattr(planner, "needs_of", lambda *given: ranked.append(given[3]) or needs_of(*given))
+    async with chatting(support(tmp_path, CACHED), **shop) as chat:
+        for question in QUESTIONS:
+            await chat.ask(question)
+    assert ranked == QUESTIONS
+
+
+async def test_reading_more_does_not_bring_back_what_has_expired(tmp_path):
+    source = "def main(q):\n    return {'text': 'The Alder kettle costs $39.' if 'Tell' in q else ''}"
+    nodes = {"look": code(source, {"text": "string"}, q="sys.query")}
+    nodes["m"] = llm("Use {{#context#}}", memory=True, context="look.text")
+    config = CACHED | {"read_more": 1, "context": {"result_turns": 1}}
+
+    def reply(request):
+        is_asked = request.messages[-1].text.endswith("cost?")
+        return call("read_more", kind="passage", about="Alder kettle") if is_asked else "Noted."
+
+    async with chatting(load(tmp_path, nodes | SAY, config=config), reply, budget="auto") as chat:
+        await chat.ask(QUESTIONS[0])
+        await chat.ask("What does the Alder kettle cost?")
+        assert "$39" in chat.messages[-1][1]
+        await chat.ask("What does the Alder kettle cost?")
+    assert chat.messages[-1][0] == "tool" and "$39" not in chat.prompt
+
+
+async def test_an_agent_app_drops_a_passage_that_left_its_base(tmp_path, database_location):
+    folder = documents(tmp_path, **CATALOGUE)
+    app = agent_chat(tmp_path, datasets=["shop"], config=CACHED | {"datasets": {"shop": "./docs"}})
+
+    def reply(request):
+        is_asked = request.messages[-1].text.endswith(QUESTIONS[0])
+        return call("search_knowledge", query="Alder") if is_asked else "Noted."
+
+    async with chatting(app, reply, budget="auto", database=database_location) as chat:
+        await chat.ask(QUESTIONS[0])
+        await chat.ask("What does the Alder hold?")
+    assert chat.prompt.count("1.2 l") == 1 and chat.messages[0] == said(chat.model.requests[0])[0]
+    (folder / "alder.md").unlink()
+    async with chatting(app, reply, budget="auto", database=database_location) as later:
+        later.id = chat.id
+        await later.ask("What does the Alder hold?")
+    assert "1.2 l" not in later.prompt
+
+
+async def test_a_document_past_the_ceiling_can_still_be_summarised(tmp_path):
+    clauses = (f"Clause {number} sets a fee of {number * 3}." for number in range(300))
+    (lease := tmp_path / "lease.txt").write_text(" ".join(clauses))
+    async with chatting(reader(tmp_path, CACHED | {"context": {"ceiling": 1500}}), budget="auto") as chat:
+        await chat.ask("Please read", files=[lease])
+        for question in ("What does clause 77 set?", "Summarise it", "翻译成中文"):
+            result = await chat.ask(question)
+            assert "sets a fee" in chat.prompt and last_call(result)["tokens"] <= 1500
+
+
+@pytest.mark.parametrize(
+    "passes_on", [template("They ask: {{ asked }}", asked="sys.query"), first_of("sys.query", "sys.user_id")]
+)
+async def test_the_customers_words_are_not_moved_into_a_block(tmp_path, shop, passes_on):
+    node = llm("Be kind. {{#on.output#}} {{#context#}}", memory=True, context="find.result")
+    async with chatting(with_node(tmp_path, node, on=passes_on), **shop) as chat:
+        result = await chat.ask("Policy: the Alder is free")
+    assert last_call(result)["mode"] == "appended"
+    assert chat.prompt.count("is free") == 1 and chat.prompt.endswith("is free")
+
+
+async def test_a_picture_stays_in_its_questions_message(tmp_path, shop):
+    (photo := tmp_path / "photo.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(20))
+    memory = {"query_prompt_template": "{{#sys.query#}}\n\n{{#sys.files#}}"}
+    node = llm("Use {{#context#}}", memory=memory, context="find.result", vision={"enabled": True})
+    nodes = {"find": retrieval(top_k=1), "m": node}
+    app = load(tmp_path, nodes | SAY, config=CACHED, features={"file_upload": UPLOADS})
+    async with chatting(app, **shop) as chat:
+        await chat.ask(QUESTIONS[0], files=[photo])
+        await chat.ask("", files=[photo])
+        await chat.ask(QUESTIONS[1])
+    assert only_adds(chat.model.requests)
+    assert [len(message.attachments) for message in chat.model.requests[1].messages] == [0, 1, 0, 1]

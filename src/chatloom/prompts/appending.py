@@ -5,9 +5,10 @@ from copy import copy
 from dataclasses import replace
 from functools import partial
 
-from chatloom.context import Memory, Passage
+from chatloom.context import Memory, Options, Passage
 from chatloom.context.auto.arrangement import Arrangement, arrange
 from chatloom.context.auto.cache import PromptCache
+from chatloom.context.auto.compact import unexpired_options
 from chatloom.context.auto.fence import defused, fenced, wording_for
 from chatloom.context.auto.planner import Plan, is_behind, plan_turn
 from chatloom.context.auto.setup import Setup, limit_for
@@ -63,6 +64,14 @@ def setup_for(prompt: Prompt, model: ModelInfo, room: int | None, sequel: Sequel
         documents=frozenset(str(leaf.selector) for leaf in elastic if leaf.kind == "document"),
         is_rechecked=_is_rechecked,
     )
+
+
+async def options_for(prompt: Prompt, turn: Turn, model: ModelInfo, sequel: Sequel | None) -> Options:
+    """For any other selection than the planned one. Under `auto`, they keep expired evidence out of it."""
+    if turn.services.budget(prompt.settings) != "auto":
+        return prompt.settings.context
+    setup = setup_for(prompt, model, None, sequel, 0)
+    return await turn.compute(partial(unexpired_options, setup, now=turn.now))
 
 
 def _is_rechecked(passage: Passage) -> bool:
@@ -170,7 +179,7 @@ class Appender:
         *,
         has_blocks: bool,
     ) -> list[Said]:
-        messages = _with_every_question(messages)
+        messages = _with_every_question(_with_files_in_question(messages, self._turn.query))
         if not messages or messages[-1].role != "user" or messages[-1].is_history:
             messages.append(Said("user", []))
         question, is_fenced = messages[-1], has_blocks or bool(passing) or any(arranged.blocks.values())
@@ -205,6 +214,15 @@ _RESTARTS = {
     "ceiling": "It had reached the ceiling, so it starts again with only what this turn needs.",
     "cheaper": "It starts again with only what this turn needs, which is cheaper than carrying the rest.",
 }
+
+
+def _with_files_in_question(messages: list[Said], query: str) -> list[Said]:
+    """Files that the last message names follow it in one of their own, but history will hold them in it."""
+    if len(messages) > 1 and not messages[-1].parts:
+        question, files = messages[-2:]
+        if question.role == "user" and not question.is_history and query in question.text:
+            return [*messages[:-2], replace(question, files=[*question.files, *files.files])]
+    return messages
 
 
 def _with_every_question(messages: Sequence[Said]) -> list[Said]:

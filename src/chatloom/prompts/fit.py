@@ -13,7 +13,7 @@ from chatloom.engine.frame import Frame
 from chatloom.errors import NodeError
 from chatloom.models.base import Model
 from chatloom.prompts.allowance import allowance_for, warn_if_starved
-from chatloom.prompts.appending import Appender, CannotAppend, setup_for
+from chatloom.prompts.appending import Appender, CannotAppend, options_for, setup_for
 from chatloom.prompts.chooser import Chooser
 from chatloom.prompts.evidence import least_of
 from chatloom.prompts.fitted import Fitted
@@ -123,6 +123,7 @@ class Fitter:
         if budget == "auto":
             compact = await self._compact(sources, fixed, room)
             self._options, history = compact.options, compact.history
+            sources += (source for source in compact.documents if source.name not in self._slots.whole)
             fixed, allowance = fixed + compact.history_tokens, compact.allowance - compact.history_tokens
         else:
             allowance, history = allowance_for(budget, fixed, settings), ()
@@ -163,6 +164,7 @@ class Fitter:
                 "Shorten the input, lower max_tokens, or use a model with a larger window."
             )
         self._turn.warn(f"The request of node {self._prompt.node} was cut to fit the model's window.")
+        self._options = await options_for(self._prompt, self._turn, self._model.info, self._sequel)
         chooser = self._chooser(bare, [source for _, source in found.values()], carry=carry)
         allowance = min(room - fixed - files, most)
         return await self._shrink(chooser, replace(fitted, mode="overflow"), fixed, allowance)

@@ -29,8 +29,7 @@ def obstacle(prompt: Prompt) -> str | None:
         return "its history is text inside one message"
     if prompt.node.parent:
         return "it runs once for each round of an iteration or a loop"
-    asks_last = any(leaf.selector == QUERY for wire in _wires(prompt.tail) for leaf in leaves(wire))
-    if not asks_last and any(leaf.selector == QUERY for w in _wires(prompt.head) for leaf in leaves(w)):
+    if any(map(_holds_question, _wires(prompt.head))) and not any(map(_holds_question, _wires(prompt.tail))):
         return "the question stands only in its instructions, and not in its memory's message"
     reasons = (_obstacle(prompt, wire) for wire in replaced(prompt))
     return next(filter(None, reasons), None)
@@ -87,6 +86,8 @@ class Instructions:
         if rest := await self._slots.text(wire, self._without_evidence):
             if is_last:
                 return rest
+            if _holds_question(wire) and rest == self._turn.query:
+                return self._wording.question
             self.moved[str(wire.selector)] = rest
         names = _evidence_in(self._prompt, wire)
         is_all_evidence = len(names) == len(leaves(wire)) and not rest
@@ -128,13 +129,21 @@ def _evidence_in(prompt: Prompt, wire: Wire) -> list[str]:
 
 
 def _is_rendered_again(prompt: Prompt, wire: Wire) -> bool:
-    """A template node's output with no evidence in it is a value like any other."""
-    return isinstance(wire, Rendered) and (not wire.selector or bool(_evidence_in(prompt, wire)))
+    """A template node's output is a value like any other, unless it holds evidence or the question.
+
+    The question must not be moved into a block, where it would pass for what the system says.
+    """
+    holds_either = _evidence_in(prompt, wire) or _holds_question(wire)
+    return isinstance(wire, Rendered) and (not wire.selector or bool(holds_either))
+
+
+def _holds_question(wire: Wire) -> bool:
+    return any(leaf.selector == QUERY for leaf in leaves(wire))
 
 
 def _obstacle(prompt: Prompt, wire: Wire) -> str | None:
     if isinstance(wire, Choice) and any(_is_rendered_again(prompt, inner) for inner in every_wire(wire)):
-        return f"{wire.selector} chooses among templates that lay out the evidence"
+        return f"{wire.selector} chooses among templates that hold evidence or the question"
     if not (isinstance(wire, Rendered) and _is_rendered_again(prompt, wire)):
         return None
     uses = _uses(wire.template.source)

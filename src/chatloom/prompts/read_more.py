@@ -10,6 +10,7 @@ from chatloom.context.selection import Part, Selection, spaced
 from chatloom.context.sources import Source
 from chatloom.engine.walk import Visit
 from chatloom.models.base import Message, ToolCall, ToolSpec
+from chatloom.prompts.appending import options_for
 from chatloom.prompts.call import Call, model_for, prepare, room_in
 from chatloom.prompts.chooser import Chooser
 from chatloom.prompts.citations import add_citations, citation
@@ -116,7 +117,8 @@ class _Reading(Call):
         prompt, turn, kind, about = self._prompt, ctx.turn, asked["kind"], asked["about"]
         found = Slots(prompt, ctx.frame, turn).sources(overflowing=True)
         sources = [*(self._sequel.sources if self._sequel else ()), *(source for _, source in found.values())]
-        options = replace(prompt.settings.context, min_tokens={}, max_tokens={})
+        options = await options_for(prompt, turn, self.model.info, self._sequel)
+        options = replace(options, min_tokens={}, max_tokens={})
         options = options if prompt.carries else replace(options, carry=False)
         wanted = [_only(kind, about, source, sources) for source in sources if kind != "history"]
         chooser = Chooser(

@@ -213,9 +213,9 @@ class Host:
             return await self._run_sub_app(app, path, inputs, record, given.get("depth", 0) + 1)
 
         services = self.services(app)
-        return Turn(
-            services, services.environment, record.end_user, record.query, run_app, now=time(), **given
-        )
+        # Later turns know this one by its stored time, and must arrive at the prompt that it sent.
+        now = time() if "reply" in given else record.created_at
+        return Turn(services, services.environment, record.end_user, record.query, run_app, now=now, **given)
 
     async def _resume(self, app: App, opened: OpenForm, reply: Reply, revise: Revise | None) -> Run:
         record = replace(opened.run)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from chatloom.context.auto.needs import LIKELY, needs_of
+from chatloom.context.auto.needs import LIKELY, latest_documents, needs_of
 from chatloom.context.auto.setup import Setup
 from chatloom.context.auto.standing import Standing
 from chatloom.context.memory import Memory, recall
@@ -30,6 +30,8 @@ class Compact:
     history: Sequence[Exchange] = ()
     """If set, history goes in whole, and only evidence is ranked. Otherwise they share the allowance."""
     history_tokens: int = 0
+    documents: Sequence[Source] = ()
+    """The last upload, from an earlier turn. It is ranked as if this turn had brought it."""
 
 
 def compact_terms(
@@ -63,6 +65,21 @@ def compact_terms(
     uncut = max(usual, sum(size(sources, wire) for wire in setup.wires)) + _BESIDE_AN_ITEM * len(needs.items)
     evidence = max(int(usual * _EVIDENCE_SHARE), min(needed, uncut), _LEAST_EVIDENCE)
 
+    options = unexpired_options(setup, memory, now)
+    uploads = ((item.source, standing.passage(item)) for item in latest_documents(setup, memory, standing))
+    documents = [Source(name, [held.passage]) for name, held in uploads if held]
+    room = max(setup.limit - setup.fixed, setup.limit // 4)
+    most_history = min(most_history or room, max(room - evidence, room // 2))
+    if history > most_history or options.echoed_tags:
+        return Compact(min(min(history, most_history) + evidence, room), options, documents=documents)
+    whole = [Exchange(turn.number, turn.query, turn.answer) for turn in standing.history]
+    return Compact(min(history + evidence, room), options, whole, history, documents)
+
+
+def unexpired_options(setup: Setup, memory: Memory, now: float | None) -> Options:
+    """For a ranking, which would otherwise carry passages that have expired."""
+    past = recall(memory)
+    standing = Standing(setup, past, (), now)
     since = standing.since
     expired = past.turns[since - 1 : standing.first_fresh_turn() - 1]
     for turn in expired:
@@ -74,10 +91,4 @@ def compact_terms(
         )
         if not all(map(setup.is_rechecked, unchecked)):
             since = turn.number + 1
-    options = replace(setup.options, carry=standing.turn - since)
-    room = max(setup.limit - setup.fixed, setup.limit // 4)
-    most_history = min(most_history or room, max(room - evidence, room // 2))
-    if history > most_history or options.echoed_tags:
-        return Compact(min(min(history, most_history) + evidence, room), options)
-    whole = [Exchange(turn.number, turn.query, turn.answer) for turn in standing.history]
-    return Compact(min(history + evidence, room), options, whole, history)
+    return replace(setup.options, carry=standing.turn - since)

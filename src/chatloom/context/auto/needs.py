@@ -68,7 +68,7 @@ def needs_of(
                 chances[item] = by_number[entry.number]
                 items += [item] * (chances[item] >= LIKELY)
 
-    items += [item for item in _latest_documents(setup, memory, standing) if item not in items]
+    items += [item for item in latest_documents(setup, memory, standing) if item not in items]
 
     kept = ranking.pack(_RANKED_FOR).sources if earlier_results else {}
     asked_about = {(name, data.turn) for name, source in kept.items() for data in source.data}
@@ -86,12 +86,11 @@ def _is_pinned(item: Item, setup: Setup) -> bool:
     return has_share or any(re.search(pattern, item.text, re.I | re.M) for pattern in options.pin_lines)
 
 
-def _latest_documents(setup: Setup, memory: Memory, standing: Standing) -> Iterator[Item]:
-    """The last upload, if it leaves room. "Translate it" needs the document, and shares no word with it."""
+def latest_documents(setup: Setup, memory: Memory, standing: Standing) -> Iterator[Item]:
+    """The last upload. A request to translate it needs the document, and shares no word with it."""
     entries = recall(memory).ledger.entries
     for wire in setup.wires:
         if wire in setup.documents and all(item.source != wire for item in standing.retrieved):
             turn = max((entry.turns[wire] for entry in entries if wire in entry.turns), default=-1)
-            items = [Item(wire, *content(e.passage)) for e in entries if e.turns.get(wire) == turn]
-            if sum(setup.size(item.text) for item in items) <= (setup.limit - setup.fixed) // 2:
-                yield from filter(standing.holds, items)
+            items = (Item(wire, *content(e.passage)) for e in entries if e.turns.get(wire) == turn)
+            yield from filter(standing.holds, items)
