@@ -75,6 +75,12 @@ def test_newer_text_replaces_older(old, new, stale, settings):
     [
         (("Kettle?", "The kettle weighs 1.2 kg."), ("Toaster?", "The toaster weighs 2.4 kg."), "1.2"),
         (("Hi", "Our new Aurora weighs 1.2 kg."), ("More", "Our new Borealis weighs 2.4 kg."), "1.2"),
+        (
+            ("Hi", "question:怎么取消订单\nanswer:发货前可取消。"),
+            ("More", "question:快递丢了\nanswer:补发。"),
+            "发货前",
+        ),
+        (("Hi", "Store: Leeds\nOpen: 9 to 5 daily"), ("More", "Store: York Gate\nPhone: 555 0142"), "Leeds"),
         (("Order 7?", "Order 7 is with Heron."), ("Order 8?", "Order 8 is with Swift."), "Heron"),
         (("水壶多重", "本店水壶的重量是1.2千克。"), ("烤箱多重", "本店烤箱的重量是2.4千克。"), "1.2"),
     ],

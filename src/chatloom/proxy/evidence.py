@@ -94,7 +94,8 @@ def _passages(text: str) -> Iterator[Passage]:
         sections[-1].append(line)
     for lines in filter(any, sections):
         whole, body = "\n".join(lines).strip(), "\n".join(lines[1:]).strip("\n")
-        if _HEADING.match(lines[0]) and len(lines[0]) <= _LONGEST_TITLE and body.strip():
+        is_named = _HEADING.match(lines[0]) or _QUESTION.match(lines[0])
+        if is_named and len(lines[0]) <= _LONGEST_TITLE and body.strip():
             yield Passage(title=lines[0].strip(), text=body)
         elif _QUESTION.match(whole):
             yield Passage(text=whole)

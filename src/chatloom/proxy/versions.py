@@ -52,6 +52,9 @@ def _is_version(old: Passage, new: Passage, old_query: str, new_query: str) -> b
         # Under the same headings a short text is one section, however much of it was rewritten.
         is_short = max(len(before), len(after)) <= _MANY_WORDS
         return _headings(old.text) == _headings(new.text) and (is_short or _are_alike(old.text, new.text))
+    if "\n" in new.text and not _are_alike(old.text, new.text):
+        # Two records that only start with the same field's name are about different things.
+        return old.text.partition("\n")[0] == new.text.partition("\n")[0]
     is_bare_value = max(len(before), len(after)) <= _FEW_WORDS and not any(map(_is_name, before[1:]))
     if is_bare_value and _same_start(before, after) == 0:
         return not (_is_asked(before, 0, old_query) and _is_asked(after, 0, new_query)) or _negates(
