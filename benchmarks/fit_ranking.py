@@ -16,7 +16,7 @@ import context_follow_ups
 import context_support
 from apps import lines_of
 from context_data import judge
-from ranking_examples import Talks, app_talks, cases_of, examples_of
+from ranking_examples import Example, Talks, app_talks, cases_of, examples_of
 from ranking_regression import fit
 
 from chatloom.context import weights
@@ -29,6 +29,7 @@ _IMPORTANCE = {"shop": 2.5, "hotel": 2.5, "bank": 2.5, "follow-ups": 2}
 _FAMILIES = [("dialogue", "travel"), ("slim", "carry")]
 """Suites made from the same source are left out together."""
 _BUDGETS = {"slim": 300, "carry": 300, "history": 300, "tool": 150, "tuning": 200, "follow-ups": 260}
+_BUDGETS |= {"hotel": 300, "bank": 300}
 
 
 def load(data: Path) -> dict[str, Talks]:
@@ -44,15 +45,18 @@ def load(data: Path) -> dict[str, Talks]:
 
 def fit_all(suites: dict[str, Talks]) -> None:
     """Sets the weights in place. Each stage's chances are features of the next, so order matters."""
-    for models in (["subject"], ["passage", "unit", "field"], ["result"], ["message"]):
-        examples = {name: examples_of(talks, models) for name, talks in suites.items()}
-        for model in models:
-            pooled, importance = [], []
-            for name, found in examples.items():
-                own = found[model]
-                pooled += own
-                importance += [_IMPORTANCE.get(name, 1) * min(_FULL_SUITE / len(own), 1) for _ in own]
-            weights.WEIGHTS[model] = fit(model, pooled, importance)
+    for models in (["subject"], ["passage", "unit", "field"], ["result", "message"]):
+        fit_models({name: examples_of(talks, models) for name, talks in suites.items()}, models)
+
+
+def fit_models(examples: dict[str, dict[str, list[Example]]], models: list[str]) -> None:
+    for model in models:
+        pooled, importance = [], []
+        for name, found in examples.items():
+            own = found[model]
+            pooled += own
+            importance += [_IMPORTANCE.get(name, 1) * min(_FULL_SUITE / len(own), 1) for _ in own]
+        weights.WEIGHTS[model] = fit(model, pooled, importance)
 
 
 def pass_rate(name: str, talks: Talks) -> float:
@@ -63,10 +67,13 @@ def pass_rate(name: str, talks: Talks) -> float:
 
 
 def check(suites: dict[str, Talks]) -> None:
+    """Every model is fitted anew, on examples whose features were worked out with the shipped weights."""
+    models = list(weights.WEIGHTS)
+    examples = {name: examples_of(talks, models) for name, talks in suites.items()}
     fitted = {name: pass_rate(name, talks) for name, talks in suites.items()}
     print("| Suite | Budget | Fitted on it | Left out |\n|---|---|---|---|")
     for family in dict.fromkeys(next((f for f in _FAMILIES if name in f), (name,)) for name in suites):
-        fit_all({name: talks for name, talks in suites.items() if name not in family})
+        fit_models({name: found for name, found in examples.items() if name not in family}, models)
         for name in family:
             left_out = pass_rate(name, suites[name])
             print(f"| {name} | {_BUDGETS.get(name, 600)} | {fitted[name]:.1f} | {left_out:.1f} |", flush=True)

@@ -65,8 +65,6 @@ def examples_of(talks: Talks, models: Sequence[str]) -> dict[str, list[Example]]
             continue
         if models == ["subject"] and not recall(case.memory).subjects:
             continue
-        if set(models) <= {"result"} and not turn.get("tool"):
-            continue
         for model, example in _examples(_candidates(case, case.passages), needs):
             examples[model] += [example] * bool(example.candidates)
         # Some turns are also shown with nothing retrieved, so that the best of a poor lot is not trusted.
@@ -116,7 +114,7 @@ def _examples(found: Candidates, needs: list[str]) -> Iterator[tuple[str, Exampl
 
 def _units(body: Body, needs: Sequence[str]) -> list[list[int]]:
     """Every unit that a need runs through is needed."""
-    texts = [squash(body.pieces[index].text) for index in body.scored]
+    texts = [squash(body.piece(index).text) for index in body.scored]
     whole, ends = "".join(texts), list(accumulate(map(len, texts)))
     spans = [(start, start + len(need)) for need in needs if (start := whole.find(need)) >= 0]
     return [

@@ -97,7 +97,7 @@ class Ranking:
             )
 
         pieces = (piece for piece in self.found.pieces() if piece not in kept or piece in repeated)
-        return {piece: reason(piece) for piece in pieces} | self.found.excluded
+        return {piece: reason(piece) for piece in (*pieces, *self.found.unweighed())} | self.found.excluded
 
 
 def rank(

@@ -13,7 +13,8 @@ from chatloom.context.tokens import Counter, rough_tokens
 
 _OVERHEAD = 4.0
 _SUREST = 0.9
-_MOST_MISSES = 6
+_MOST_MISSES = 4
+_ROUGHNESS = 1.5
 
 
 class Packer:
@@ -29,34 +30,42 @@ class Packer:
         self._kept: set[Piece] = set()
         self._said: set[Piece] = set()
         self._misses = 0
-        self._serve([offer for offer in offers if offer.tier == Tier.PINNED])
-        others = [offer for offer in offers if offer.tier != Tier.PINNED]
+        tiers = [[offer for offer in offers if offer.tier == tier] for tier in Tier]
+        self._serve(tiers[Tier.PINNED])
         for source, least in options.min_tokens.items():
-            self._serve([offer for offer in others if offer.pieces[0].owner.source == source], least)
-        self._serve(others)
+            for tier in tiers[Tier.LIKELY :]:
+                self._serve([offer for offer in tier if offer.pieces[0].owner.source == source], least)
+        for tier in tiers[Tier.LIKELY :]:
+            self._serve(tier)
         self.spent = allowance - self._room
 
     def _serve(self, offers: Iterable[Offer], until: float = math.inf) -> None:
         """Take the best offer that fits, again and again. Each taking changes what the others would add."""
-        queue: list[tuple[Tier, float, int, Offer]] = []
+        queue: list[tuple[float, int, Offer, list[Piece]]] = []
         waiting: dict[Owner, list[Offer]] = {}
         settled: set[Offer] = set()
         order = count()
 
         def enqueue(offer: Offer) -> None:
-            heapq.heappush(queue, (offer.tier, -self._worth(self._missing(offer)), next(order), offer))
+            batch, worth = self._missing(offer)
+            if worth >= 0:
+                heapq.heappush(queue, (-worth, next(order), offer, batch))
+            elif batch and offer.smaller:
+                settled.add(offer)
+                for other in offer.smaller():
+                    enqueue(other)
 
         for offer in offers:
             waiting.setdefault(offer.pieces[0].owner, []).append(offer)
             enqueue(offer)
         while queue and self._room > 0:
-            _, promised, _, offer = heapq.heappop(queue)
+            _, _, offer, batch = heapq.heappop(queue)
             owner = offer.pieces[0].owner
             if self._spent[owner.source] >= until:
                 return
-            if offer in settled or not (batch := self._missing(offer)):
+            if offer in settled:
                 continue
-            if self._worth(batch) < -promised:
+            if not self._kept.isdisjoint(batch):  # some of it has come with another
                 enqueue(offer)
                 continue
             settled.add(offer)
@@ -68,34 +77,34 @@ class Packer:
                 for other in offer.smaller():
                     enqueue(other)
 
-    def _missing(self, offer: Offer) -> list[Piece]:
-        """The offer's pieces and all that they need, without those already kept."""
-        found = [piece for piece in dict.fromkeys(offer.pieces) if piece not in self._kept]
-        if all(piece.is_frame for piece in found):
-            return []
+    def _missing(self, offer: Offer) -> tuple[list[Piece], float]:
+        """What an offer and its needs would add, and its worth for each token: -1 if it cannot fit."""
+        kept, said = self._kept, self._said
+        found = [piece for piece in dict.fromkeys(offer.pieces) if piece not in kept]
+        if not found or (found[0].is_frame and all(piece.is_frame for piece in found)):
+            return [], -1
         seen = set(found)
+        chance, size = 0.0, 0.0
         for piece in found:
             for need in piece.needs:
-                if need not in seen and need not in self._kept:
+                if need not in kept and need not in seen:
                     seen.add(need)
                     found.append(need)
-        return found
-
-    def _worth(self, batch: list[Piece]) -> float:
-        chance, cost = 0.0, _OVERHEAD
-        for piece in batch:
-            if (piece.original or piece) not in self._said:
+            if (piece.original or piece) not in said:
+                piece.size = piece.size or rough_tokens(piece.text)
                 chance += piece.value
-                cost += rough_tokens(piece.text)
+                size += piece.size
+        # Counting is slow, and late in the packing nearly everything is too large.
+        if self._misses >= _MOST_MISSES and size > _ROUGHNESS * self._room:
+            return found, -1
         # An answer needs all of its facts, so a near certainty outweighs several maybes of the same sum.
-        return -math.log1p(-_SUREST * min(chance, 1)) / cost
+        return found, -math.log1p(-_SUREST * min(chance, 1)) / (size + _OVERHEAD)
 
     def _take(self, batch: list[Piece]) -> bool:
         source = batch[0].owner.source
         source_room = self._limits.get(source, math.inf) - self._spent[source]
         new = [piece for piece in batch if (piece.original or piece) not in self._said]
-        # Counting is slow, and late in the packing nearly everything is too large.
-        if self._misses >= _MOST_MISSES and sum(rough_tokens(piece.text) for piece in new) > 2 * self._room:
+        if self._misses >= _MOST_MISSES and sum([piece.size for piece in new]) > _ROUGHNESS * self._room:
             return False
         cost = 0
         for piece in new:

@@ -34,6 +34,8 @@ class Piece:
     """Another piece that says the same. Only one of them is shown and paid for."""
     is_stump: bool = False
     """It says only a part of what its original does, and so cannot stand for that."""
+    size: float = 0
+    """In rough tokens, once the packer has looked."""
 
 
 class Tier(IntEnum):

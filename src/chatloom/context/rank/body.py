@@ -23,7 +23,7 @@ _MOST_PICTURES = 2
 
 
 class Body:
-    """`scored` are the units that compete. Any other becomes a piece only if one of those brings it along."""
+    """`scored` are the units that compete. A unit becomes a piece when it is weighed, or brought along."""
 
     def __init__(
         self,
@@ -45,8 +45,6 @@ class Body:
         self._is_nameless = is_nameless
         self._gap = Piece(owner, f" {GAP} {GAP}", is_frame=True)
         self._count = Piece(owner, _COUNT_MARK, is_frame=True)
-        for index in scored:
-            self.piece(index)
 
     def piece(self, index: int) -> Piece:
         if index not in self.pieces:
@@ -61,10 +59,10 @@ class Body:
     def weigh(self, chance: float, values: Sequence[float]) -> None:
         self.chance = chance
         for index, value in zip(self.scored, values, strict=True):
-            self.pieces[index].value = value
+            self.piece(index).value = value
 
     def whole(self, tier: Tier) -> Offer:
-        return Offer([*map(self.piece, range(len(self.analysis.units)))], tier)
+        return Offer([*map(self.piece, range(len(self.analysis.units))), *self.companions], tier)
 
     def offers(self, tier: Tier, allowance: float) -> Iterator[Offer]:
         """`allowance` is in rough tokens."""
@@ -108,6 +106,8 @@ class Body:
             return Offer(pieces, tier, smaller)
         is_entry = not stretch.parts and units[stretch.units[-1]].kind in ("row", "item", "step")
         offer = Offer([*pieces, self._count if is_entry else self._gap], tier, smaller)
+        if "/" not in self.analysis.text:
+            return offer
         after = range(stretch.units.stop, len(units))[
             : _MOST_PICTURES if len(units) > len(self.scored) else 16
         ]

@@ -40,6 +40,12 @@ class Candidates:
             *self.summaries.values(),
         ]
 
+    def unweighed(self) -> list[Piece]:
+        """A stand-in for each carried passage that was too unlikely to be split into pieces."""
+        return [
+            Piece(passage.owner, passage.analysis.text) for passage in self.passages if not passage.pieces
+        ]
+
     def exclude(self, owner: Owner, text: str, reason: Reason) -> None:
         self.excluded[Piece(owner, text[:80])] = reason
 

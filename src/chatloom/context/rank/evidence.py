@@ -8,7 +8,6 @@ from fnmatch import fnmatchcase
 
 from chatloom.context.chances import Features
 from chatloom.context.memory.ledger import Arrival, Content, Entry, Result, content
-from chatloom.context.memory.past import MOST_RANKS
 from chatloom.context.pack.pieces import LIKELY_ENOUGH, Offer, Owner, Piece, Tier
 from chatloom.context.query.reading import PASSAGES_PER_SUBJECT, Reading
 from chatloom.context.rank.body import Body
@@ -20,12 +19,12 @@ from chatloom.context.text.terms import Term, terms
 from chatloom.context.tokens import rough_tokens
 
 _FOUND_PER_QUESTION = 6
-_LIKELIEST_SUBJECTS = 4
+_LIKELIEST_SUBJECTS, _RECENT_SUBJECTS = 4, 3
+_BEST_RANKS = 3
 _WITH_REASON, _WITHOUT_REASON = LIKELY_ENOUGH, 0.12
 _SOME_WORDS = 0.1
 _LONGEST_NOTE = 110
 _NEARLY_AS_LIKELY = 0.3
-_ABOUT_THE_USER = 0.5
 _ONE_SUBJECT = 32
 """Beyond so many units, a passage is a document, whose title does not say what each paragraph is about."""
 
@@ -42,6 +41,8 @@ class Evidence:
     is_new: bool = False
     is_copy: bool = False
     """Another passage says all that it does."""
+    is_about_user: bool = False
+    """It is one of few passages to hold a word of what the user said of themselves."""
     features: Features = field(default_factory=dict)
     analysis: Analysis = field(init=False)
     subject: str = field(init=False)
@@ -79,12 +80,16 @@ def carried(request: Request, reading: Reading, arrival: Arrival, taken: set[Con
         return next((name for name in wires if entry.turns.get(name, 0) >= since), None)
 
     entries = past.ledger.entries
-    found = [entry for turn in past.turns[-1:] for entry, rank in turn.entries if rank < MOST_RANKS // 2]
-    likeliest = sorted(reading.subjects, key=lambda subject: -reading.subjects[subject])
-    retrieved = [subject_of(passage) for source in request.sources for passage in source.passages[:4]]
-    recent = [focus.subject for focus in past.foci[-3:]]
-    for subject in dict.fromkeys([*likeliest[:_LIKELIEST_SUBJECTS], *recent, *retrieved]):
-        found += past.latest_entries(subject, PASSAGES_PER_SUBJECT)
+    found = [entry for turn in past.turns[-1:] for entry, rank in turn.entries if rank < _BEST_RANKS]
+    likeliest = sorted(reading.subjects, key=lambda subject: -reading.subjects[subject])[:_LIKELIEST_SUBJECTS]
+    for subject in likeliest:
+        if reading.subjects[subject] >= LIKELY_ENOUGH:
+            found += past.latest_entries(subject, PASSAGES_PER_SUBJECT)
+    for focus in past.foci[-_RECENT_SUBJECTS:]:
+        found += past.latest_entries(focus.subject, 1)
+    for passage in (passage for source in request.sources for passage in source.passages[: 2 * _BEST_RANKS]):
+        sections = past.latest_entries(subject_of(passage), PASSAGES_PER_SUBJECT)
+        found += (entry for entry in sections if rough_tokens(entry.passage.text) <= _LONGEST_NOTE)
     searches = [(asked, _FOUND_PER_QUESTION) for asked in (*reading.questions, terms(reading.item))]
     for asked, limit in [*searches, (told_terms(request), 2)]:
         positions = past.entry_index.search(asked, limit, lambda at: wire(entries[at]) is not None)
@@ -116,26 +121,27 @@ def split_into_pieces(passages: Sequence[Evidence], request: Request, reading: R
 
 def offers(passages: Sequence[Evidence], request: Request, reading: Reading) -> Iterator[Offer]:
     _add_companions(passages)
+    rooms = {source: request.room(source) for source in {evidence.owner.source for evidence in passages}}
     for evidence in passages:
         body, is_likely = evidence.body, evidence.body.chance >= LIKELY_ENOUGH
-        if evidence.is_copy or not body.scored or not (evidence.is_new or _bears(evidence, reading)):
+        if evidence.is_copy or not body.pieces or not (evidence.is_new or _bears(evidence, reading)):
             continue
         tier = Tier.LIKELY if is_likely else Tier.SPARE
         is_whole = _is_never_cut(evidence, request)
         pinned = [*map(body.piece, pinned_units(evidence.analysis, request.options.pin_lines))]
         if pinned:
             yield body.whole(Tier.PINNED) if is_whole else Offer(pinned, Tier.PINNED)
-        if is_whole:
+        if is_whole or (tier == Tier.SPARE and rough_tokens(body.analysis.text) <= request.allowance):
             yield body.whole(tier)
         else:
-            yield from body.offers(tier, request.room(evidence.owner.source))
+            yield from body.offers(tier, rooms[evidence.owner.source])
 
 
 def _bears(evidence: Evidence, reading: Reading) -> bool:
     """Whether an earlier passage is worth sending again. A small chance needs a reason, or it is padding."""
     chance, features = evidence.body.chance, evidence.features
     has_reason = reading.points_back or evidence.result or features["words"] > _SOME_WORDS
-    if has_reason or features["sibling_retrieved"] or features["what_the_user_told"] >= _ABOUT_THE_USER:
+    if has_reason or features["sibling_retrieved"] or evidence.is_about_user:
         return chance >= _WITH_REASON
     return chance >= _WITHOUT_REASON * (2 if reading.wording.has_name else 1)
 
@@ -149,23 +155,20 @@ def _add_companions(passages: Sequence[Evidence]) -> None:
         if evidence.passage.title and not evidence.is_copy and not evidence.result:
             documents.setdefault((evidence.owner.source, evidence.passage.title), []).append(evidence)
 
-    def is_about_user(note: Evidence) -> bool:
-        return note.features["what_the_user_told"] >= _ABOUT_THE_USER
-
     for sections in (sections for sections in documents.values() if sections[1:]):
         short = [section for section in sections if rough_tokens(section.analysis.text) <= _LONGEST_NOTE]
         notes = [note for note in short if note.body.scored and not note.analysis.outline.has_records]
-        notes.sort(key=lambda note: (not is_about_user(note), -note.body.chance))
+        notes.sort(key=lambda note: (not note.is_about_user, -note.body.chance))
         for evidence in sections:
             later = (
                 note
                 for note in notes
                 if note is not evidence
                 and _position(note, math.inf) > _position(evidence, 0)
-                and (is_about_user(note) or note.body.chance >= _NEARLY_AS_LIKELY * evidence.body.chance)
+                and (note.is_about_user or note.body.chance >= _NEARLY_AS_LIKELY * evidence.body.chance)
             )
             if note := next(later, None):
-                evidence.body.companions = list(note.pieces.values())
+                evidence.body.companions = [*map(note.body.piece, note.body.scored)]
 
 
 def _position(evidence: Evidence, default: float) -> float:

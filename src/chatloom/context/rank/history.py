@@ -25,6 +25,7 @@ from chatloom.context.tokens import GAP, rough_tokens, shorten
 _FOUND_PER_QUESTION = 5
 _NEAR = (1, 2, 3, 4, -1, -2)
 """A thing is named in one turn, and talked about so many turns on."""
+_REACH = [(step, 1 - order / 10) for order, step in enumerate((0, *_NEAR))][::-1]
 _MOST_TELLING = 12
 
 # No label says what a model needs in order to follow a talk, or which old remark makes an answer unsafe.
@@ -125,6 +126,8 @@ def weigh_turns(
     history: Sequence[Said], request: Request, reading: Reading, evidence: float, matched: float
 ) -> None:
     """`evidence` is the chance of the likeliest passage or result."""
+    if not history:
+        return
     messages = [message for said in history for message in (said.asked, said.answered)]
     rows = _features(history, messages, request, reading, evidence, matched)
     best = max((row["words"] for row in rows), default=0)
@@ -137,9 +140,10 @@ def weigh_turns(
 
     long = [message for message in messages if message.body]
     bodies = [message.body for message in long if message.body]
-    units = Units(bodies, [""] * len(bodies), reading, request.past, request.similarity)
-    for number, message in enumerate(long):
-        units.weigh(number, {reading.query: message.chance})
+    if long:
+        units = Units(bodies, [""] * len(bodies), reading, request.past, request.similarity)
+        for number, message in enumerate(long):
+            units.weigh(number, {reading.query: message.chance})
     for message in messages:
         message.least.value = message.chance / (8 if message.body else 1)
     for said in history:
@@ -226,13 +230,14 @@ def _features(
 def _in_turns(history: Sequence[Said], matches: Matches, asked: Sequence[Term]) -> list[list[float]]:
     """For each turn, the weight of the terms that it holds; and the same with the turns near it."""
     places = {said.turn.number: at for at, said in enumerate(history)}
-    own, nearby, total = [0.0] * len(history), [0.0] * len(history), matches.total(asked)
-    for term in asked:
-        share, holding = matches.weight(term) / total, {index // 2 for index in matches.holders(term)}
+    own, nearby = [0.0] * len(history), [0.0] * len(history)
+    for _, share, messages in matches.weighed(asked):
+        holding = {index // 2 for index in messages}
         numbers = [history[at].turn.number for at in holding]
         reach = {}
-        for order, step in reversed(list(enumerate((0, *_NEAR)))):
-            reach.update(dict.fromkeys([places.get(number + step) for number in numbers], 1 - order / 10))
+        for step, part in _REACH:
+            for number in numbers:
+                reach[places.get(number + step)] = part
         for at in holding:
             own[at] += share
         for near, part in reach.items():

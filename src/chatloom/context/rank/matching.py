@@ -8,6 +8,10 @@ from chatloom.context.text.terms import Term, holders
 _UNSEEN_TEXTS = 4
 
 
+Weighed = list[tuple[Term, float, list[int]]]
+"""The terms that some text holds: each with its share of all the terms' weight, and its holders."""
+
+
 class Matches:
     def __init__(self, folded: Sequence[str], texts: Sequence[str] = ()) -> None:
         """`texts` are the originals, in which the shapes of attributes' values are looked for."""
@@ -15,28 +19,28 @@ class Matches:
         self._everything = "\n".join(folded)
         self._found: dict[tuple[str, ...], list[int]] = {}
 
-    def holders(self, term: Term) -> list[int]:
-        if term.needles not in self._found:
-            is_absent = not term.is_attribute and term.needles[0] not in self._everything
-            self._found[term.needles] = [] if is_absent else holders(term, self._folded, self._texts)
-        return self._found[term.needles]
-
-    def weight(self, term: Term) -> float:
-        """A term that no text holds is likelier a filler or a pair across two words than a rare word."""
-        count = len(self.holders(term))
-        return term.weight * (math.log(1 + (len(self._folded) + _UNSEEN_TEXTS) / (count + 1)) if count else 1)
-
-    def total(self, terms: Sequence[Term]) -> float:
-        return sum(map(self.weight, terms)) or 1
+    def weighed(self, terms: Sequence[Term]) -> Weighed:
+        found, total, count = [], 0.0, len(self._folded) + _UNSEEN_TEXTS
+        for term in terms if self._folded else ():
+            needles = term.needles
+            holding = self._found.get(needles)
+            if holding is None:
+                is_absent = len(needles) == 1 and needles[0] not in self._everything
+                holding = self._found[needles] = [] if is_absent else holders(term, self._folded, self._texts)
+            # A term that no text holds is likelier a filler, or a pair across two words, than a rare word.
+            weight = term.weight * math.log(1 + count / (len(holding) + 1)) if holding else term.weight
+            total += weight
+            if holding:
+                found.append((term, weight, holding))
+        return [(term, weight / total, holding) for term, weight, holding in found]
 
     def scores(self, terms: Sequence[Term], *, shared: bool = False) -> list[float]:
         """The share of the terms' weight that each text holds. If `shared`, a term's holders divide it."""
-        scores, total = [0.0] * len(self._folded), self.total(terms)
-        for term in terms:
-            if holding := self.holders(term):
-                share = self.weight(term) / total / (len(holding) if shared else 1)
-                for index in holding:
-                    scores[index] += share
+        scores = [0.0] * len(self._folded)
+        for _, share, holding in self.weighed(terms):
+            each = share / len(holding) if shared else share
+            for index in holding:
+                scores[index] += each
         return scores
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 from chatloom.context.chances import Features, chances, worth
 from chatloom.context.memory.ledger import content
@@ -17,13 +18,15 @@ from chatloom.context.rank.units import Units
 from chatloom.context.text.marks import marks_for
 from chatloom.context.text.names import Names, name_of
 from chatloom.context.text.terms import fold, terms
+from chatloom.context.tokens import rough_tokens
 
 _HEADINGS = re.compile(r"(?:#{1,6} .{1,100}\n+){1,3}")
 _RECENT_TURNS = 6
 _OPENING = 120
 """Characters of the last answer that are matched."""
 _RETRIEVERS_BEST = 0.1
-_FEW_UNITS = 12
+_fold_title = lru_cache(maxsize=4096)(fold)
+_FEW_PASSAGES = 2
 _MOST_SIBLINGS = 8
 
 
@@ -32,7 +35,9 @@ def weigh_passages(passages: Sequence[Evidence], request: Request, reading: Read
 
     Passages compete for each question of a query apart, so that a wordy one does not hide a short one.
     """
-    titles = [fold(f"{name_of(e.passage)} {_headings(e.passage.text)}") for e in passages]
+    if not passages:
+        return
+    titles = [_fold_title(f"{name_of(e.passage)} {_headings(e.passage.text)}") for e in passages]
     units = Units([e.body for e in passages], titles, reading, request.past, request.similarity)
     features = _Features(passages, titles, units, request, reading)
     meaning = features.best_unit(units.meaning)
@@ -51,10 +56,14 @@ def weigh_passages(passages: Sequence[Evidence], request: Request, reading: Read
         of_subject = reading.subjects.get(evidence.subject, 0) * own[reading.query] / totals[evidence.subject]
         own[reading.query] = max(own[reading.query], is_open * of_subject, _least_chance(evidence, request))
         chance, count = max(own.values()), len(evidence.body.scored)
-        if chance >= LIKELY_ENOUGH or (evidence.is_new and count > _FEW_UNITS):
+        if chance >= LIKELY_ENOUGH or (
+            evidence.is_new and rough_tokens(evidence.analysis.text) > request.allowance
+        ):
             units.weigh(number, own)
-        else:
+        elif evidence.is_new:
             evidence.body.weigh(chance, [worth(chance) / count for _ in range(count)])
+        else:
+            evidence.body.chance = chance
 
 
 def _least_chance(evidence: Evidence, request: Request) -> float:
@@ -100,7 +109,11 @@ class _Features:
         last_question = relative(texts.scores(terms(last.query) if last else ()))
         answered = terms(last.answer[:_OPENING]) if last else ()
         last_answer = relative(texts.scores([t for t in answered if t.is_key and len(t.needles[0]) > 1]))
-        told = relative(texts.scores(told_terms(request)))
+        of_user = told_terms(request)
+        told = relative(texts.scores(of_user, shared=True))
+        for _, _, holding in texts.weighed(of_user):
+            for number in holding if len(holding) <= _FEW_PASSAGES else ():
+                self._passages[number].is_about_user = True
         orders = [0 if e.rank is None else 1 / (1 + e.rank) for e in self._passages]
         language = marks_for(reading.query)
         has_data = any(source.data not in (None, "") for source in request.sources)
@@ -133,9 +146,9 @@ class _Features:
         reading, asked = self._reading, terms(question)
         words = self._texts.scores([*asked, *terms(reading.item)])
         against_best, in_title = relative(words), self._titles.scores(asked)
-        sentence = relative(self.best_unit(self._units.words(question)))
+        sentence = relative(self.best_unit(self._units.find(question).words))
         distinct = relative(self._texts.scores(asked, shared=True))
-        attribute = self.best_unit(self._units.attributes(question))
+        attribute = self.best_unit(self._units.find(question).attributes)
         named = self._names.named_in(fold(question)) or self._names.named_in(fold(reading.query))
         rows = []
         for number, (evidence, standing) in enumerate(zip(self._passages, self._standing, strict=True)):

@@ -3,10 +3,9 @@
 import math
 import re
 import statistics
-from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
+from typing import NamedTuple
 
 from chatloom.context.chances import Features, shares, worth
 from chatloom.context.memory.past import Recall
@@ -24,6 +23,16 @@ _EVEN_COVERAGE = 0.3
 _USUAL_SENTENCE = 25
 
 
+class _Found(NamedTuple):
+    """For each unit, the share of a question's terms that it holds."""
+
+    words: list[float]
+    """With those in its text's title and opening headings."""
+    distinct: list[float]
+    """The units of one text that hold a term divide it."""
+    attributes: list[float]
+
+
 class Units:
     """The scored units of some texts, matched together so that a term's rarity is that among them all."""
 
@@ -38,38 +47,39 @@ class Units:
         """`titles` are folded. A term in a title counts in all of its text's units."""
         self._bodies, self._titles, self._reading, self._past = bodies, titles, reading, past
         self.spans = [range(*ends) for ends in pairwise([0, *accumulate(len(b.scored) for b in bodies)])]
-        self._texts = [body.pieces[index].text for body in bodies for index in body.scored]
-        folded = [body.analysis.folded(index) for body in bodies for index in body.scored]
-        self._matches = Matches(folded, self._texts)
-        self._found: dict[str, list[float]] = {}
-        self.meaning = meaning_bonuses(self._texts, similarity, max(self.words(reading.query), default=0))
+        self._owners = [number for number, span in enumerate(self.spans) for _ in span]
+        self._texts = [text for body in bodies for text in body.analysis.unit_texts(body.scored)]
+        self._matches = Matches(
+            [text for b in bodies for text in b.analysis.all_folded(b.scored)], self._texts
+        )
+        self._found: dict[str, _Found] = {}
+        best = max(self.find(reading.query).words, default=0)
+        self.meaning = meaning_bonuses(self._texts, similarity, best)
 
-    def words(self, question: str) -> list[float]:
+    def find(self, question: str) -> _Found:
         if question not in self._found:
-            self._found[question] = self._scores(terms(question))
+            self._found[question] = self._match(terms(question))
         return self._found[question]
 
-    def _scores(self, asked: Sequence[Term]) -> list[float]:
-        """For each unit, the share of the terms that it or its text's opening headings and title hold."""
-        matches = self._matches
-        scores, titled = [0.0] * len(self._texts), [0.0] * len(self._bodies)
-        total = matches.total(asked)
-        for term in asked:
-            share = matches.weight(term) / total
-            above = [] if term.is_attribute else holders(term, self._titles)
+    def _match(self, asked: Sequence[Term]) -> _Found:
+        words, distinct, attributes = ([0.0] * len(self._texts) for _ in range(3))
+        owners, titled = self._owners, [0.0] * len(self._bodies)
+        weighed = self._matches.weighed(asked)
+        of_attributes = sum(share for term, share, _ in weighed if term.is_attribute)
+        for term, share, holding in weighed:
+            above = () if term.is_attribute else holders(term, self._titles)
             for number in above:
                 titled[number] += share
-            for index in matches.holders(term):
-                if not above or self._owners[index] not in above:
-                    scores[index] += share
-        return [score + titled[owner] for score, owner in zip(scores, self._owners, strict=True)]
-
-    @cached_property
-    def _owners(self) -> list[int]:
-        return [number for number, span in enumerate(self.spans) for _ in span]
-
-    def attributes(self, question: str) -> list[float]:
-        return self._matches.scores([term for term in terms(question) if term.is_attribute])
+            for number, group in groupby(holding, owners.__getitem__):
+                own, beyond_title = list(group), share * (number not in above)
+                for index in own:
+                    words[index] += beyond_title
+                    distinct[index] += share / len(own)
+            for index in holding if term.is_attribute else ():
+                attributes[index] += share / of_attributes
+        return _Found(
+            [own + titled[owner] for own, owner in zip(words, owners, strict=True)], distinct, attributes
+        )
 
     def weigh(self, number: int, by_question: Mapping[str, float]) -> None:
         """Divide a text's chance among its units. It has one for the query, and for each question in that."""
@@ -90,30 +100,19 @@ class Units:
                 ]
         body.weigh(chance, values)
 
-    def _distinct(self, question: str, span: range) -> list[float]:
-        """As `words`, but the units of a text that hold one term share its weight."""
-        asked, scores = terms(question), [0.0] * len(span)
-        total = self._matches.total(asked)
-        for term in asked:
-            holding = self._matches.holders(term)
-            own = holding[bisect_left(holding, span.start) : bisect_left(holding, span.stop)]
-            for index in own:
-                scores[index - span.start] += self._matches.weight(term) / total / len(own)
-        return scores
-
     def _features(self, number: int, question: str) -> list[Features]:
         body, span = self._bodies[number], self.spans[number]
 
         def own(text: str) -> list[float]:
             """Above what all of the text's units share."""
-            scores = self.words(text)[span.start : span.stop]
+            scores = self.find(text).words[span.start : span.stop]
             least = min(scores, default=0)
             return [score - least for score in scores]
 
         wording, units, turns = self._reading.wording, body.analysis.units, self._past.turns
-        words, item, attributes = own(question), own(self._reading.item), self.attributes(question)
+        words, item, attributes = own(question), own(self._reading.item), self.find(question).attributes
         best, last_question = relative(words), relative(own(turns[-1].query if turns else ""))
-        distinct = relative(self._distinct(question, span))
+        distinct = relative(self.find(question).distinct[span.start : span.stop])
         by_unit = dict(zip(body.scored, best, strict=True))
         rows = []
         for at, (index, position) in enumerate(zip(body.scored, span, strict=True)):

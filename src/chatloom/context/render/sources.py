@@ -75,7 +75,11 @@ def _source(name: str, found: Candidates, kept: set[Piece], repeated: set[Piece]
 
 def _by_title(name: str, found: Candidates) -> Iterator[list[Evidence]]:
     """By title, and by number: two passages keep their order from turn to turn."""
-    passages = [passage for passage in found.passages if passage.owner.source == name and not passage.result]
+    passages = [
+        passage
+        for passage in found.passages
+        if passage.owner.source == name and passage.pieces and not passage.result
+    ]
     by_title: dict[str | int, list[Evidence]] = {}
     for order, passage in enumerate(sorted(passages, key=lambda passage: passage.number or 0)):
         by_title.setdefault(passage.passage.title or order, []).append(passage)

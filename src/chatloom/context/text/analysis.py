@@ -65,6 +65,20 @@ class Analysis:
         unit = self.units[index]
         return self.text[unit.start : unit.end]
 
+    @_Once
+    def _texts(self) -> list[str]:
+        return [self.text[unit.start : unit.end] for unit in self.units]
+
+    @_Once
+    def _all_folded(self) -> list[str]:
+        return [*map(self.folded, range(len(self.units)))]
+
+    def unit_texts(self, indices: Sequence[int]) -> list[str]:
+        return self._texts if len(indices) == len(self.units) else [*map(self.unit_text, indices)]
+
+    def all_folded(self, indices: Sequence[int]) -> list[str]:
+        return self._all_folded if len(indices) == len(self.units) else [*map(self.folded, indices)]
+
     def folded(self, index: int) -> str:
         if index not in self._folded:
             self._folded[index] = fold(self.unit_text(index))

@@ -154,6 +154,8 @@ class _Outliner:
                 if not is_note or self._ends_in_record(span):
                     break
                 found.append(span)
-        ends = (spans[0], spans[-1]) if size <= SHORT else (spans[-1],)
-        found += (span for span in ends if self._size(span) <= note and span is not spans[at])
-        return [index for span in found for index in span]
+        if self._size(spans[-1]) <= note:
+            found.append(spans[-1])
+        if size <= SHORT and self._size(spans[0]) <= (note if seam == _Seam.SENTENCE else _NEVER_CUT):
+            found.append(spans[0])
+        return [index for span in found if span is not spans[at] for index in span]
