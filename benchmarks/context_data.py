@@ -80,11 +80,10 @@ def squash(text: str) -> str:
     return "".join(filter(str.isalnum, text.lower()))
 
 
-def judge(case: Case, prompt: Prompt) -> tuple[list[str], list[str]]:
-    """The needs that a prompt lacks, and those that it holds, outside the query."""
-    rest = squash(text_of(prompt).removesuffix(case.turn["query"]))
-    held = [need for need in case.turn["needs"] if squash(need) in rest]
-    return [need for need in case.turn["needs"] if need not in held], held
+def missing(case: Case, prompt: str) -> list[str]:
+    """The needs that a prompt lacks, outside the query."""
+    rest = squash(prompt.removesuffix(case.turn["query"]))
+    return [need for need in case.turn["needs"] if squash(need) not in rest]
 
 
 def words_of(text: str) -> list[str]:

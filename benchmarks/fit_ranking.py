@@ -15,7 +15,7 @@ from statistics import mean
 import context_follow_ups
 import context_support
 from apps import lines_of
-from context_data import judge
+from context_data import missing, text_of
 from ranking_examples import Example, Talks, app_talks, cases_of, examples_of
 from ranking_regression import fit
 
@@ -62,7 +62,7 @@ def fit_models(examples: dict[str, dict[str, list[Example]]], models: list[str])
 def pass_rate(name: str, talks: Talks) -> float:
     budget = _BUDGETS.get(name, 600)
     return 100 * mean(
-        not judge(case, case.compile(budget))[0] for case in cases_of(talks) if case.turn["needs"]
+        not missing(case, text_of(case.compile(budget))) for case in cases_of(talks) if case.turn["needs"]
     )
 
 

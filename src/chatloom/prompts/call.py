@@ -1,9 +1,12 @@
 """One call to a model on a node's behalf: prepared, recorded, then sent."""
 
+import asyncio
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field, replace
+from math import ceil
 from typing import Any
 
 from chatloom.context.tokens import count_tokens
@@ -31,6 +34,9 @@ from chatloom.prompts.structured import schema_instruction
 from chatloom.turn import Turn
 from chatloom.values import File, as_markdown, as_text, dumps, redact
 
+_MOST_FITS = 3
+_LONG_REQUEST_TOKENS = 20_000
+_DIGITS = re.compile(r"[0-9]{2,}")
 _LEAST_REPLY_TOKENS = 256
 
 caller: ContextVar[NodeRun | None] = ContextVar("caller", default=None)
@@ -105,10 +111,15 @@ async def prepare(
     budget = None if prompt.stays_faithful else services.budget(prompt.settings)
     beside = sum(count_tokens(dumps([tool.name, tool.description, tool.parameters])) for tool in tools)
     _record_inputs(ctx, prompt)
-    fitter = Fitter(prompt, ctx.frame, turn, model, instruction, sequel)
-    room = room_in(model.info, parameters, beside)
-    fitted = await fitter.fit(budget, room, may_call_models=turn.may_call_models)
-    _cap_reply(parameters, model.info, fitted.tokens + beside)
+    room = asked = room_in(model.info, parameters, beside)
+    for _ in range(_MOST_FITS):
+        fitter = Fitter(prompt, ctx.frame, turn, model, instruction, sequel)
+        fitted = await fitter.fit(budget, asked, may_call_models=turn.may_call_models)
+        size = fitted.tokens + await _digit_surcharge(fitted, model.info)
+        if room is None or size <= room:
+            break
+        asked = fitted.tokens * room // size - room // 100
+    _cap_reply(parameters, model.info, size + beside)
     add_citations(turn.citations, _citations(ctx, prompt, fitted))
     request = Request(
         await _messages(fitted, turn, model.info, prompt.vision.configs.detail),
@@ -140,6 +151,19 @@ async def prepare(
     if fitted.selection and fitted.selection.summary and turn.conversation:
         record["summary"] = turn.conversation.summary
     return Call(model, request, record)
+
+
+async def _digit_surcharge(fitted: Fitted, model: ModelInfo) -> int:
+    """o200k_base has a token for any three digits. Qwen's vocabulary and many others spend one on each."""
+    if model.token_ratio <= 1 or model.window is None:
+        return 0
+    texts = [said.text for said in fitted.messages]
+
+    def count() -> int:
+        return sum(len(run) - ceil(len(run) / 3) for text in texts for run in _DIGITS.findall(text))
+
+    extra = await asyncio.to_thread(count) if fitted.tokens > _LONG_REQUEST_TOKENS else count()
+    return ceil(extra / model.token_ratio)
 
 
 def room_in(model: ModelInfo, parameters: Mapping[str, Any], beside: int = 0) -> int | None:

@@ -9,6 +9,7 @@ from chatloom.context.text.records import read
 from chatloom.dsl.types import type_name
 from chatloom.engine.frame import MISSING
 from chatloom.errors import NodeError
+from chatloom.prompts.joined import unjoined
 from chatloom.prompts.origins import Leaf
 from chatloom.values import as_text, files_in, to_json
 
@@ -30,10 +31,11 @@ def context_text(value: Any) -> str:
     return "\n".join(lines).strip()
 
 
-def source_of(leaf: Leaf, value: Any, note: Any) -> Source | None:
+def source_of(leaf: Leaf, value: Any, note: Any, retrieved: Any = None) -> Source | None:
     """What the value offers this turn. None if the compiler cannot take it, so that it stays as it is.
 
-    `note` is what the value's node left: a tool's arguments, or an extractor's documents.
+    `note` is what the value's node left: a tool's arguments, or an extractor's documents. `retrieved` is
+    the result of the retrieval that the value was made from.
     """
     name = str(leaf.selector)
     if leaf.kind == "result" and value in ("", []) and isinstance(note, str):
@@ -51,6 +53,9 @@ def source_of(leaf: Leaf, value: Any, note: Any) -> Source | None:
     if not all(isinstance(item, str) or (isinstance(item, dict) and "content" in item) for item in items):
         is_data = leaf.kind not in ("computed", "document")
         return Source(name, data=to_json(value), arguments=None) if is_data else None
+    if leaf.kind == "computed" and isinstance(retrieved, list) and all(isinstance(i, str) for i in items):
+        parts = [passage_of(item) for item in retrieved]
+        return Source(name, [passage for item in items for passage in unjoined(item, parts)])
     return Source(name, [passage_of(item) for item in items])
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from chatloom.context.selection import Kept, Origin, Part
 from chatloom.context.sources import Source
 from chatloom.context.text.records import deny_fields
-from chatloom.dsl.references import QUERY
+from chatloom.dsl.references import QUERY, Selector
 from chatloom.engine.frame import MISSING, Frame
 from chatloom.engine.walk import missing
 from chatloom.errors import NodeError
@@ -46,7 +46,8 @@ class Slots:
         for leaf in self._prompt.leaves:
             if self._prompt.is_elastic(leaf, overflowing=overflowing):
                 value = self._own(leaf) if leaf.selector in present else MISSING
-                if source := source_of(leaf, value, self._frame.note(leaf.selector[0])):
+                retrieved = self._frame.get(Selector((leaf.retrieval, "result"))) if leaf.retrieval else None
+                if source := source_of(leaf, value, self._frame.note(leaf.selector[0]), retrieved):
                     found.setdefault(source.name, (leaf, source))
         return found
 

@@ -78,8 +78,9 @@ def _question_left_out(reading: Reading, past: Recall) -> str:
 def _only_names(reading: Reading) -> bool:
     wording = reading.wording
     is_named = wording.has_name or any(row["named"] > 0.5 for row in reading.features.values())
-    asks = any(term.is_attribute for term in reading.terms) or wording.compares or wording.pronoun
-    return bool(is_named and wording.resumes and not asks and size(subject_words(reading.query)) <= 3)
+    asks = any(term.is_attribute for term in reading.terms) or wording.compares
+    most = 1 if wording.pronoun else 3
+    return bool(is_named and wording.resumes and not asks and size(subject_words(reading.query)) <= most)
 
 
 def _without(word: str, folded_names: str) -> list[str]:

@@ -52,7 +52,7 @@ class Candidates:
     def offers(self, request: Request) -> list[Offer]:
         return [
             *(Offer([piece], Tier.PINNED if name else Tier.LIKELY) for name, piece in self.summaries.items()),
-            *history.offers(self.turns, request),
+            *history.offers(self.turns, request, self.reading),
             *evidence.offers(self.passages, request, self.reading),
             *results.offers(self.results, request),
         ]

@@ -22,6 +22,7 @@ _FOUND_PER_QUESTION = 6
 _LIKELIEST_SUBJECTS, _RECENT_SUBJECTS = 4, 3
 _BEST_RANKS = 3
 _WITH_REASON, _WITHOUT_REASON = LIKELY_ENOUGH, 0.12
+_ANSWERS = 0.6
 _SOME_WORDS = 0.1
 _LONGEST_NOTE = 110
 _NEARLY_AS_LIKELY = 0.3
@@ -121,10 +122,15 @@ def split_into_pieces(passages: Sequence[Evidence], request: Request, reading: R
 
 def offers(passages: Sequence[Evidence], request: Request, reading: Reading) -> Iterator[Offer]:
     _add_companions(passages)
+    is_answered = any(evidence.is_new and evidence.body.chance >= _ANSWERS for evidence in passages)
     rooms = {source: request.room(source) for source in {evidence.owner.source for evidence in passages}}
     for evidence in passages:
         body, is_likely = evidence.body, evidence.body.chance >= LIKELY_ENOUGH
-        if evidence.is_copy or not body.pieces or not (evidence.is_new or _bears(evidence, reading)):
+        if (
+            evidence.is_copy
+            or not body.pieces
+            or not (evidence.is_new or _bears(evidence, reading, is_answered))
+        ):
             continue
         tier = Tier.LIKELY if is_likely else Tier.SPARE
         is_whole = _is_never_cut(evidence, request)
@@ -137,10 +143,11 @@ def offers(passages: Sequence[Evidence], request: Request, reading: Reading) -> 
             yield from body.offers(tier, rooms[evidence.owner.source])
 
 
-def _bears(evidence: Evidence, reading: Reading) -> bool:
+def _bears(evidence: Evidence, reading: Reading, is_answered: bool) -> bool:
     """Whether an earlier passage is worth sending again. A small chance needs a reason, or it is padding."""
     chance, features = evidence.body.chance, evidence.features
-    has_reason = reading.points_back or evidence.result or features["words"] > _SOME_WORDS
+    may_follow_up = reading.points_back or not (is_answered or reading.wording.has_name)
+    has_reason = may_follow_up or evidence.result or features["words"] > _SOME_WORDS
     if has_reason or features["sibling_retrieved"] or evidence.is_about_user:
         return chance >= _WITH_REASON
     return chance >= _WITHOUT_REASON * (2 if reading.wording.has_name else 1)

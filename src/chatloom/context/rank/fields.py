@@ -288,6 +288,12 @@ class Fields:
             is_cut = isinstance(node.value, list) and count < len(node.children)
             return f"{count} of {len(node.children)}" if is_cut and self._notes in kept else ""
 
+        def is_thinned(node: _Node) -> bool:
+            """Whether a record that is shown lacks a field."""
+            present = [child for child in node.children if child.piece in kept]
+            lacks = isinstance(node.value, dict) and len(present) < len(node.children)
+            return lacks or any(map(is_thinned, present))
+
         def build(node: _Node) -> Any:
             children = [child for child in node.children if child.piece in kept]
             if not children:
@@ -306,4 +312,9 @@ class Fields:
                 return node.value
             return excerpt(analyse(node.value, verbatim=True), (int(child.key) for child in children))
 
-        return build(self._root) if self._root.piece in kept else None
+        if self._root.piece not in kept:
+            return None
+        value, count = build(self._root), sum(leaf.piece in kept for leaf in self.leaves)
+        if isinstance(value, dict) and self._notes in kept and is_thinned(self._root):
+            return value | {"fields_shown": f"{count} of {len(self.leaves)}"}
+        return value

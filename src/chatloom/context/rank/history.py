@@ -246,13 +246,12 @@ def _in_turns(history: Sequence[Said], matches: Matches, asked: Sequence[Term]) 
     return [own, nearby]
 
 
-def offers(history: Sequence[Said], request: Request) -> Iterator[Offer]:
+def offers(history: Sequence[Said], request: Request, reading: Reading) -> Iterator[Offer]:
     """Every message of the user's comes before any answer that does not bear on the query."""
     room = request.room()
     for said in history:
         asked, answered = said.asked, said.answered
-        marks = marks_for(asked.text)
-        cuts = Piece(asked.least.owner, f"{marks.turns.format(1)}\n{marks.answer}", is_frame=True)
+        cuts = Piece(asked.least.owner, marks_for(asked.text).answer, is_frame=True)
         is_pinned = any(re.search(pattern, asked.text, re.I | re.M) for pattern in request.options.pin_lines)
         yield Offer([asked.least, cuts], Tier.LIKELY)
         if is_pinned:
@@ -263,10 +262,10 @@ def offers(history: Sequence[Said], request: Request) -> Iterator[Offer]:
         tier = Tier.LIKELY if answered.chance >= LIKELY_ENOUGH else Tier.SPARE
         yield from answered.body.offers(tier, room) if answered.body else [Offer([answered.least], tier)]
     if history:
-        yield _last_exchange(history[-1], room)
+        yield _last_exchange(history[-1], room, reading)
 
 
-def _last_exchange(said: Said, room: float) -> Offer:
+def _last_exchange(said: Said, room: float, reading: Reading) -> Offer:
     """It always stays: whole if it is short, and otherwise with the answer's start."""
     asked, answered = said.asked, said.answered
     opening = [answered.least]
@@ -276,4 +275,11 @@ def _last_exchange(said: Said, room: float) -> Offer:
             opening = first
         elif rough_tokens(first[0].text) <= room / 3:
             opening = []
-    return Offer([asked.least, *opening], Tier.PINNED, lambda: [Offer([asked.least], Tier.PINNED)])
+    least = Offer([asked.least, *opening], Tier.PINNED, lambda: [Offer([asked.least], Tier.PINNED)])
+    # A request that matches no evidence is, in whatever words, most likely about the last answer.
+    is_unmatched = answered.features["last_answer_and_nothing_matches"] > 0.5 and not reading.points_back
+    if answered.body and (
+        answered.chance >= 0.5 or (is_unmatched and answered.body.analysis.outline.size < room)
+    ):
+        return Offer([asked.least, *answered.body.whole(Tier.PINNED).pieces], Tier.PINNED, lambda: [least])
+    return least

@@ -89,11 +89,12 @@ def _is_wrapped(line: str, following: str, width: int, widest_near: int) -> bool
         return False
     if any(opening.match(following) for opening in (_HEADING, _STEP, _ITEM)):
         return False
+    is_label = _LABEL.match(following) and not re.match(r"[^:：]*\d[:：]\d", following)
     if line[-1] in ",，、" or (line[-1].isalpha() and following[0].islower()):
-        return not re.search("[:：]", following[:30])
+        return not is_label
     # Letter case is no guide in Chinese or before a name, but a page's lines all run to its margin.
     is_full = _FULL_LINE * widest_near <= width <= _WIDEST_PAGE
-    return is_full and not _LABEL.match(following) and _STOP.search(f"{line}{following} ") is not None
+    return is_full and not is_label and _STOP.search(f"{line}{following} ") is not None
 
 
 def sentences(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
