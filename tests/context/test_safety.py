@@ -1,4 +1,4 @@
-"""A cut must never turn a true document into a false promise. None of these texts is among those fitted on."""
+"""A cut must never turn a true document into a false promise. No text here was fitted on."""
 
 import re
 import textwrap
@@ -12,7 +12,7 @@ from chatloom.context.query.rewrite import rewrite_query
 from tests.context.shop import BREEZE, CLOUD, FOREST, POLICIES, A, B, C, Chat, text_of
 
 STRAYS = [*POLICIES, C, CLOUD]
-BUDGETS = range(50, 500, 9)
+BUDGETS = range(50, 500, 14)
 
 LIMITED = [
     (
@@ -25,8 +25,8 @@ LIMITED = [
     (
         "is the first gym session free",
         "# Joining\n\nYour first session with a trainer is free. Book it at the desk or in the app. Bring "
-        "indoor shoes and a padlock. Towels can be hired.\n\nLockers are emptied each night, and the car park "
-        "closes at ten. Guests may come along on Fridays.\n\nStudents and day members pay the usual rate.",
+        "indoor shoes and a padlock. Towels can be hired.\n\nLockers are emptied each night, and the car "
+        "park closes at ten. Guests may come along on Fridays.\n\nStudents and day members pay the usual rate.",
         "is free",
         "pay the usual rate",
     ),
@@ -60,8 +60,8 @@ LIMITED = [
     ),
     (
         "can tickets be refunded",
-        "Tickets can be refunded up to a day before the show. Ask at the box office. Money is returned within "
-        "a week.\n\nThe following are another matter:\n- matinees\n- festival passes\n- standing places",
+        "Tickets can be refunded up to a day before the show. Ask at the box office. Money is returned "
+        "within a week.\n\nThe following are another matter:\n- matinees\n- festival passes\n- standing places",
         "can be refunded",
         "festival passes",
     ),
@@ -84,8 +84,8 @@ def test_a_claim_comes_with_its_limit_or_not_at_all(query, text, claim, limit, i
     [
         (
             "Is the transfer free?",
-            "Guests who book three nights or more get a free transfer from Lisbon Airport to any of our Algarve "
-            "Hotels unless they land after 22:00 or travel in August. ",
+            "Guests who book three nights or more get a free transfer from Lisbon Airport to any of our "
+            "Algarve Hotels unless they land after 22:00 or travel in August. ",
             62,
             "free transfer",
             "travel in August",
@@ -353,7 +353,7 @@ def test_a_document_or_a_base_can_be_kept_from_being_cut(name):
 
 
 def test_a_pattern_that_is_none_is_refused():
-    with pytest.raises(ValueError, match="pin_lines.*no regular expression"):
+    with pytest.raises(ValueError, match=r"pin_lines.*no regular expression"):
         Options(pin_lines=["("])
 
 

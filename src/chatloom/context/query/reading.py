@@ -28,7 +28,7 @@ _BRIEF_COMPARES = 0.3
 _NAMED = 0.15
 """The share of a name that makes a mention."""
 _NAME = re.compile(
-    r"(?:(?<=[^.?!\s]\s)|(?<=[\u3040-\u9fff]))[A-Z][A-Za-z\d]*"
+    r"(?:(?<=[^.?!\s]\s)|(?<=[\u3040-\u9fff]))[A-Z][A-Za-z\d]*|^[A-Z][A-Za-z]*(?=[\u3040-\u9fff])"
     r"|(?<![A-Za-z])[A-Za-z]+-?\d[A-Za-z\d]*|(?<=[《「])[^》」]+"
 )
 
