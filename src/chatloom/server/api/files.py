@@ -1,6 +1,7 @@
 """Uploads, and reading a file back by its id or by a signed link."""
 
 import logging
+from collections.abc import AsyncIterator
 from time import time
 from urllib.parse import quote
 
@@ -65,19 +66,27 @@ async def preview_file(call: AppCall, params: Preview) -> Response:
         file = await call.server.files.get(*call.owner(params.user), params.file_id)
     except NotFoundError as error:
         raise Fault(404, "file_not_found", str(error)) from None
-    return _download(call, file, params.as_attachment)
+    return await _download(call, file, params.as_attachment)
 
 
 @signed_route("GET /files/{file_id}", media_type=UNKNOWN_TYPE)
 async def follow_link(call: Call, params: Link) -> Response:
     """The bytes behind a link that an answer or an upload gave. Its signature stands for a key."""
     file = await call.server.files.get_signed(params.file_id, params.expires, params.sign)
-    return _download(call, file, params.as_attachment)
+    return await _download(call, file, params.as_attachment)
 
 
-def _download(call: Call, file: File, as_attachment: bool) -> Response:
+async def _download(call: Call, file: File, as_attachment: bool) -> Response:
     headers = _headers(file.name, file.mime_type, as_attachment) | {"Content-Length": str(file.size)}
-    return _Parts(call.server.files.parts(file.id), headers=headers, media_type=file.mime_type)
+    rest = call.server.files.parts(file.id)
+    first = await anext(rest)  # before the status is sent, so that a file deleted just now is not found
+
+    async def parts() -> AsyncIterator[bytes]:
+        yield first
+        async for part in rest:
+            yield part
+
+    return _Parts(parts(), headers=headers, media_type=file.mime_type)
 
 
 class _Parts(StreamingResponse):
