@@ -131,6 +131,7 @@ def test_without_dev_only_the_right_kind_of_key_opens_a_route(serve, tmp_path):
     assert {route.path for route in ROUTES if route.router.admit is anyone} == {
         "/healthz",
         "/files/{file_id}",
+        "/documents/{document_id}",
     }
     for route in ROUTES:
         wrong_kind = {app_key: [dataset], dataset_key: [app]}.get(route.router.admit, [])
