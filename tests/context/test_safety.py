@@ -26,7 +26,7 @@ LIMITED = [
         "is the first gym session free",
         "# Joining\n\nYour first session with a trainer is free. Book it at the desk or in the app. Bring "
         "indoor shoes and a padlock. Towels can be hired.\n\nLockers are emptied each night, and the car "
-        "park closes at ten. Guests may come along on Fridays.\n\nStudents and day members pay the usual rate.",
+        "park closes at ten. Guests may come on Fridays.\n\nStudents and day members pay the usual rate.",
         "is free",
         "pay the usual rate",
     ),
@@ -61,7 +61,7 @@ LIMITED = [
     (
         "can tickets be refunded",
         "Tickets can be refunded up to a day before the show. Ask at the box office. Money is returned "
-        "within a week.\n\nThe following are another matter:\n- matinees\n- festival passes\n- standing places",
+        "within a week.\n\nThese are another matter:\n- matinees\n- festival passes\n- standing places",
         "can be refunded",
         "festival passes",
     ),
@@ -85,7 +85,7 @@ def test_a_claim_comes_with_its_limit_or_not_at_all(query, text, claim, limit, i
         (
             "Is the transfer free?",
             "Guests who book three nights or more get a free transfer from Lisbon Airport to any of our "
-            "Algarve Hotels unless they land after 22:00 or travel in August. ",
+            "Algarve Inns unless they land after 22:00 or travel in August. ",
             62,
             "free transfer",
             "travel in August",

@@ -22,7 +22,7 @@ def chances(model: str, candidates: Sequence[Features], bonuses: Sequence[float]
 
 
 def worth(chance: float) -> float:
-    """What evidence is packed by. It hedges, since chances hold less well in fields not fitted on."""
+    """What this turn's evidence is packed by. Chances hold less well in other fields, so this hedges."""
     return math.pow(chance, _HEDGE)
 
 

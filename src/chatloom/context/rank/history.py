@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from chatloom.context.chances import Features, chances
+from chatloom.context.chances import Features, chances, worth
 from chatloom.context.memory.past import Turn
 from chatloom.context.pack.pieces import LIKELY_ENOUGH, Offer, Owner, Piece, Tier
 from chatloom.context.query.reading import Reading
@@ -143,7 +143,7 @@ def weigh_turns(
     if long:
         units = Units(bodies, [""] * len(bodies), reading, request.past, request.similarity)
         for number, message in enumerate(long):
-            units.weigh(number, {reading.query: message.chance})
+            units.weigh(number, message.chance, {reading.query: worth(message.chance)})
     for message in messages:
         message.least.value = message.chance / (8 if message.body else 1)
     for said in history:

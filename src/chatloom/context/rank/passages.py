@@ -54,14 +54,18 @@ def weigh_passages(passages: Sequence[Evidence], request: Request, reading: Read
         own = {question: likely[number] for question, likely in by_question.items()}
         # One side of a comparison may outshine the other, which is no less needed for that.
         of_subject = reading.subjects.get(evidence.subject, 0) * own[reading.query] / totals[evidence.subject]
-        own[reading.query] = max(own[reading.query], is_open * of_subject, _least_chance(evidence, request))
-        chance, count = max(own.values()), len(evidence.body.scored)
-        if chance >= LIKELY_ENOUGH or (
-            evidence.is_new and rough_tokens(evidence.analysis.text) > request.allowance
-        ):
-            units.weigh(number, own)
+        own[reading.query], least = (
+            max(own[reading.query], is_open * of_subject),
+            _least_chance(evidence, request),
+        )
+        chance, count = max(*own.values(), least), len(evidence.body.scored)
+        values = {question: worth(likely) if evidence.is_new else likely for question, likely in own.items()}
+        values[reading.query] = max(values[reading.query], least)
+        is_too_long = evidence.is_new and rough_tokens(evidence.analysis.text) > request.allowance
+        if chance >= LIKELY_ENOUGH or is_too_long:
+            units.weigh(number, chance, values)
         elif evidence.is_new:
-            evidence.body.weigh(chance, [worth(chance) / count for _ in range(count)])
+            evidence.body.weigh(chance, [max(values.values()) / count for _ in range(count)])
         else:
             evidence.body.chance = chance
 

@@ -17,6 +17,8 @@ from chatloom.context.text.records import deny_fields, matcher, read
 from chatloom.context.text.terms import fold, holders, key_terms, terms
 from chatloom.context.tokens import shorten
 
+_JUST_LOOKED_UP = 0.1
+"""The least chance of a result of this turn, whose keys may share no word with the query."""
 _CARRIED_RESULTS = 3
 _LARGE_RESULT = 20_000
 """Characters. So long a result is read again only if the query gives cause."""
@@ -131,6 +133,7 @@ def weigh_results(results: Sequence[Looked], request: Request, reading: Reading,
         }
     likely = chances("result", [looked.features for looked, _ in records])
     for (looked, fields), chance in zip(records, likely, strict=True):
+        chance = max(chance, _JUST_LOOKED_UP * (looked.result.turn == request.turn))
         is_recent = looked is records[-1][0] and request.turn - looked.result.turn <= RECENT_RESULT
         # The examples hold too few carried results to fit how they fade.
         looked.chance = max(chance / (1 + request.turn - looked.result.turn), LIKELY_ENOUGH * is_recent)

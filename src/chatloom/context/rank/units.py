@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
-from chatloom.context.chances import Features, shares, worth
+from chatloom.context.chances import Features, shares
 from chatloom.context.memory.past import Recall
 from chatloom.context.query.reading import Reading
 from chatloom.context.rank.body import Body
@@ -19,6 +19,8 @@ from chatloom.context.tokens import rough_tokens
 _DIGIT = re.compile(r"\d")
 _BY_MEANING = 4.0
 """The log-odds that the semantic scorer's best text gains when no word matches. It is not fitted."""
+_ANYWHERE = 0.1
+"""The share of a text's value that is spread evenly: the answer may be in other words."""
 _EVEN_COVERAGE = 0.3
 _USUAL_SENTENCE = 25
 
@@ -81,23 +83,21 @@ class Units:
             [own + titled[owner] for own, owner in zip(words, owners, strict=True)], distinct, attributes
         )
 
-    def weigh(self, number: int, by_question: Mapping[str, float]) -> None:
-        """Divide a text's chance among its units. It has one for the query, and for each question in that."""
+    def weigh(self, number: int, chance: float, by_question: Mapping[str, float]) -> None:
+        """Divide a text's value among its units. It has one for the query, and for each question in that."""
         body, span = self._bodies[number], self.spans[number]
         # With nothing to go by, the middle and then the quarters come first, so that coverage is even.
         bonuses = [
             self.meaning[index] + _EVEN_COVERAGE * (at & -at).bit_length() / len(span).bit_length()
             for at, index in enumerate(span)
         ]
-        chance, values = max(by_question.values()), [0.0] * len(span)
-        for question, own in by_question.items():
-            if own >= chance / 10:
+        best, values = max(by_question.values()), [0.0] * len(span)
+        for question, value in by_question.items():
+            if value >= best / 5:
                 rows = self._features(number, question)
                 body.features = body.features or rows
-                values = [
-                    max(old, worth(own) * new)
-                    for old, new in zip(values, shares("unit", rows, bonuses), strict=True)
-                ]
+                for at, share in enumerate(shares("unit", rows, bonuses)):
+                    values[at] = max(values[at], value * (share + _ANYWHERE * (1 / len(span) - share)))
         body.weigh(chance, values)
 
     def _features(self, number: int, question: str) -> list[Features]:
