@@ -17,7 +17,7 @@ class Passage:
     title: str = ""
     text: str = ""
     metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    """Any JSON. The compiler does not read it, and gives it back with what it kept."""
+    """Any JSON, given back with what was kept. Only `dataset_name` and `segment_position` are read."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str):

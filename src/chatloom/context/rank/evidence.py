@@ -169,7 +169,7 @@ def _add_companions(passages: Sequence[Evidence]) -> None:
         for evidence in sections:
             later = (
                 note
-                for note in notes
+                for note in notes[:PASSAGES_PER_SUBJECT]
                 if note is not evidence
                 and _position(note, math.inf) > _position(evidence, 0)
                 and (note.is_about_user or note.body.chance >= _NEARLY_AS_LIKELY * evidence.body.chance)

@@ -6,6 +6,7 @@ the text. Sizes are in rough tokens.
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -56,7 +57,7 @@ class Stretch:
         """The least that may be shown of the text, if this unit is."""
         stretch = self
         while stretch.parts:
-            stretch = next(part for part in stretch.parts if unit in part.units)
+            stretch = stretch.parts[bisect_right(stretch.parts, unit, key=lambda part: part.units.start) - 1]
         return [*stretch.units, *stretch.limits]
 
 
