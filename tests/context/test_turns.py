@@ -243,6 +243,19 @@ def test_rewriting(earlier, query, rewritten):
     assert rewrite_query(query, after(*earlier).memory) == rewritten
 
 
+@pytest.mark.parametrize(
+    ("subject", "answer", "query"),
+    [
+        (BREEZE, "可以搭配除湿机使用。", "除湿机多少钱"),
+        (A, "It goes well with our Nimbus toaster.", "What does that Nimbus cost?"),
+    ],
+)
+def test_a_name_taken_from_the_last_answer_is_not_given_the_old_subject(subject, answer, query):
+    chat = Chat()
+    chat.ask(subject.title, [subject], answer=answer)
+    assert rewrite_query(query, chat.memory) == query
+
+
 def test_a_new_subject_inherits_the_question():
     chat = Chat(100)
     chat.ask("What is the warranty of Kettle A?", [A])

@@ -110,7 +110,7 @@ def _wording(query: str) -> Wording:
 
     return Wording(
         brevity=1 / (1 + size(subject_words(query)) / 2),
-        has_name=float(bool(_proper_names(query))),
+        has_name=float(bool(proper_names(query))),
         pronoun=has(language.PRONOUN),
         continues=has(language.CONTINUES),
         resumes=max(has(language.CONTINUES), has(language.CORRECTS)),
@@ -154,7 +154,7 @@ def _subject_features(reading: Reading, past: Recall) -> dict[str, Features]:
     present_keys = analyse(entries[present][0].passage.text).opening_keys
     keys = [term for term in reading.terms if term.is_key]
     total = sum(term.weight for term in keys) or 1
-    proper_names = _proper_names(reading.query)
+    capitalised = proper_names(reading.query)
     asks_attribute = any(term.is_attribute for term in reading.terms)
     features = {}
     for subject in subjects:
@@ -163,7 +163,7 @@ def _subject_features(reading: Reading, past: Recall) -> dict[str, Features]:
         text = "".join(analyse(entry.passage.text).whole[:4000] for entry in entries[subject])
         known = sum([term.weight for term in keys if term.needles[0] in text]) / total
         unknown = (1 - known) * (1 - wording.brevity)
-        new_name = any(name not in text for name in proper_names) * (1 - wording.compares)
+        new_name = any(name not in text for name in capitalised) * (1 - wording.compares)
         own_name = named.get(subject, 0) ** 0.5
         other_name = max([share for other, share in named.items() if other != subject], default=0) ** 0.5
         alike = 0.0
@@ -206,7 +206,7 @@ def _subject_features(reading: Reading, past: Recall) -> dict[str, Features]:
     return features
 
 
-def _proper_names(query: str) -> list[str]:
+def proper_names(query: str) -> list[str]:
     """Folded: the words with a capital inside the sentence, or with both letters and digits."""
     return [fold(name) for name in _NAME.findall(query) if words(f"- {name}")]
 

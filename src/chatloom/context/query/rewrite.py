@@ -2,13 +2,14 @@
 
 from chatloom.context.memory import Memory, recall
 from chatloom.context.memory.past import Recall
-from chatloom.context.query.reading import Reading, read_query
+from chatloom.context.query.reading import Reading, proper_names, read_query
 from chatloom.context.text.names import name_of, needles_of
 from chatloom.context.text.terms import clip, fold, is_unspaced, size, subject_words, words
 
 _LIKELY, _LIKELY_SIDE = 0.45, 0.25
 _KNOWN = 0.3
 _MOST_SIDES = 3
+_NAME_LENGTH = 3
 _MOST_WORDS = 8
 _RESUMED_TURNS = 3
 
@@ -26,17 +27,30 @@ def rewrite_query(query: str, memory: Memory | None) -> str:
     names = [
         _name(subject, past)
         for subject in likely
-        if reading.subjects[subject] >= least and _is_left_out(subject, reading)
+        if reading.subjects[subject] >= least and _is_left_out(subject, reading, past)
     ]
     return " ".join(filter(None, [*dict.fromkeys(names), query, _question_left_out(reading, past)]))
 
 
-def _is_left_out(subject: str, reading: Reading) -> bool:
+def _is_left_out(subject: str, reading: Reading, past: Recall) -> bool:
     """Of a subject that is named in part ("the Pro"), the rest of the name still helps."""
     features = reading.features[subject]
     if features["named_in_full"] or (features["new_name"] and not reading.wording.pronoun):
         return False
+    if not reading.wording.compares and not features["named"] and _takes_up_a_name(reading.query, past):
+        return False
     return reading.points_back or features["known_words"] > _KNOWN
+
+
+def _takes_up_a_name(query: str, past: Recall) -> bool:
+    """Whether a query repeats a name that the last answer brought up, and so has a subject of its own."""
+    last = past.turns[-1]
+    runs = [word for word in subject_words(query) if is_unspaced(word)]
+    phrases = [run[at : at + _NAME_LENGTH] for run in runs for at in range(len(run) - _NAME_LENGTH + 1)]
+    return any(
+        phrase in last.folded_answer and phrase not in last.folded_query
+        for phrase in (*phrases, *proper_names(query))
+    )
 
 
 def _name(subject: str, past: Recall) -> str:

@@ -58,8 +58,9 @@ def weigh_passages(passages: Sequence[Evidence], request: Request, reading: Read
             max(own[reading.query], is_open * of_subject),
             _least_chance(evidence, request),
         )
+        is_hedged = evidence.is_new or reading.points_back
         chance, count = max(*own.values(), least), len(evidence.body.scored)
-        values = {question: worth(likely) if evidence.is_new else likely for question, likely in own.items()}
+        values = {question: worth(likely) if is_hedged else likely for question, likely in own.items()}
         values[reading.query] = max(values[reading.query], least)
         is_too_long = evidence.is_new and rough_tokens(evidence.analysis.text) > request.allowance
         if chance >= LIKELY_ENOUGH or is_too_long:
