@@ -27,7 +27,7 @@ LIMITED = [
         "# Joining\n\nYour first session with a trainer is free. Book it at the desk or in the app. Bring "
         "indoor shoes and a padlock. Towels can be hired.\n\nLockers are emptied each night, and the car "
         "park closes at ten. Guests may come on Fridays.\n\nStudents and day members pay the usual rate.",
-        "is free",
+        "trainer is free",
         "pay the usual rate",
     ),
     (

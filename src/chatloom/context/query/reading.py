@@ -90,6 +90,15 @@ def read_query(query: str, past: Recall) -> Reading:
     if past.subjects:
         reading.features = _subject_features(reading, past)
         reading.subjects = _subject_chances(reading.features, reading.wording)
+        # One question may name its subject plainly, and so hide what the other refers to.
+        for part in parts if parts[1:] else ():
+            alone = Reading(part, terms(part), [part], _wording(part))
+            if alone.wording.compares or alone.wording.the_other or language.ordinals(part):
+                for subject, chance in _subject_chances(
+                    _subject_features(alone, past), alone.wording
+                ).items():
+                    if chance > reading.subjects.get(subject, 1):
+                        reading.subjects[subject] = chance
     return reading
 
 

@@ -64,6 +64,16 @@ class Body:
     def whole(self, tier: Tier) -> Offer:
         return Offer([*map(self.piece, range(len(self.analysis.units))), *self.companions], tier)
 
+    def gist(self, tier: Tier) -> Offer:
+        """The unit that gives the attribute asked for, with its nearest limits: the next and the last."""
+        states_it = {at for at, row in zip(self.scored, self.features, strict=False) if row["attribute"]}
+        best = max(states_it or self.scored, key=lambda index: (self.piece(index).value, -index))
+        units = self.analysis.units
+        around = self.analysis.outline.around(best)
+        if self.analysis.outline.parts:
+            around = [index for index in around if index in (best, best + 1, len(units) - 1)]
+        return Offer([*map(self.piece, around), self._gap], tier)
+
     def offers(self, tier: Tier, allowance: float) -> Iterator[Offer]:
         """`allowance` is in rough tokens."""
         return self._offers([self.analysis.outline], tier, allowance)

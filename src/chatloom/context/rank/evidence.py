@@ -22,6 +22,7 @@ _FOUND_PER_QUESTION = 6
 _LIKELIEST_SUBJECTS, _RECENT_SUBJECTS = 4, 3
 _BEST_RANKS = 3
 _WITH_REASON, _WITHOUT_REASON = LIKELY_ENOUGH, 0.12
+_A_SIDE, _MOST_SIDES, _SIDES_SHARE = 0.2, 3, 0.7
 _ANSWERS = 0.6
 _SOME_WORDS = 0.1
 _LONGEST_NOTE = 110
@@ -124,6 +125,7 @@ def offers(passages: Sequence[Evidence], request: Request, reading: Reading) -> 
     _add_companions(passages)
     is_answered = any(evidence.is_new and evidence.body.chance >= _ANSWERS for evidence in passages)
     rooms = {source: request.room(source) for source in {evidence.owner.source for evidence in passages}}
+    yield from _sides_of_a_comparison(passages, request, reading)
     for evidence in passages:
         body, is_likely = evidence.body, evidence.body.chance >= LIKELY_ENOUGH
         if (
@@ -141,6 +143,22 @@ def offers(passages: Sequence[Evidence], request: Request, reading: Reading) -> 
             yield body.whole(tier)
         else:
             yield from body.offers(tier, rooms[evidence.owner.source])
+
+
+def _sides_of_a_comparison(passages: Sequence[Evidence], request: Request, reading: Reading) -> list[Offer]:
+    """Where the sides do not all fit, each first gets the figure asked for, so that none is crowded out."""
+    if not any(term.is_attribute for term in reading.terms):
+        return []
+    sides: dict[str, Evidence] = {}
+    for evidence in sorted(passages, key=lambda evidence: -evidence.body.chance):
+        as_subject = max(reading.subjects.get(evidence.subject, 0), evidence.features["named_in_full"])
+        if min(as_subject, evidence.body.chance) >= _A_SIDE and not (evidence.is_copy or evidence.result):
+            sides.setdefault(evidence.subject, evidence)
+    compared = list(sides.values())[:_MOST_SIDES]
+    size = sum(request.counter(evidence.analysis.text[:2000]) for evidence in compared) if sides else 0
+    if len(compared) < 2 or size <= _SIDES_SHARE * request.allowance:
+        return []
+    return [e.body.gist(Tier.PINNED) for e in compared if e.body.scored and not _is_never_cut(e, request)]
 
 
 def _bears(evidence: Evidence, reading: Reading, is_answered: bool) -> bool:
