@@ -34,7 +34,7 @@ _RECENT = (0.2, 0.03, LIKELY_ENOUGH)
 _TOLD_OF_SELF = 0.2
 _TOLD = 0.05
 _ASKED = 0.003
-_TELLING_SHARE = 0.25
+_TELLING_SHARE = 0.18
 """Of the allowance: what statements may take by their least chances alone."""
 
 
