@@ -191,6 +191,12 @@ def test_instructions_longer_than_the_ceiling_are_still_cached():
     assert talk.restarts == 0
 
 
+def test_a_prompt_too_short_for_the_cache_is_a_compact_one():
+    talk = Talk(cache=PromptCache(minimum=1024))
+    assert "<supplied" not in talk.ask("How much is the Alder?", [sheet("Alder")])
+    assert "<supplied" in talk.ask("And the Birch?", [sheet("Birch", filler=90)])
+
+
 def test_wrong_terms_are_named():
     with pytest.raises(ValueError, match=r"0\.9 for 90% off"):
         PromptCache(discount=90)

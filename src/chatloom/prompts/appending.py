@@ -123,6 +123,8 @@ class Appender:
             sources,
             is_long=await turn.compute(partial(is_behind, setup)),
         )
+        if plan is None and faithful.tokens < 2 * model.cache_minimum < limit:
+            raise CannotAppend(f"{model.name} caches nothing shorter than {model.cache_minimum:,} tokens")
         if plan is None:
             raise CannotAppend(too_long)
         arranged = await self._arrange(plan, setup, sources)

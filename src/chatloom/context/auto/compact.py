@@ -15,7 +15,7 @@ from chatloom.context.text.records import as_text
 
 _EVIDENCE_SHARE = 0.7
 """Of what an uncut prompt would spend on evidence. Most of a retrieval does not bear on the question."""
-_LEAST_EVIDENCE = 500
+_LEAST_EVIDENCE, _SMALL_EVIDENCE = 150, 500
 _BESIDE_AN_ITEM = 12
 """Tokens for a title or a label, and line breaks."""
 _TURNS_SEARCHED, _TURNS_AVERAGED = 50, 5
@@ -59,11 +59,11 @@ def compact_terms(
         sizes += filter(None, [size(sources, wire)])
         usual += sum(sizes) // max(len(sizes), 1)
     needs = needs_of(setup, memory, standing, query, sources, now)
-    # There is always room for what is likely to matter, up to the size of an uncut prompt.
+    # There is always room for what is likely to matter, up to the size of an uncut or a small prompt.
     likely = (item for item in needs.items if needs.chances.get(item, 1) >= LIKELY or not query.strip())
     needed = sum(setup.size(item.text) + _BESIDE_AN_ITEM for item in likely)
     uncut = max(usual, sum(size(sources, wire) for wire in setup.wires)) + _BESIDE_AN_ITEM * len(needs.items)
-    evidence = max(int(usual * _EVIDENCE_SHARE), min(needed, uncut), _LEAST_EVIDENCE)
+    evidence = max(int(usual * _EVIDENCE_SHARE), min(needed, max(uncut, _SMALL_EVIDENCE)), _LEAST_EVIDENCE)
 
     options = unexpired_options(setup, memory, now)
     uploads = ((item.source, standing.passage(item)) for item in latest_documents(setup, memory, standing))

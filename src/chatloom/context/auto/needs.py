@@ -70,7 +70,13 @@ def needs_of(
 
     items += [item for item in latest_documents(setup, memory, standing) if item not in items]
 
-    kept = ranking.pack(_RANKED_FOR).sources if earlier_results else {}
+    # The compiler knows which earlier sections of a document may limit one that is sent.
+    titles = {item.name for item in items if item.name}
+    siblings = [i for i in chances if i.name in titles and i not in items and i not in standing.retrieved]
+    kept = ranking.pack(_RANKED_FOR).sources if earlier_results or siblings else {}
+    packed = {content(excerpt.passage) for source in kept.values() for excerpt in source.excerpts}
+    items += [item for item in siblings if (item.name, item.text) in packed]
+
     asked_about = {(name, data.turn) for name, source in kept.items() for data in source.data}
     items += (
         item

@@ -91,7 +91,7 @@ class _Planner:
             self._last_turn = turn
 
     def plan(self, query: str, sources: Sequence[Source], now: float | None) -> Plan | None:
-        """None if not even a new start is within the limits."""
+        """None if not even a new start is within the limits, or the request is too short to be cached."""
         # A turn stores its sources in the order in which any node first read them.
         sources = sorted(sources, key=lambda source: self.setup.wires.index(source.name))
         given = [
@@ -101,7 +101,8 @@ class _Planner:
         ]
         key = (self._memory.turn_count, query, given, now)
         if self._planned is None or self._planned[0] != key:
-            self._planned = key, self._plan(query, sources, now)
+            plan = self._plan(query, sources, now)
+            self._planned = key, plan if plan and plan.tokens >= self.setup.cache.minimum else None
         return self._planned[1]
 
     def _plan(self, query: str, sources: Sequence[Source], now: float | None) -> Plan | None:
@@ -207,7 +208,7 @@ def is_behind(setup: Setup, memory: Memory) -> bool:
 def plan_turn(
     setup: Setup, memory: Memory, query: str, sources: Sequence[Source], now: float | None
 ) -> Plan | None:
-    """None if the turn has to be cut to fit. The work for earlier turns is kept while `memory` lives."""
+    """None if the turn gets a compact prompt. The work for earlier turns is kept while `memory` lives."""
     turns = recall(memory).turns
     lock, by_node = _planners.setdefault(memory, (threading.Lock(), {}))
     with lock:
