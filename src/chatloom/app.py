@@ -65,11 +65,6 @@ class App:
             )
         return cls(path, export, config, settings, build_plan(export, settings), version, arm)
 
-    def in_arm(self, trial: str | None, arm: str | None) -> "App":
-        """Once a trial has ended, its conversations go on with the app's own settings."""
-        is_running = self.settings.trial and self.settings.trial.name == trial
-        return self.trial_arm if self.trial_arm and is_running and arm == TRIAL else self
-
     @property
     def name(self) -> str:
         """The file's stem. Conversations and keys belong to this name, so they outlive an edit."""
@@ -105,3 +100,9 @@ def find_exports(path: Path) -> list[Path]:
         if found.suffix.lower() in _SUFFIXES and found.is_file()
         if not any(part.startswith(".") for part in found.relative_to(path).parts)
     )
+
+
+def in_arm(app: App, trial: str | None, arm: str | None) -> App:
+    """Once a trial has ended, its conversations go on with the app's own settings."""
+    is_running = app.settings.trial and app.settings.trial.name == trial
+    return app.trial_arm if app.trial_arm and is_running and arm == TRIAL else app

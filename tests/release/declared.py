@@ -36,7 +36,7 @@ _SPECIAL_METHODS = ("__aenter__", "__aexit__", "__add__")
 
 
 def python():
-    for module in map(import_module, ("chatloom", "chatloom.context", "chatloom.testing")):
+    for module in map(import_module, ("chatloom", "chatloom.context", "chatloom.proxy", "chatloom.testing")):
         for name in module.__all__:
             path, thing = f"python {module.__name__}.{name}", getattr(module, name)
             yield path

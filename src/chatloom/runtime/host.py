@@ -10,7 +10,7 @@ from time import time
 from typing import Any, Self
 from uuid import uuid4
 
-from chatloom.app import App, require_runnable
+from chatloom.app import App, in_arm, require_runnable
 from chatloom.conversation import Conversation
 from chatloom.dsl.inputs import MAX_INPUT_DEPTH, Input, check_inputs
 from chatloom.engine.events import SUCCEEDED, RunFinished
@@ -146,7 +146,7 @@ class Host:
     async def adopt_summaries(self, apps: Mapping[str, App]) -> None:
         """Write the summaries that dead processes left undone for these apps, by name."""
         for record, claim in await self.journal.adopt_summaries(list(apps)):
-            app = apps[record.app].in_arm(record.trial, record.arm)
+            app = in_arm(apps[record.app], record.trial, record.arm)
             conversation = _blank_conversation(app, record.conversation_id)
             await conversation.catch_up(claim)
             turn = self._turn(app, record, inputs=record.inputs, conversation=conversation)
@@ -199,7 +199,7 @@ class Host:
             record.trial, record.arm = trial.name, TRIAL if random() < trial.share else CONTROL
         elif (began := await self.journal.arm_of(record.conversation_id or ""))[0] == trial.name:
             record.trial, record.arm = began
-        return app.in_arm(record.trial, record.arm)
+        return in_arm(app, record.trial, record.arm)
 
     def _journal(self, database: str | Path | None) -> Journal:
         if database is None:
@@ -219,7 +219,7 @@ class Host:
 
     async def _resume(self, app: App, opened: OpenForm, reply: Reply, revise: Revise | None) -> Run:
         record = replace(opened.run)
-        app = app.in_arm(record.trial, record.arm)
+        app = in_arm(app, record.trial, record.arm)
         run = Run(record, revise=revise)
         if opened.form["node_id"] not in app.export.nodes:
             run.stop()  # what the edited app would run was never meant for this turn

@@ -5,7 +5,7 @@ import asyncio
 from pydantic import Field
 from starlette.responses import Response
 
-from chatloom.app import App
+from chatloom.app import App, in_arm
 from chatloom.errors import NotFoundError
 from chatloom.prompts.bill import estimated_bill
 from chatloom.runtime.replay import replay
@@ -60,7 +60,7 @@ async def get_run(call: Call, params: OfRun) -> Json:
     (message,) = await as_messages(call.server, [await _run(call, params)])
     trace = await call.server.database.scan(lambda connection: read_trace(connection, message["id"]))
     served = call.server.apps.ready.get(message["app"])
-    today = served.app.in_arm(message["trial"], message["arm"]).version if served else message["version"]
+    today = in_arm(served.app, message["trial"], message["arm"]).version if served else message["version"]
     return message | {
         "app_has_changed": today != message["version"],
         "trace": trace and await asyncio.to_thread(_counted, trace),
@@ -120,7 +120,7 @@ async def replay_call(call: Call, params: Replay) -> Json:
 
 
 def _app_of(call: Call, run: RunRecord) -> App:
-    return call.server.apps.get(run.app).app.in_arm(run.trial, run.arm)
+    return in_arm(call.server.apps.get(run.app).app, run.trial, run.arm)
 
 
 async def _run(call: Call, params: OfRun) -> RunRecord:
