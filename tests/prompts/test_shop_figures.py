@@ -10,7 +10,7 @@ from benchmarks.apps import SHOP, TERMS, play
     [
         ("auto", "90", 97, 0, 760),
         ("auto", "none", 94, 0, 2070),
-        (600, "none", 28, 1, 600),
+        (600, "none", 31, 1, 600),
         (1000, "none", 76, 1, 1000),
         (1500, "none", 90, 0, 1500),
         (2500, "none", 98, 0, 2500),

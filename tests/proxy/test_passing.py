@@ -141,7 +141,7 @@ def test_an_upstream_that_is_down_is_a_502_in_openais_form(start):
 def test_a_provider_that_needs_cache_marks_gets_them(start):
     proxy = start(config='[proxy]\nprovider = "openrouter"')
     customer = Customer(proxy, model="anthropic/claude-of-tomorrow")
-    customer.ask("The kettle?", KETTLE)
+    customer.ask("The kettle?", KETTLE + " It is made of brushed steel." * 700)  # past the cache's minimum
     customer.ask("Its weight?")
     assert ["cache_control" in json.dumps(message) for message in customer.sent] == [True, False, True, False]
 
