@@ -3,11 +3,12 @@
 A template adds its own text around what is kept, so only the finished request can be counted.
 """
 
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
-from chatloom.context.selection import Origin, Part, Selection
+from chatloom.context.select import Ranking
+from chatloom.context.selection import Exchange, Origin, Part, Selection
 
 T = TypeVar("T")
 
@@ -48,12 +49,33 @@ async def fit(
         asked = selection.tokens * allowance // (tokens - fixed)
 
 
-def finish(fitting: Coroutine[Any, Any, T]) -> T:
-    """Run a fit whose steps never wait. It needs no event loop, and does not disturb a running one."""
+def fit_now(
+    ranking: Ranking,
+    layout: Callable[[Selection], T],
+    count: Callable[[T], int],
+    *,
+    fixed: int,
+    allowance: int,
+    reserve: int,
+    history: Sequence[Exchange] = (),
+) -> Fit[T]:
+    """`fit`, for steps that never wait. It needs no event loop. `history`, if given, goes in whole."""
+
+    async def pack(tokens: int) -> Selection:
+        selection = ranking.pack(tokens)
+        return replace(selection, history=history) if history else selection
+
+    async def lay_out(selection: Selection) -> T:
+        return layout(selection)
+
+    async def measure(messages: T) -> int:
+        return count(messages)
+
+    fitting = fit(pack, lay_out, measure, fixed=fixed, allowance=allowance, reserve=reserve)
     try:
         fitting.send(None)
     except StopIteration as done:
-        result: T = done.value
+        result: Fit[T] = done.value
         return result
     raise RuntimeError("A step of a synchronous fit waited.")
 

@@ -10,7 +10,7 @@ from chatloom.context.auto.compact import compact_terms
 from chatloom.context.auto.fence import defused, wording_for
 from chatloom.context.auto.planner import plan_turn
 from chatloom.context.auto.setup import Setup, limit_for
-from chatloom.context.fitting import Span, finish, fit, spans_of
+from chatloom.context.fitting import Span, fit_now, spans_of
 from chatloom.context.memory import Memory
 from chatloom.context.options import Options
 from chatloom.context.select import candidate_texts, rank
@@ -115,18 +115,15 @@ def compile_prompt(
     ranking = rank(
         query, sources, memory, allowance - reserve, options, counter, now, similarity, window=window
     )
-
-    async def pack(tokens: int) -> Selection:
-        selection = ranking.pack(tokens)
-        return replace(selection, history=history) if history else selection
-
-    async def layout(selection: Selection) -> list[Message]:
-        return _messages(system, query, selection, options)
-
-    async def count(messages: list[Message]) -> int:
-        return _count(messages, counter)
-
-    fitted = finish(fit(pack, layout, count, fixed=fixed, allowance=allowance, reserve=reserve))
+    fitted = fit_now(
+        ranking,
+        lambda selection: _messages(system, query, selection, options),
+        lambda messages: _count(messages, counter),
+        fixed=fixed,
+        allowance=allowance,
+        reserve=reserve,
+        history=history,
+    )
     return _prompt(fitted.selection, fitted.messages, fitted.tokens)
 
 

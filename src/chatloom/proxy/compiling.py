@@ -11,7 +11,7 @@ from chatloom.context.auto.fence import wording_for
 from chatloom.context.auto.planner import plan_turn
 from chatloom.context.auto.setup import Setup, limit_for
 from chatloom.context.auto.standing import Standing
-from chatloom.context.fitting import finish, fit
+from chatloom.context.fitting import fit_now
 from chatloom.context.memory import Memory, recall
 from chatloom.context.options import Options
 from chatloom.context.select import rank
@@ -167,19 +167,16 @@ class _Compiler:
     ) -> Compiled:
         query, now = self._chat.query, self._terms.now
         ranking = rank(query, self._sources, self._memory, allowance, options, None, now, window=window)
-
-        async def pack(tokens: int) -> Selection:
-            selection = ranking.pack(tokens)
-            return replace(selection, history=history) if history else selection
-
-        async def layout(selection: Selection) -> list[Message]:
-            return self._layout.cut(selection)
-
-        async def count(messages: list[Message]) -> int:
-            return count_messages(messages)
-
         reserve = 0 if history else min(6 * len(self._chat.history), allowance // 20)
-        fitted = finish(fit(pack, layout, count, fixed=fixed, allowance=allowance, reserve=reserve))
+        fitted = fit_now(
+            ranking,
+            self._layout.cut,
+            count_messages,
+            fixed=fixed,
+            allowance=allowance,
+            reserve=reserve,
+            history=history,
+        )
         return replace(self._result(fitted.messages, "compiled", fitted.selection), allowance=allowance)
 
     def _result(

@@ -13,9 +13,11 @@ from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 from types import FrameType
+from typing import Any
 from urllib.parse import quote
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from chatloom.context.tokens import count_tokens
 from chatloom.errors import SetupError
@@ -89,19 +91,27 @@ def _serve_on(
     start_logging(server.settings.log_format)
     allow_many_connections()
     proxies = server.settings.trusted_proxies
-    config = uvicorn.Config(
+    config = uvicorn_config(
         create_application(server),
+        backlog=_BACKLOG,
+        forwarded_allow_ips=None if proxies is None else list(map(str, proxies)),
+    )
+    _Process(config, server, on_ready).run([listener])
+
+
+def uvicorn_config(application: ASGIApp, **more: Any) -> uvicorn.Config:
+    """What the server and the proxy share."""
+    return uvicorn.Config(
+        application,
         lifespan="off",
         http=Connection,
         ws="none",
         log_config=None,
         access_log=False,
         server_header=False,
-        backlog=_BACKLOG,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        forwarded_allow_ips=None if proxies is None else list(map(str, proxies)),
+        **more,
     )
-    _Process(config, server, on_ready).run([listener])
 
 
 class _Process(uvicorn.Server):

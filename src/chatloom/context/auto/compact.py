@@ -53,16 +53,18 @@ def compact_terms(
 
     # A follow-up may retrieve nothing, and still need as much evidence as the turns before it.
     earlier = past.turns[standing.since - 1 :][-_TURNS_SEARCHED:][::-1]
-    usual = 0
+    usual = this_turn = 0
     for wire in setup.wires:
         sizes = list(islice(filter(None, (size(t.sources, wire) for t in earlier)), _TURNS_AVERAGED))
-        sizes += filter(None, [size(sources, wire)])
+        if own := size(sources, wire):
+            sizes.append(own)
+            this_turn += own
         usual += sum(sizes) // max(len(sizes), 1)
     needs = needs_of(setup, memory, standing, query, sources, now)
     # There is always room for what is likely to matter, up to the size of an uncut or a small prompt.
     likely = (item for item in needs.items if needs.chances.get(item, 1) >= LIKELY or not query.strip())
     needed = sum(setup.size(item.text) + _BESIDE_AN_ITEM for item in likely)
-    uncut = max(usual, sum(size(sources, wire) for wire in setup.wires)) + _BESIDE_AN_ITEM * len(needs.items)
+    uncut = max(usual, this_turn) + _BESIDE_AN_ITEM * len(needs.items)
     evidence = max(int(usual * _EVIDENCE_SHARE), min(needed, max(uncut, _SMALL_EVIDENCE)), _LEAST_EVIDENCE)
 
     options = unexpired_options(setup, memory, now)

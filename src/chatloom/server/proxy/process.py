@@ -19,10 +19,9 @@ from chatloom.runtime.host import Host
 from chatloom.server import inspector
 from chatloom.server.api import operation
 from chatloom.server.application import by_path
-from chatloom.server.connections import Connection
 from chatloom.server.logs import start_logging
 from chatloom.server.middleware import Observed
-from chatloom.server.process import allow_many_connections, bound, url_of
+from chatloom.server.process import allow_many_connections, bound, url_of, uvicorn_config
 from chatloom.server.proxy import pages
 from chatloom.server.proxy.recorder import Recorder
 from chatloom.server.proxy.relay import Relay
@@ -31,8 +30,6 @@ from chatloom.server.state import Server
 from chatloom.services import Overrides
 from chatloom.settings import Budget, default_database
 from chatloom.store.database import Database
-
-_KEEP_ALIVE_SECONDS = 75
 
 
 def serve_proxy(
@@ -63,15 +60,8 @@ class _Process(uvicorn.Server):
     def __init__(self, server: Server, proxy: Proxy, on_ready: Callable[[], None]) -> None:
         self._server, self._proxy, self._on_ready = server, proxy, on_ready
         self._recorder = Recorder(proxy, server)
-        config = uvicorn.Config(
+        config = uvicorn_config(
             self._application(),
-            lifespan="off",
-            http=Connection,
-            ws="none",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=max(round(server.settings.shutdown_seconds), 1),
         )
         super().__init__(config)
