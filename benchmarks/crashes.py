@@ -17,7 +17,7 @@ import aiohttp
 from server_rig import Rig, chat, new_postgres_database, question, session
 from sqlalchemy import select
 
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 from chatloom.store.tables import conversations, leases, runs, traces, variables
 
 CLIENTS = 4

@@ -24,7 +24,7 @@ from apps import lines_of, loaded, squash
 from chatloom import App, Runtime
 from chatloom.evaluation.evaluation import Evaluation, variants_of
 from chatloom.evaluation.measuring import replays
-from chatloom.evaluation.recordings import Choice
+from chatloom.evaluation.recordings import SampleFilter
 from chatloom.prompts.fit import Fitter
 from chatloom.services import Overrides
 from chatloom.settings import default_database, read_budget
@@ -82,7 +82,7 @@ async def evaluation_of(
             app, log = plain_app(scratch), scratch / "log.jsonl"
             log.write_text("\n".join(json.dumps(talk | {"id": at + 1}) for at, talk in enumerate(talks)))
         variants = variants_of(app, budgets, (), ())
-        async with Evaluation(variants, Overrides(spec), Choice(), log, searches=False) as evaluation:
+        async with Evaluation(variants, Overrides(spec), SampleFilter(), log, searches=False) as evaluation:
             await evaluation.open()
             yield evaluation
 

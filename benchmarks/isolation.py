@@ -16,7 +16,7 @@ from time import perf_counter
 
 from server_rig import Rig, apps, chat, new_postgres_database, question, sentence, session
 
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 from tests.nodes.test_containers import inside, iteration
 from tests.store.filling import add_old_runs
 

@@ -18,7 +18,7 @@ from chatloom.knowledge.settings import KnowledgeSettings, RetrievalSettings
 from chatloom.models.client import HttpClient
 from chatloom.models.registry import Models
 from chatloom.outbound import NetworkSettings, Outbound
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 
 
 def squash(text):

@@ -21,11 +21,11 @@ from statistics import mean
 import bm25s
 import Stemmer
 
-from chatloom.knowledge.chunking import split
+from chatloom.knowledge.indexing.chunking import split
 from chatloom.knowledge.library import Library
 from chatloom.knowledge.records import RetrievalOptions
 from chatloom.knowledge.settings import Chunking
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 
 TOP = 3
 

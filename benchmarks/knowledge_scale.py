@@ -23,10 +23,10 @@ from pathlib import Path
 
 from sqlalchemy import text
 
-from chatloom.knowledge.index import find_base, prefix_of
+from chatloom.knowledge.indexing.index import find_base, prefix_of
+from chatloom.knowledge.indexing.terms import Query
 from chatloom.knowledge.library import Library
-from chatloom.knowledge.terms import Query
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 
 CHUNKS_PER_FILE = 100
 VOCABULARY = 50_000

@@ -17,7 +17,7 @@ from chatloom.context import Passage
 from chatloom.context.memory import recall
 from chatloom.context.rank.body import Body
 from chatloom.context.rank.candidates import Candidates
-from chatloom.context.rank.fields import Fields
+from chatloom.context.rank.fields import JsonFields
 from chatloom.context.select import rank
 from chatloom.context.sources import default_source
 
@@ -124,7 +124,7 @@ def _units(body: Body, needs: Sequence[str]) -> list[list[int]]:
     ]
 
 
-def _fields(fields: Fields, needs: Sequence[str]) -> list[list[int]]:
+def _fields(fields: JsonFields, needs: Sequence[str]) -> list[list[int]]:
     """A need is a field's value, with or without its key. A key alone narrows the other needs."""
     leaves = [(squash(leaf.path[-1] if leaf.path else ""), squash(str(leaf.value))) for leaf in fields.leaves]
     keys = {key for key, _ in leaves} & set(needs)

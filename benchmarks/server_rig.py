@@ -18,8 +18,8 @@ from time import perf_counter
 import aiohttp
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from chatloom.store.database import Database
-from chatloom.store.keys import add_key, new_secret
+from chatloom.store.database.connection import Database
+from chatloom.store.features.keys import add_key, new_secret
 from tests import apps
 
 CHUNKS = 200

@@ -11,8 +11,8 @@ from chatloom.config import AppSettings, Config
 from chatloom.dsl.export import Export, Mode
 from chatloom.dsl.read import read_export
 from chatloom.errors import ExportError, InputError, SetupError
-from chatloom.nodes.plan import Plan, build_plan
-from chatloom.store.records import TRIAL
+from chatloom.nodes.plan import AppPlan, build_plan
+from chatloom.store.journal.records import TRIAL
 from chatloom.yaml_files import read_yaml
 
 _SUFFIXES = (".yml", ".yaml")
@@ -30,7 +30,7 @@ class App:
     export: Export
     config: Config
     settings: AppSettings
-    plan: Plan
+    plan: AppPlan
     version: str = ""
     """A digest of the export and its settings, the same on every machine. Each run records it."""
     trial_arm: "App | None" = None

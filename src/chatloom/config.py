@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, ValidationError, field_validator
 
-from chatloom.context import Options
+from chatloom.context.internal import Options
 from chatloom.customers import ChatSettings, HandoffSettings, Quotas
 from chatloom.errors import SetupError
 from chatloom.knowledge.settings import KnowledgeSettings, LocalBase

@@ -6,12 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-from chatloom.context import Memory, Passage
-from chatloom.context.sources import Source
-from chatloom.context.text.clean import strip_reasoning
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import Memory, Passage, Source, count_tokens, strip_reasoning
 from chatloom.offload import LONG, begin, copying_size, offload, weigh
-from chatloom.store.records import Claim, PastTurn
+from chatloom.store.journal.records import Claim, PastTurn
 from chatloom.values import Json, redact, to_json
 
 T = TypeVar("T")
@@ -25,7 +22,7 @@ _BYTES_FOR_A_CHARACTER, _BYTES_FOR_AN_ANALYSED_ONE = 3, 12
 
 
 @dataclass(frozen=True)
-class Exchange:
+class HistoryTurn:
     """An earlier turn, with the answer as a model is to read it."""
 
     past: PastTurn
@@ -44,7 +41,7 @@ class Exchange:
 class Conversation:
     def __init__(self, conversation_id: str, *, cites_in_answers: bool = False) -> None:
         self.id = conversation_id
-        self.exchanges: list[Exchange] = []
+        self.exchanges: list[HistoryTurn] = []
         self._cites_in_answers = cites_in_answers
         self.summary = ("", 0)
         self._memory = Memory()
@@ -76,7 +73,7 @@ class Conversation:
             answer = turn.answer
             if self._cites_in_answers and answer.endswith(CITATIONS_CLOSE) and CITATIONS_OPEN in answer:
                 answer = answer.rpartition(CITATIONS_OPEN)[0]
-            self.exchanges.append(Exchange(turn, strip_reasoning(answer)))
+            self.exchanges.append(HistoryTurn(turn, strip_reasoning(answer)))
             passages = [passage for source in turn.sources for passage in source["passages"]]
             if answer:
                 self.passage_ids.update(passage["id"] for passage in passages)
@@ -107,7 +104,7 @@ class Conversation:
         job.add_done_callback(lambda _: self._computing.release())
         return await asyncio.shield(job)
 
-    def _memory_with(self, exchanges: Sequence[Exchange]) -> Memory:
+    def _memory_with(self, exchanges: Sequence[HistoryTurn]) -> Memory:
         for exchange in exchanges:
             past = exchange.past
             sources = [source_from_json(source) for source in past.sources]

@@ -27,8 +27,8 @@ from chatloom.values import File, clean_text, to_json
 if TYPE_CHECKING:
     from chatloom.knowledge.library import Library
     from chatloom.knowledge.retriever import Retriever
-    from chatloom.store.database import Database
-    from chatloom.store.files import Files
+    from chatloom.store.database.connection import Database
+    from chatloom.store.features.files import Files
     from chatloom.tools import PluginHost, Tools
 
 _SHORTEST_SECRET = 4
@@ -66,13 +66,13 @@ class Shared:
 
     @cached_property
     def database(self) -> "Database":
-        from chatloom.store.database import Database
+        from chatloom.store.database.connection import Database
 
         return Database(self._location)
 
     @cached_property
     def files(self) -> "Files":
-        from chatloom.store.files import Files
+        from chatloom.store.features.files import Files
 
         return Files(self.database)
 

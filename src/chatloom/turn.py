@@ -6,8 +6,7 @@ from pathlib import Path
 from time import time
 from typing import Any, TypeVar
 
-from chatloom.context import Memory
-from chatloom.context.sources import Source
+from chatloom.context.internal import Memory, Source
 from chatloom.conversation import Conversation, size_of
 from chatloom.models.base import Usage
 from chatloom.offload import LONG, offload
@@ -20,7 +19,7 @@ TIMEOUT_ACTION = "__timeout"
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class FormReply:
     """A person's answer to a form."""
 
     token: str
@@ -41,7 +40,7 @@ class Turn:
     now: float = field(default_factory=time)
     depth: int = 0
     """How many workflows deep this run was called."""
-    reply: Reply | None = None
+    reply: FormReply | None = None
     """Set when the run goes on after a pause."""
     conversation: Conversation | None = None
     may_call_models: bool = True

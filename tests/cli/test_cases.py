@@ -16,9 +16,9 @@ from chatloom import App, InputError
 from chatloom.cases import case_from_runs
 from chatloom.cases.suite import read_suite
 from chatloom.settings import default_database
-from chatloom.store.database import Database
-from chatloom.store.runs import list_runs
-from chatloom.store.traces import read_trace
+from chatloom.store.database.connection import Database
+from chatloom.store.journal.traces import read_trace
+from chatloom.store.queries.runs import list_runs
 from chatloom.testing import ToolCall
 from tests import apps
 from tests.cli.shop import KETTLE, approval, echo, save, talker

@@ -5,7 +5,7 @@ import docx
 import pptx
 
 from chatloom.documents import extract_text
-from chatloom.documents.pdf import as_typed
+from chatloom.documents.pdf.reader import as_typed
 from tests.documents.samples import pdf, rezipped, saved, word, workbook, zipped
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msoffcrypto.format.ooxml import OOXMLFile
 from PIL import Image
 
-from chatloom.documents import MAX_BYTES, apart, extract_text
+from chatloom.documents import MAX_BYTES, extract_text, subprocess_reader
 from chatloom.documents.formats import BY_EXTENSION
 from chatloom.errors import InputError
 from tests.documents.samples import pdf, rezipped, saved, word, workbook
@@ -77,7 +77,7 @@ def test_the_message_names_the_file_and_the_cause(name):
 
 
 def test_a_reader_that_takes_too_long_is_stopped(monkeypatch):
-    monkeypatch.setattr(apart, "MAX_SECONDS", 0)
+    monkeypatch.setattr(subprocess_reader, "MAX_SECONDS", 0)
     with pytest.raises(InputError, match="took longer than the limit"):
         extract_text("a.pdf", PDF)
 

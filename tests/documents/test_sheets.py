@@ -11,7 +11,7 @@ from openpyxl.comments import Comment
 from openpyxl.styles import Font
 
 from chatloom.documents import extract_text, read_document
-from chatloom.documents.number_formats import shown
+from chatloom.documents.spreadsheets.number_formats import shown
 from tests.documents.samples import rows, saved, workbook, zipped
 
 MOMENT = 45352 + (14 * 3600 + 5 * 60 + 9) / 86400  # Friday 1 March 2024, 14:05:09

@@ -4,7 +4,7 @@ import docx
 import pytest
 
 from chatloom.documents import extract_text, read_document
-from chatloom.knowledge.chunking import split
+from chatloom.knowledge.indexing.chunking import split
 from chatloom.knowledge.settings import Chunking
 from tests.documents.samples import png, rows, saved, scan, word_of
 

@@ -15,9 +15,9 @@ from chatloom.errors import ModelError
 from chatloom.evaluation import measuring
 from chatloom.runtime.listed_passages import sources_from
 from chatloom.settings import default_database
-from chatloom.store.database import Database
-from chatloom.store.records import RunRecord
-from chatloom.store.transcripts import ToldTurn, append_turns
+from chatloom.store.database.connection import Database
+from chatloom.store.journal.records import RunRecord
+from chatloom.store.journal.transcripts import ToldTurn, append_turns
 from chatloom.testing import ScriptedModel
 from tests import apps
 from tests.agents.parts import agent_node, call, mixed, order, tool_node

@@ -1,7 +1,7 @@
 import pytest
 
 from chatloom.knowledge.library import Library
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 from tests.knowledge.models import ScriptedModels
 
 

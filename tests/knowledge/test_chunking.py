@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chatloom.knowledge.chunking import split
+from chatloom.knowledge.indexing.chunking import split
 from chatloom.knowledge.settings import Chunking
 
 

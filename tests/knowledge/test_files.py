@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from chatloom.cli import main
 from chatloom.errors import InputError, NotFoundError
-from chatloom.knowledge import files, folders, index
+from chatloom.knowledge.indexing import files, folders, index
 from chatloom.knowledge.settings import Chunking
 
 

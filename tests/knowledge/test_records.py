@@ -8,11 +8,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from chatloom.errors import InputError, NotFoundError
-from chatloom.knowledge import tables
-from chatloom.knowledge.bases import NameTakenError
-from chatloom.knowledge.records import Draft
+from chatloom.knowledge.records import SegmentDraft
 from chatloom.knowledge.settings import Chunking
-from chatloom.store.database import Database
+from chatloom.knowledge.storage import tables
+from chatloom.knowledge.storage.bases import NameTakenError
+from chatloom.store.database.connection import Database
 
 
 async def test_bases(library):
@@ -76,7 +76,7 @@ async def test_a_document_that_would_swell_past_the_limit(memory_library):
 async def test_segments(library):
     base = await library.bases.create("shop")
     where = base.id, (await library.documents.create(base.id, "FAQ", "Welcome", form="qa_model")).id
-    [segment] = await library.segments.create(*where, [Draft("Can I return it?", "Yes.", ["refund"])])
+    [segment] = await library.segments.create(*where, [SegmentDraft("Can I return it?", "Yes.", ["refund"])])
     [hit] = await library.search(base.id, "refund")
     assert (hit.content, hit.segment, segment.position) == (
         "question:Can I return it? \nanswer:Yes.",
@@ -95,7 +95,7 @@ async def test_segments(library):
     await library.segments.delete(*where, segment.id)
     assert [segment.content for segment in (await library.segments.page(*where)).items] == ["Welcome"]
     with pytest.raises(InputError, match="needs some content"):
-        await library.segments.create(*where, [Draft("Fine"), Draft(" ")])
+        await library.segments.create(*where, [SegmentDraft("Fine"), SegmentDraft(" ")])
     assert (await library.bases.get(base.id)).word_count == len("Welcome")
 
 

@@ -8,9 +8,9 @@ from aiohttp.test_utils import TestServer
 from pydantic import ValidationError
 
 from chatloom.errors import ModelError, NodeError, SetupError
-from chatloom.knowledge.filters import MetadataFilter
 from chatloom.knowledge.records import RetrievalOptions, new_segment_id
 from chatloom.knowledge.retriever import Retriever
+from chatloom.knowledge.search.filters import MetadataFilter
 from chatloom.knowledge.settings import DifyDataset, KnowledgeSettings
 from chatloom.outbound import NetworkSettings, Outbound
 

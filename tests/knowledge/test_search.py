@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from chatloom.knowledge import terms
-from chatloom.knowledge.filters import MetadataFilter
+from chatloom.knowledge.indexing import terms
 from chatloom.knowledge.records import RetrievalOptions
+from chatloom.knowledge.search.filters import MetadataFilter
 from chatloom.knowledge.settings import Chunking
 
 DOCUMENTS = {

@@ -5,13 +5,13 @@ import pytest
 from sqlalchemy import text, update
 
 from chatloom.errors import ModelError
-from chatloom.knowledge.filters import MetadataFilter
 from chatloom.knowledge.library import Library
 from chatloom.knowledge.records import RetrievalOptions, Weights
-from chatloom.knowledge.tables import bases
+from chatloom.knowledge.search.filters import MetadataFilter
+from chatloom.knowledge.storage.tables import bases
 from chatloom.models.client import HttpClient
 from chatloom.models.registry import Models
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 
 FILES = {
     "a.md": "The kettle is steel.",

@@ -11,7 +11,15 @@ import pytest
 from aiohttp import web
 
 from chatloom.errors import NodeError
-from chatloom.outbound import Form, Multipart, NetworkSettings, Outbound, Part, Response, Timeouts
+from chatloom.outbound import (
+    FormBody,
+    Multipart,
+    MultipartField,
+    NetworkSettings,
+    Outbound,
+    Response,
+    Timeouts,
+)
 from tests.outbound.servers import serving
 
 
@@ -131,12 +139,16 @@ async def test_a_url_keeps_its_escapes_and_params_are_added(base, client):
 
 async def test_bodies(base, client):
     outbound = client(allow=[base])
-    form = await echoed(outbound, "POST", base, body=Form({"a": "1&b=2"}), headers={"Content-Length": "1"})
+    form = await echoed(
+        outbound, "POST", base, body=FormBody({"a": "1&b=2"}), headers={"Content-Length": "1"}
+    )
     assert form["body"] == "a=1%26b%3D2"
     assert form["headers"]["content-type"] == "application/x-www-form-urlencoded"
     raw = await echoed(outbound, "PUT", base, body=b"{}", headers={"content-type": "application/json"})
     assert (raw["body"], raw["headers"]["content-type"]) == ("{}", "application/json")
-    parts = Multipart([Part("note", "茶"), Part("file", b"data", '报告 "1"\r\n.txt', "text/plain")])
+    parts = Multipart(
+        [MultipartField("note", "茶"), MultipartField("file", b"data", '报告 "1"\r\n.txt', "text/plain")]
+    )
     seen = await echoed(
         outbound, "POST", f"{base}/parts", body=parts, headers={"content-type": "multipart/form-data"}
     )

@@ -8,8 +8,8 @@ import pytest
 from sqlalchemy import create_engine
 
 from chatloom import App
-from chatloom.store.records import RunRecord
-from chatloom.store.transcripts import ToldTurn, append_turns
+from chatloom.store.journal.records import RunRecord
+from chatloom.store.journal.transcripts import ToldTurn, append_turns
 from tests.chat import chatting
 from tests.pages.driving import converse, expect
 from tests.pages.shop import CHINESE, COMPARE, A, B

@@ -13,9 +13,9 @@ from chatloom.models.catalog import profile_of
 from chatloom.models.providers import PROVIDERS
 from chatloom.models.settings import ModelSettings
 from chatloom.prompts.bill import estimated_bill
-from chatloom.store.bills import total_bill
-from chatloom.store.database import Database
-from chatloom.store.traces import read_trace
+from chatloom.store.database.connection import Database
+from chatloom.store.journal.traces import read_trace
+from chatloom.store.queries.bills import total_bill
 from chatloom.testing import ScriptedModel
 from tests.agents.parts import agent_app, call, node, order, run
 from tests.apps import answer, field, llm, load, retrieval, template

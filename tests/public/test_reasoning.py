@@ -5,9 +5,9 @@ from itertools import pairwise
 from types import SimpleNamespace
 
 from chatloom.engine.events import RunFinished, RunResult, TextDelta
-from chatloom.server.features import Features
-from chatloom.server.public.shown import VisitorFrames
-from chatloom.store.records import RunRecord
+from chatloom.server.features.settings import Features
+from chatloom.server.public.shapes import VisitorFrames
+from chatloom.store.journal.records import RunRecord
 from tests.apps import answer, load
 
 SAID = ("1 < 2", "<b>", "<thin", "ice>", "帐篷", "\n", " <")

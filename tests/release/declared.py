@@ -24,7 +24,7 @@ from chatloom.cases.suite import Suite
 from chatloom.cli import main
 from chatloom.config import AppSettings, Config
 from chatloom.server.application import ROUTES
-from chatloom.server.bodies import Upload
+from chatloom.server.http.bodies import Upload
 from chatloom.server.settings import ServerSettings
 
 # Described under their own names alone. Adding to this would remove the lines of the ways to a type.

@@ -1,7 +1,7 @@
 import pytest
 from sqlalchemy import create_engine, text
 
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 from tests.server.conftest import mock_model, serve
 
 __all__ = ["mock_model", "serve"]

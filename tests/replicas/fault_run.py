@@ -19,7 +19,7 @@ import requests
 from sqlalchemy import create_engine, select, text
 
 from chatloom.store import tables
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 from tests.apps import answer, assign, export, llm, variable, when, write
 from tests.models.mock import MockProvider
 from tests.server.serving import Serving, eventually, frames

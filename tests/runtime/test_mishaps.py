@@ -51,7 +51,7 @@ async def test_an_object_given_as_text_is_cleaned_like_any_input(tmp_path):
 async def test_a_fault_of_the_engine_fails_the_turn_and_frees_the_conversation(tmp_path, monkeypatch):
     async with chatting(load(tmp_path, {"say": answer("{{#sys.query#}}")})) as chat:
         with monkeypatch.context() as patch:
-            patch.setattr("chatloom.engine.speaker.as_markdown", lambda _: 1 / 0)
+            patch.setattr("chatloom.engine.answer_stream.as_markdown", lambda _: 1 / 0)
             await asyncio.wait_for(chat.ask("one", "failed"), 60)
         assert (await chat.ask("two")).answer == "two"
 
@@ -60,7 +60,7 @@ async def test_a_turn_that_cannot_be_concluded_does_not_keep_its_conversation(tm
     app = load(tmp_path, {"say": answer("{{#sys.query#}}")})
     async with chatting(app, database=tmp_path / "chatloom.db") as chat:
         with monkeypatch.context() as patch:
-            patch.setattr("chatloom.runtime.play.to_json", lambda _: 1 / 0)
+            patch.setattr("chatloom.runtime.turn_runner.to_json", lambda _: 1 / 0)
             await chat.ask("one", "failed")
         assert (await asyncio.wait_for(chat.ask("two"), 60)).answer == "two"
 

@@ -12,10 +12,11 @@ from sqlalchemy import func, select
 
 from chatloom import InputError
 from chatloom.context import Memory
-from chatloom.context.rank.fields import Fields
-from chatloom.runtime import recent
-from chatloom.sandbox.shares import Caller, Shares, caller
-from chatloom.store import leases, tables
+from chatloom.context.rank.fields import JsonFields
+from chatloom.runtime import conversation_cache
+from chatloom.sandbox.shares import ShareOwner, Shares, caller
+from chatloom.store import tables
+from chatloom.store.journal import leases
 from chatloom.testing import ScriptedModel
 from tests.apps import answer, field, llm, load
 from tests.chat import chatting
@@ -44,7 +45,7 @@ async def test_earlier_results_are_analysed_off_the_event_loop(tmp_path, home, m
         return lambda *given, **named: threads.append(threading.current_thread()) or original(*given, **named)
 
     monkeypatch.setattr(Memory, "add_turn", noting(Memory.add_turn))
-    monkeypatch.setattr(Fields, "__init__", noting(Fields.__init__))
+    monkeypatch.setattr(JsonFields, "__init__", noting(JsonFields.__init__))
     async with chatting(app, database=home / "chatloom.db") as second:
         second.id = first.id
         for _ in range(2):
@@ -54,7 +55,7 @@ async def test_earlier_results_are_analysed_off_the_event_loop(tmp_path, home, m
 
 @pytest.mark.parametrize("budget", [None, 600, "auto"])
 async def test_the_cache_is_bounded_in_bytes_and_losing_it_costs_nothing(tmp_path, home, monkeypatch, budget):
-    monkeypatch.setattr(recent, "MOST_BYTES", 1_000_000)
+    monkeypatch.setattr(conversation_cache, "MOST_BYTES", 1_000_000)
     async with chatting(app_with_results(tmp_path, budget), database=home / "chatloom.db") as chat:
         talks = []
         for _ in range(8):
@@ -113,7 +114,7 @@ class Calls:
         self.shares, self.running, self.tasks = Shares(4), Counter(), []
 
     async def start(self, app, run, count=1):
-        self.tasks += [asyncio.create_task(self._call(Caller(app, run))) for _ in range(count)]
+        self.tasks += [asyncio.create_task(self._call(ShareOwner(app, run))) for _ in range(count)]
         for _ in range(3):
             await asyncio.sleep(0)
 

@@ -9,10 +9,10 @@ from aiohttp.test_utils import TestServer
 from chatloom.app import App
 from chatloom.errors import SetupError
 from chatloom.runtime.host import Host
-from chatloom.server import cutover
+from chatloom.server.dify import cutover
 from chatloom.services import Overrides
-from chatloom.store import owned
-from chatloom.store.variables import read_variables
+from chatloom.store.journal.variables import read_variables
+from chatloom.store.queries import conversations
 from chatloom.testing import ScriptedModel
 from tests import apps
 from tests.server.serving import Serving
@@ -100,7 +100,7 @@ async def test_long_listings_are_read_in_either_order_and_their_citations_carry(
         moving = cutover.Cutover(host, app, url, "right")
         await moving.bring("ann")
         stored = await host.shared.database.read(
-            lambda c: owned.list_messages(c, owned.Owner("app", "ann"), "c1", "", 999)
+            lambda c: conversations.list_messages(c, conversations.Owner("app", "ann"), "c1", "", 999)
         )
         values = await host.shared.database.read(lambda c: read_variables(c, "c1"))
         await (await host.start(app, query="Its weight again?", conversation_id="c1", user="ann")).finished()

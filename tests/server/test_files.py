@@ -6,9 +6,10 @@ import pytest
 import requests
 from sqlalchemy import delete, update
 
-from chatloom.store import files, tables
-from chatloom.store.database import Database
-from chatloom.store.files import Files
+from chatloom.store import tables
+from chatloom.store.database.connection import Database
+from chatloom.store.features import files
+from chatloom.store.features.files import Files
 from tests import apps
 from tests.server.serving import refusal
 

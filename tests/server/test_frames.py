@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from chatloom import App
 from chatloom.engine.events import TextDelta
-from chatloom.server.features import Moderation
-from chatloom.server.frames import Frames
-from chatloom.store.records import RunRecord
+from chatloom.server.dify.run_events import Frames
+from chatloom.server.features.settings import Moderation
+from chatloom.store.journal.records import RunRecord
 from tests import apps
 from tests.server.serving import answer_of
 from tests.server.shop import MODERATION, plain

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from chatloom.server.access import anyone, app_key, dataset_key
 from chatloom.server.application import ROUTES
+from chatloom.server.http.access import anyone, app_key, dataset_key
 from tests import apps
 from tests.models.mock import Stall
 from tests.server.serving import refusal, until

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 import uvicorn
 
-from chatloom.server import connections, streaming
+from chatloom.server.http import connections, streaming
 from tests.server.serving import ok, refusal
 
 
@@ -51,7 +51,7 @@ async def stream_of(monkeypatch):
         config = uvicorn.Config(
             streaming.EventStream(frames),
             port=0,
-            http=connections.Connection,
+            http=connections.TimedConnection,
             lifespan="off",
             log_config=None,
         )

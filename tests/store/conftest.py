@@ -1,6 +1,6 @@
 import pytest
 
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 
 
 @pytest.fixture

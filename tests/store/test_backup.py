@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 from tests.replicas.shop import logged, write_apps
 from tests.server.conftest import mock_model, serve
 from tests.server.serving import Serving

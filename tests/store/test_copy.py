@@ -8,9 +8,9 @@ from sqlalchemy import select
 
 from chatloom import Runtime
 from chatloom.cli import main
-from chatloom.knowledge import tables as knowledge
+from chatloom.knowledge.storage import tables as knowledge
 from chatloom.store import tables as store
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 from chatloom.testing import ScriptedModel
 from tests.apps import answer, assign, llm, load, retrieval, variable
 from tests.chat import documents

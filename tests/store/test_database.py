@@ -5,8 +5,8 @@ import pytest
 from sqlalchemy import insert, select, text, update
 
 from chatloom.errors import InputError, SetupError, StoreError
-from chatloom.knowledge.statements import Statement
-from chatloom.store.database import POSTGRES_CONNECTIONS, Database
+from chatloom.knowledge.storage.statements import Statement
+from chatloom.store.database.connection import POSTGRES_CONNECTIONS, Database
 from chatloom.store.tables import conversations, secrets
 
 

@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from sqlalchemy import Text, create_engine, event, func, select, text
 from sqlalchemy.engine import Engine
 
-from chatloom.store import removal, tables
-from chatloom.store.forms import expired_forms
-from chatloom.store.packing import Packer, Unpacker
-from chatloom.store.pieces import Pieces
-from chatloom.store.traces import read_trace
+from chatloom.store import tables
+from chatloom.store.journal import removal
+from chatloom.store.journal.forms import expired_forms
+from chatloom.store.journal.packing import Unpacker, ValuePacker
+from chatloom.store.journal.pieces import Pieces
+from chatloom.store.journal.traces import read_trace
 from tests.apps import answer, assign, end, field, llm, load, template, variable
 from tests.chat import chatting
 from tests.nodes.test_containers import inside, iteration
@@ -44,7 +45,7 @@ _JSON = st.recursive(
 def test_any_values_come_back_as_they_were_packed(named):
     with create_engine("sqlite://").begin() as connection:
         tables.pieces.create(connection)
-        packer = Packer(pieces := Pieces("run", None))
+        packer = ValuePacker(pieces := Pieces("run", None))
         packed = packer.mapping(named)
         pieces.write(connection)
         assert Unpacker(connection, packer.values).mapping(packed) == named

@@ -10,11 +10,12 @@ import pytest
 from sqlalchemy import delete, select, text, update
 
 from chatloom.errors import StoreError
-from chatloom.store import leases as leasing
-from chatloom.store import tables, waiting
-from chatloom.store.database import Database
-from chatloom.store.records import Outcome, RunRecord
-from chatloom.store.sql_journal import SqlJournal
+from chatloom.store import tables
+from chatloom.store.database.connection import Database
+from chatloom.store.journal import leases as leasing
+from chatloom.store.journal import waiting
+from chatloom.store.journal.records import Outcome, RunRecord
+from chatloom.store.journal.sql import SqlJournal
 
 
 @pytest.fixture

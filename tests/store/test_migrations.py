@@ -11,16 +11,16 @@ from alembic.migration import MigrationContext
 from sqlalchemy import inspect, text
 
 from chatloom.errors import StoreError
-from chatloom.knowledge import tables as knowledge
+from chatloom.knowledge.storage import tables as knowledge
 from chatloom.store import tables as store
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 from chatloom.store.migrate import revisions
 
 OPEN_ON_CUE = """
 import asyncio, sys
 import alembic.command, alembic.config
 from sqlalchemy import text
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 
 database = Database(sys.argv[1])
 print("ready", flush=True)

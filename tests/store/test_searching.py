@@ -5,8 +5,8 @@ from functools import partial
 from chatloom.errors import ModelError
 from chatloom.evaluation.recordings import stored_recordings
 from chatloom.evaluation.trials import read_trials
-from chatloom.store.database import Database
-from chatloom.store.inspection import find_conversations
+from chatloom.store.database.connection import Database
+from chatloom.store.queries.inspection import find_conversations
 from tests import apps
 from tests.chat import chatting
 

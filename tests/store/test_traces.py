@@ -9,8 +9,8 @@ from functools import partial
 import pytest
 from sqlalchemy import select
 
+from chatloom.store.journal.traces import read_trace
 from chatloom.store.tables import runs, traces
-from chatloom.store.traces import read_trace
 from chatloom.testing import ScriptedModel
 from tests.chat import chatting, documents
 from tests.prompts.shop import CATALOGUE, POLICIES, support

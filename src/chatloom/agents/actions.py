@@ -25,7 +25,7 @@ _WRAPPERS = ("action", "function", "function_call", "tool_call")
 _NO_ACTION = ("", "none", "n/a", "null", "无")
 
 
-class Action(NamedTuple):
+class ReactAction(NamedTuple):
     thought: str
     name: str
     arguments: str
@@ -41,14 +41,14 @@ def until_observation(text: str) -> str:
     return text[: next((match.start() for match in invented), len(text))]
 
 
-def action_in(text: str, tools: Collection[str]) -> Action | None:
+def action_in(text: str, tools: Collection[str]) -> ReactAction | None:
     """An answer may itself be JSON, so an unusual shape counts only if it names one of the tools."""
     text = until_observation(text)
     action = _from_json(text, tools) or _from_lines(text, tools)
     return None if action is None or action.name.lower() in _NO_ACTION else action
 
 
-def _from_json(text: str, tools: Collection[str]) -> Action | None:
+def _from_json(text: str, tools: Collection[str]) -> ReactAction | None:
     label, given = _ACTION.search(text), _INPUT.search(text)
     for start in object_starts(text):
         if label and given and label.end() <= given.start() < start:
@@ -65,7 +65,7 @@ def _from_json(text: str, tools: Collection[str]) -> Action | None:
         is_usual = next(iter(fields)) == "action" or fields.keys() >= {"action", "action_input"}
         if is_labelled or is_usual or name.strip() in tools or ANSWER.fullmatch(f"{name}:"):
             thought = thought_in(text[: min(label.start(), begins) if label else begins])
-            return Action(thought or as_text(fields.get("thought")), name.strip(), as_text(value))
+            return ReactAction(thought or as_text(fields.get("thought")), name.strip(), as_text(value))
     return None
 
 
@@ -79,7 +79,7 @@ def _fields(found: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _from_lines(text: str, tools: Collection[str]) -> Action | None:
+def _from_lines(text: str, tools: Collection[str]) -> ReactAction | None:
     """`Action:` and `Action Input:`, or `Action:` with a tool's name and whatever follows it."""
     label, given = _ACTION.search(text), _INPUT.search(text)
     if not label:
@@ -93,4 +93,4 @@ def _from_lines(text: str, tools: Collection[str]) -> Action | None:
     else:
         return None
     found = None if ANSWER.fullmatch(f"{name}:") else find_object(written)
-    return Action(thought_in(text[: label.start()]), name, written if found is None else dumps(found))
+    return ReactAction(thought_in(text[: label.start()]), name, written if found is None else dumps(found))

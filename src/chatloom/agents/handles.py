@@ -8,9 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from chatloom.context.selection import Kept, Part
-from chatloom.context.text.records import dump, is_id, read
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import Kept, Part, count_tokens, dump_record, is_id, read_record
 
 Path = tuple[str, ...]
 _LONGEST_VALUE = 400
@@ -31,10 +29,13 @@ class Handles:
             key = field[0][-1]
             return not any(name in _plain(key) for name in names), not is_id(key), len(field[0])
 
-        fields = list(_scalars(read(result).value, (), False))
+        fields = list(_scalars(read_record(result).value, (), False))
         envelope = {}
         for path, value in sorted(((p, v) for p, v, is_listed in fields if p and not is_listed), key=rank):
-            if len(text := dump([path, value])) <= _LONGEST_VALUE and (cost := count_tokens(text)) <= tokens:
+            if (
+                len(text := dump_record([path, value])) <= _LONGEST_VALUE
+                and (cost := count_tokens(text)) <= tokens
+            ):
                 envelope[path], tokens = value, tokens - cost
         listed = dict.fromkeys(path[-1] for path, _, is_listed in fields if path and is_listed)
         return cls(envelope, [key for key in listed if _plain(key) in names])
@@ -43,11 +44,11 @@ class Handles:
         if not self.envelope:
             return list(kept.parts)
         value = kept.data[0].value if kept.data else None
-        prose = kept.text if value is None else kept.text.removesuffix(dump(value)).strip()
+        prose = kept.text if value is None else kept.text.removesuffix(dump_record(value)).strip()
         for path, item in self.envelope.items():
             value = _with(value, path, item)
         turn = kept.data[0].turn if kept.data else None
-        return [Part(f"{prose}\n{dump(value)}".lstrip(), "data", None, turn)]
+        return [Part(f"{prose}\n{dump_record(value)}".lstrip(), "data", None, turn)]
 
 
 def _plain(name: str) -> str:

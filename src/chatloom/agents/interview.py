@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from chatloom.context.sources import Source
+from chatloom.context.internal import Source
 from chatloom.dsl.section import Section
-from chatloom.engine.walk import Visit
+from chatloom.engine.scheduler import Visit
 from chatloom.models.json_reply import find_object
 from chatloom.prompts.call import prepare
-from chatloom.prompts.prompt import Prompt
+from chatloom.prompts.prompt import NodePrompt
 from chatloom.turn import Turn
 from chatloom.values import as_text, dumps
 
@@ -27,7 +27,7 @@ class Question(Section):
 
 
 async def interview(
-    ctx: Visit[Turn], prompt: Prompt, questions: Sequence[Question]
+    ctx: Visit[Turn], prompt: NodePrompt, questions: Sequence[Question]
 ) -> tuple[str, dict[str, Any] | None]:
     """What to say, and the answers once all are in. The next turn then starts afresh."""
     name = f"{prompt.node.id}.answers"

@@ -7,18 +7,16 @@ from typing import Any
 
 from chatloom.agents.function_calling import FunctionCalling
 from chatloom.agents.react import ReAct
-from chatloom.agents.steps import Observation, Offer, Round, Step, by_name
+from chatloom.agents.steps import AgentStep, Observation, OfferedTool, Round, by_name
 from chatloom.agents.transcript import Transcript, source_of
-from chatloom.context.selection import Part
-from chatloom.context.text.records import deny_fields
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import Part, count_tokens, deny_fields
 from chatloom.engine.events import AgentThought
-from chatloom.engine.walk import Visit
+from chatloom.engine.scheduler import Visit
 from chatloom.errors import InputError, NodeError, SetupError
 from chatloom.models.base import ToolCall
-from chatloom.prompts.call import Call, model_for, room_in
+from chatloom.prompts.call import ModelCall, model_for, room_in
 from chatloom.prompts.citations import add_citations, citation
-from chatloom.prompts.prompt import Prompt
+from chatloom.prompts.prompt import NodePrompt
 from chatloom.turn import Turn
 from chatloom.values import clean, dumps, redact
 
@@ -27,7 +25,13 @@ _UNKNOWN_ROOM = 8000
 
 class Agent:
     def __init__(
-        self, ctx: Visit[Turn], prompt: Prompt, offers: Sequence[Offer], question: str, *, reacts: bool
+        self,
+        ctx: Visit[Turn],
+        prompt: NodePrompt,
+        offers: Sequence[OfferedTool],
+        question: str,
+        *,
+        reacts: bool,
     ) -> None:
         """ReAct is also the way for a model that takes no tools."""
         self._ctx, self._prompt, self._offers = ctx, prompt, by_name(offers)
@@ -92,7 +96,7 @@ class Agent:
             made = [{"name": s.call.name, "arguments": s.call.arguments} for s in current.steps]
             request.record["tool_calls"] = redact(made, ctx.turn.services.secrets)
 
-    async def _step(self, call: ToolCall, thought: str) -> Step:
+    async def _step(self, call: ToolCall, thought: str) -> AgentStep:
         ctx, steps = self._ctx, self.transcript.steps
         position, offer = len(steps) + 1, self._offers.get(call.name)
         arguments = _arguments(call.arguments, offer.spec.parameters if offer else {})
@@ -110,12 +114,12 @@ class Agent:
         else:
             seen = await self._observe(offer, arguments)
         self._tell(replace(chosen, observation=seen.text, files=[file.to_json() for file in seen.files]))
-        step = Step(f"{ctx.node.spec.id}.{position}.{call.name}", call, seen)
+        step = AgentStep(f"{ctx.node.spec.id}.{position}.{call.name}", call, seen)
         if self._is_recorded and not seen.failed:
             ctx.turn.sources.append(source_of(step, self.transcript.name))
         return step
 
-    async def _observe(self, offer: Offer, arguments: dict[str, Any]) -> Observation:
+    async def _observe(self, offer: OfferedTool, arguments: dict[str, Any]) -> Observation:
         """A failure goes back to the model, which may try another way."""
         turn = self._ctx.turn
         try:
@@ -126,7 +130,7 @@ class Agent:
                 turn.warn(redact(f"Node {self._prompt.node}: {error}", turn.services.secrets))
         return replace(seen, text=redact(seen.text, turn.services.secrets))
 
-    def _cite(self, request: Call) -> None:
+    def _cite(self, request: ModelCall) -> None:
         """A request that was cut has already cited what it kept."""
         known = self._ctx.turn.citations
         if request.record["mode"] in ("faithful", "appended"):

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from chatloom.agents.actions import ANSWER, action_in, thought_in, until_observation
 from chatloom.agents.steps import Round
-from chatloom.context.selection import Part
+from chatloom.context.internal import Part
 from chatloom.engine.events import ReasoningDelta
-from chatloom.engine.walk import Visit
+from chatloom.engine.scheduler import Visit
 from chatloom.models.base import ToolCall, ToolSpec
-from chatloom.prompts.call import Call, prepare
-from chatloom.prompts.layout import Said, Sequel
-from chatloom.prompts.prompt import Prompt
+from chatloom.prompts.call import ModelCall, prepare
+from chatloom.prompts.layout import Sequel, SourcedMessage
+from chatloom.prompts.prompt import NodePrompt
 from chatloom.prompts.reasoning import Write
 from chatloom.turn import Turn
 from chatloom.values import dumps
@@ -39,8 +39,8 @@ class ReAct:
         self._tools: set[str] = set()
 
     async def prepare(
-        self, ctx: Visit[Turn], prompt: Prompt, tools: Sequence[ToolSpec], sequel: Sequel
-    ) -> Call:
+        self, ctx: Visit[Turn], prompt: NodePrompt, tools: Sequence[ToolSpec], sequel: Sequel
+    ) -> ModelCall:
         self._tools.update(tool.name for tool in tools)
         listing = "\n".join(f"{tool.name}: {tool.description} {dumps(tool.parameters)}" for tool in tools)
         instruction = _WITH_TOOLS.format(tools=listing) if tools else _WITHOUT_TOOLS
@@ -51,7 +51,7 @@ class ReAct:
             call.request = replace(call.request, stop=stop)
         return call
 
-    async def ask(self, ctx: Visit[Turn], call: Call, say: Write) -> tuple[str, list[ToolCall]]:
+    async def ask(self, ctx: Visit[Turn], call: ModelCall, say: Write) -> tuple[str, list[ToolCall]]:
         def think(text: str) -> None:
             ctx.emit(ReasoningDelta(text, ctx.node.spec.id))
 
@@ -73,13 +73,13 @@ class ReAct:
             arguments = "{"  # Cut off, and mended only in looks: a tool would act on the half.
         return thought, [ToolCall("", name, arguments)]
 
-    def messages(self, past: Round, results: Sequence[list[Part]]) -> list[Said]:
+    def messages(self, past: Round, results: Sequence[list[Part]]) -> list[SourcedMessage]:
         (step,), (result,) = past.steps, results
         action = f'Action: {{"action": {dumps(step.call.name)}, "action_input": {step.call.arguments}}}'
         said = f"Thought: {past.thought}\n{action}" if past.thought else action
         return [
-            Said("assistant", [Part(said, "template")]),
-            Said("user", [Part("Observation: ", "template"), *result]),
+            SourcedMessage("assistant", [Part(said, "template")]),
+            SourcedMessage("user", [Part("Observation: ", "template"), *result]),
         ]
 
 

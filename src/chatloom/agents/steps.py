@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from chatloom.context import Passage
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import Passage, count_tokens
 from chatloom.models.base import ToolCall, ToolSpec
 from chatloom.values import File
 
@@ -29,13 +28,13 @@ class Observation:
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class OfferedTool:
     spec: ToolSpec
     run: Callable[[dict[str, Any]], Awaitable[Observation]]
 
 
 @dataclass(frozen=True)
-class Step:
+class AgentStep:
     """A call and its result, which are shown or left out together."""
 
     name: str
@@ -57,12 +56,12 @@ class Step:
 @dataclass(slots=True)
 class Round:
     thought: str
-    steps: list[Step] = field(default_factory=list)
+    steps: list[AgentStep] = field(default_factory=list)
 
 
-def by_name(offers: Iterable[Offer]) -> dict[str, Offer]:
+def by_name(offers: Iterable[OfferedTool]) -> dict[str, OfferedTool]:
     """Under names that differ, and that every provider accepts."""
-    named: dict[str, Offer] = {}
+    named: dict[str, OfferedTool] = {}
     for offer in offers:
         stem = name = _NOT_IN_NAMES.sub("_", offer.spec.name).strip("_")[:_LONGEST_NAME] or "tool"
         number = 1

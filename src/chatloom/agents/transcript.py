@@ -4,11 +4,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from chatloom.agents.handles import Handles
-from chatloom.agents.steps import Round, Step
-from chatloom.context.selection import Kept, Part
-from chatloom.context.sources import Source
-from chatloom.context.tokens import count_tokens
-from chatloom.prompts.layout import MESSAGE_TOKENS, Said
+from chatloom.agents.steps import AgentStep, Round
+from chatloom.context.internal import Kept, Part, Source, count_tokens
+from chatloom.prompts.layout import MESSAGE_TOKENS, SourcedMessage
 from chatloom.prompts.slots import KeptByName
 
 _LEFT_OUT = Part("(omitted)", "template")
@@ -27,7 +25,7 @@ class Transcript:
     question: str
     share: int
     """In tokens, when the request is cut: for the newest results, and again for calls that lost theirs."""
-    render: Callable[[Round, Sequence[list[Part]]], list[Said]]
+    render: Callable[[Round, Sequence[list[Part]]], list[SourcedMessage]]
     parameters: Collection[str]
     """The names of the tools' parameters."""
     earlier: Sequence[Part] = ()
@@ -36,7 +34,7 @@ class Transcript:
     _handles: dict[str, Handles] = field(default_factory=dict)
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[AgentStep]:
         return [step for past in self.rounds for step in past.steps]
 
     @property
@@ -58,17 +56,17 @@ class Transcript:
         return "\n".join(filter(None, [self.question, *hints]))
 
     @property
-    def _newest(self) -> list[Step]:
+    def _newest(self) -> list[AgentStep]:
         return [step for past in self.rounds[-1:] for step in past.steps if not step.is_short]
 
     def recalled(self, kept: KeptByName) -> list[Part]:
         parts = self._current(kept[self.name]) if self.name in kept else self.earlier
         return [_RECALLED, *parts] if parts else []
 
-    def messages(self, kept: KeptByName) -> list[Said]:
+    def messages(self, kept: KeptByName) -> list[SourcedMessage]:
         """A round of which nothing was kept stays while there is room, so that it is not done again."""
         is_cut = self.name in kept
-        shown: list[list[Said]] = []
+        shown: list[list[SourcedMessage]] = []
         left = self.share
         for past in reversed(self.rounds):
             results = [self._result(step, kept) if is_cut else _whole(step) for step in past.steps]
@@ -80,14 +78,14 @@ class Transcript:
                 shown.append(messages)
         return [said for messages in reversed(shown) for said in messages]
 
-    def _result(self, step: Step, kept: KeptByName) -> list[Part]:
+    def _result(self, step: AgentStep, kept: KeptByName) -> list[Part]:
         if step.is_short:
             return _whole(step)
         chosen = kept.get(step.name, Kept())
         is_new = any(step is other for other in self.rounds[-1].steps)
         return (self._handles_of(step).added_to(chosen) if is_new else list(chosen.parts)) or [_LEFT_OUT]
 
-    def _handles_of(self, step: Step) -> Handles:
+    def _handles_of(self, step: AgentStep) -> Handles:
         if step.name not in self._handles:
             result = "" if step.observation.passages else step.observation.text
             self._handles[step.name] = Handles.of(
@@ -103,16 +101,16 @@ class Transcript:
         return parts if any(part.origin != "template" for part in parts) else []
 
 
-def source_of(step: Step, name: str) -> Source:
+def source_of(step: AgentStep, name: str) -> Source:
     seen = step.observation
     return Source(name, seen.passages, None if seen.passages else seen.text, step.label)
 
 
-def _whole(step: Step) -> list[Part]:
+def _whole(step: AgentStep) -> list[Part]:
     return [Part(step.observation.text, "evidence" if step.observation.passages else "data")]
 
 
-def _tokens(messages: Sequence[Said]) -> int:
+def _tokens(messages: Sequence[SourcedMessage]) -> int:
     calls = [call.name + call.arguments for said in messages for call in said.tool_calls]
     return sum(map(count_tokens, [*calls, *(said.text for said in messages)])) + MESSAGE_TOKENS * len(
         messages

@@ -10,8 +10,8 @@ from chatloom.app import App
 from chatloom.cases.scripting import caller_name
 from chatloom.engine.events import SUCCEEDED
 from chatloom.errors import InputError
-from chatloom.runtime.typed import result_text
-from chatloom.store.records import RunRecord
+from chatloom.runtime.text_interface import result_text
+from chatloom.store.journal.records import RunRecord
 from chatloom.values import Json, describes_file
 
 _TOKEN_MARGIN = 1.1

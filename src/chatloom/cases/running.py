@@ -11,7 +11,7 @@ from chatloom.app import App
 from chatloom.cases.assertions import Assertion, Failure, spelled
 from chatloom.cases.rubric import grade, model_spec
 from chatloom.cases.scripting import ScriptedByNode
-from chatloom.cases.suite import Case, Step, Suite, read_suite
+from chatloom.cases.suite import CaseTurn, Suite, SuiteCase, read_suite
 from chatloom.dsl.inputs import TEXT_TYPES, with_inputs
 from chatloom.engine.events import RunResult
 from chatloom.errors import InputError, ModelError, SetupError
@@ -20,10 +20,10 @@ from chatloom.knowledge.settings import name_or_folder
 from chatloom.models.base import Model
 from chatloom.runtime.host import Host
 from chatloom.runtime.run import Run
-from chatloom.runtime.typed import result_text, start_typed, submit_typed, unknown_inputs
+from chatloom.runtime.text_interface import result_text, start_typed, submit_typed, unknown_inputs
 from chatloom.services import Overrides
 from chatloom.settings import Budget, at_home, default_database
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 from chatloom.values import dumps
 
 
@@ -80,7 +80,9 @@ class Tester:
                 verdict.seconds = monotonic() - started
                 yield verdict
 
-    async def _play(self, host: Host, overrides: Overrides, steps: Sequence[Step], verdict: Verdict) -> None:
+    async def _play(
+        self, host: Host, overrides: Overrides, steps: Sequence[CaseTurn], verdict: Verdict
+    ) -> None:
         last, app = None, self.app
         if overrides.model is None and any(step.summary for step in steps):
             off = app.settings.summary.model_copy(update={"enabled": False})
@@ -108,7 +110,9 @@ class Tester:
                 return
             verdict.failures += [replace(f, message=f"turn {number}: {f.message}") for f in failures if f]
 
-    async def _failure(self, host: Host, check: Assertion, step: Step, result: RunResult) -> Failure | None:
+    async def _failure(
+        self, host: Host, check: Assertion, step: CaseTurn, result: RunResult
+    ) -> Failure | None:
         answer = result_text(self.app, result)
         if not check.is_rubric:
             return check.failure(result, answer)
@@ -129,7 +133,9 @@ class Tester:
             return models.get(prompt.model.provider, prompt.model.name)
         raise SetupError("llm-rubric needs a model, and the app names none. Set `judge` in the test file.")
 
-    async def _start(self, host: Host, app: App, step: Step, last: RunResult | None, verdict: Verdict) -> Run:
+    async def _start(
+        self, host: Host, app: App, step: CaseTurn, last: RunResult | None, verdict: Verdict
+    ) -> Run:
         folder = self.path.parent
         if step.action:
             if not (last and last.forms):
@@ -184,7 +190,7 @@ def _as_text(inputs: dict[str, Any], names: set[str]) -> dict[str, Any]:
     return {name: spelled(value) if name in names else value for name, value in inputs.items()}
 
 
-def _name(case: Case) -> str:
+def _name(case: SuiteCase) -> str:
     first = case.turns[0] if case.turns else case
     texts = (value for value in (case.inputs | first.inputs).values() if isinstance(value, str))
     return " ".join((case.description or first.query or next(texts, "")).split())

@@ -90,7 +90,7 @@ class Summary(_Part):
     through: NonNegativeInt = 0
 
 
-class Step(Defaults):
+class CaseTurn(Defaults):
     """A turn, or with `action` the answer to the form at which the turn before it paused."""
 
     query: Text = ""
@@ -101,11 +101,11 @@ class Step(Defaults):
     summary: Summary | None = None
 
 
-class Case(Step):
+class SuiteCase(CaseTurn):
     """One conversation. With no `turns`, it is its own only turn."""
 
     description: Text = Field("", validation_alias=AliasChoices("description", "name"))
-    turns: list[Step] = Field([], min_length=1)
+    turns: list[CaseTurn] = Field([], min_length=1)
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -113,11 +113,11 @@ class Case(Step):
             raise ValueError("with `turns`, a query, files and an action belong to a turn")
         return self
 
-    def steps(self, defaults: Defaults) -> list[Step]:
+    def steps(self, defaults: Defaults) -> list[CaseTurn]:
         """Each turn with what it inherits. Inputs hold for later turns; a case's assertions end it."""
         inputs, steps = defaults.inputs | self.inputs, []
         turns = self.turns or [
-            Step(query=self.query, files=self.files, action=self.action, summary=self.summary)
+            CaseTurn(query=self.query, files=self.files, action=self.action, summary=self.summary)
         ]
         for turn in turns:
             if not turn.action:
@@ -142,7 +142,7 @@ class Suite(_Part):
     knowledge: Text | None = None
     judge: Text | None = None
     defaults: Defaults = Field(default_factory=Defaults, alias="defaultTest")
-    tests: list[Case] = Field(min_length=1)
+    tests: list[SuiteCase] = Field(min_length=1)
 
 
 def read_suite(path: Path) -> Suite:

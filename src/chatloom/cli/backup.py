@@ -7,11 +7,11 @@ import click
 from sqlalchemy import Connection, text
 
 from chatloom.cli import options, terminal
-from chatloom.knowledge import tables as knowledge
+from chatloom.knowledge.storage import tables as knowledge
 from chatloom.settings import default_database
 from chatloom.store import tables as store
-from chatloom.store.backup import back_up
-from chatloom.store.database import Database
+from chatloom.store.database.backup import back_up
+from chatloom.store.database.connection import Database
 
 
 @click.command("backup")

@@ -17,7 +17,7 @@ from chatloom.engine.events import Form, RunResult
 from chatloom.errors import InputError
 from chatloom.runtime.host import Host
 from chatloom.runtime.run import Run
-from chatloom.runtime.typed import start_typed, submit_typed, unknown_inputs, with_files
+from chatloom.runtime.text_interface import start_typed, submit_typed, unknown_inputs, with_files
 from chatloom.runtime.typos import typos
 from chatloom.services import Overrides
 from chatloom.settings import at_home, default_database

@@ -14,8 +14,8 @@ from chatloom.cli import options, terminal
 from chatloom.config import nearest_config
 from chatloom.errors import ExportError, SetupError
 from chatloom.runtime.check import Problem, Report, check, check_live
-from chatloom.runtime.model_check import Trial
-from chatloom.server.features import Features
+from chatloom.runtime.model_check import LiveCheck
+from chatloom.server.features.settings import Features
 from chatloom.server.settings import ServerSettings
 from chatloom.services import Overrides, Shared
 from chatloom.settings import Budget
@@ -77,7 +77,7 @@ def _reports(
         yield from ((report, configs.get(report.path)) for report in exports)
 
 
-def _as_json(report: Report, trials: Sequence[Trial] | None) -> Json:
+def _as_json(report: Report, trials: Sequence[LiveCheck] | None) -> Json:
     live = {} if trials is None else {"live": [asdict(trial) for trial in trials]}
     return asdict(report) | {"path": str(report.path)} | live
 
@@ -93,7 +93,7 @@ def _further(app: App) -> Iterator[Problem]:
         yield Problem(None, str(error), "blocker")
 
 
-def _show(reports: Sequence[Report], trials: Mapping[Path, Sequence[Trial]]) -> None:
+def _show(reports: Sequence[Report], trials: Mapping[Path, Sequence[LiveCheck]]) -> None:
     for report in reports:
         terminal.say(f"{report.status:12}", end=" ", colour=_COLOURS[report.status])
         terminal.say(str(report.path), bold=True)

@@ -8,12 +8,12 @@ from sqlalchemy import Connection, select
 
 from chatloom.cli import options, terminal
 from chatloom.errors import SetupError
-from chatloom.knowledge import tables as knowledge
-from chatloom.knowledge.vectors import prepare_pgvector
+from chatloom.knowledge.search.vectors import prepare_pgvector
+from chatloom.knowledge.storage import tables as knowledge
 from chatloom.settings import home
 from chatloom.store import tables as store
-from chatloom.store.copying import check_source, copy_tables
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
+from chatloom.store.database.copying import check_source, copy_tables
 
 _REPORTED = {
     "conversations": store.conversations,

@@ -11,7 +11,7 @@ from chatloom.app import App
 from chatloom.cli import options, terminal
 from chatloom.errors import InputError, SetupError
 from chatloom.runtime.host import Host
-from chatloom.server.cutover import Brought, Cutover
+from chatloom.server.dify.cutover import Brought, Cutover
 from chatloom.settings import default_database
 from chatloom.values import clean_text
 

@@ -7,8 +7,8 @@ import click
 from chatloom.cli import terminal
 from chatloom.evaluation.checkpoint import discard_checkpoints
 from chatloom.settings import default_database
-from chatloom.store.database import Database
-from chatloom.store.removal import Erased, erase_user
+from chatloom.store.database.connection import Database
+from chatloom.store.journal.removal import Erased, erase_user
 from chatloom.values import clean_text
 
 

@@ -18,7 +18,7 @@ from chatloom.evaluation.evaluation import Evaluation, Judgement, variants_of
 from chatloom.evaluation.findings import Findings
 from chatloom.evaluation.measuring import Measured
 from chatloom.evaluation.proxied import ProxyEvaluation, names_the_proxy, proxy_app
-from chatloom.evaluation.recordings import Choice
+from chatloom.evaluation.recordings import SampleFilter
 from chatloom.evaluation.report import by_obstacle, html_report, language_of, table_of
 from chatloom.evaluation.spending import Cap
 from chatloom.evaluation.words import LANGUAGES, words
@@ -143,7 +143,7 @@ async def _evaluate(given: _Given) -> Findings:
         terminal.warn(typo)
     since = given.since.timestamp() if given.since else None
     until = (given.until + timedelta(days=1)).timestamp() if given.until else None
-    choice = Choice(since, until, given.user, given.sample, given.seed)
+    choice = SampleFilter(since, until, given.user, given.sample, given.seed)
     overrides = Overrides(given.model, None, given.knowledge)
     kind = ProxyEvaluation if is_proxy else Evaluation
     async with kind(variants, overrides, choice, given.log, searches=given.search) as evaluation:

@@ -12,17 +12,17 @@ from chatloom.app import App
 from chatloom.cli import options, terminal
 from chatloom.cli.bills import cache_use, price_lines
 from chatloom.cli.layout import counted, local_time, shortened
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import count_tokens
 from chatloom.errors import InputError, NotFoundError
 from chatloom.evaluation.proxied import names_the_proxy, proxy_app
 from chatloom.proxy import replay as proxied
 from chatloom.runtime.what_if import recompile
 from chatloom.services import Overrides, Services, Shared
 from chatloom.settings import Budget, default_database, read_budget
-from chatloom.store.bills import total_bill
-from chatloom.store.records import RunRecord
-from chatloom.store.runs import find_run
-from chatloom.store.traces import read_trace
+from chatloom.store.journal.records import RunRecord
+from chatloom.store.journal.traces import read_trace
+from chatloom.store.queries.bills import total_bill
+from chatloom.store.queries.runs import find_run
 from chatloom.testing import ScriptedModel
 from chatloom.values import Json, clean_text
 

@@ -13,8 +13,8 @@ from sqlalchemy import Connection
 from chatloom.cli import options, terminal
 from chatloom.cli.layout import local_time, table
 from chatloom.settings import default_database
-from chatloom.store import keys
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
+from chatloom.store.features import keys
 from chatloom.values import clean_text
 
 T = TypeVar("T")

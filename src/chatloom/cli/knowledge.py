@@ -17,8 +17,8 @@ from chatloom.config import AppSettings, Config
 from chatloom.documents import is_document
 from chatloom.errors import InputError
 from chatloom.knowledge.library import Library
-from chatloom.knowledge.ranking import MAX_TOP_K
-from chatloom.knowledge.records import Hits, Report, RetrievalOptions
+from chatloom.knowledge.records import Hits, RetrievalOptions, UpdateReport
+from chatloom.knowledge.search.ranking import MAX_TOP_K
 from chatloom.knowledge.settings import Chunking, DifyDataset, name_or_folder
 from chatloom.outbound import Outbound
 from chatloom.services import Overrides, Shared
@@ -105,7 +105,7 @@ def pull(name: str, dify: str, dataset: str, key: str, embedder: str | None, con
     """Copy a Dify dataset's segments into a base. Pulling again updates the copy."""
     settings, source = _settings(config), DifyDataset(dify=dify, key=key, dataset=dataset)
 
-    async def copy(library: Library) -> Report:
+    async def copy(library: Library) -> UpdateReport:
         outbound, spec = Outbound(settings.network), embedder or settings.retrieval.embedder
         try:
             with indexing_progress() as progress:
@@ -204,7 +204,7 @@ def _in_library(work: Callable[[Library], Awaitable[T]], settings: AppSettings |
     return asyncio.run(opened())
 
 
-def _show(name: str, report: Report) -> None:
+def _show(name: str, report: UpdateReport) -> None:
     if skipped := report.skipped:
         named = ", ".join(skipped[:_SKIPPED_NAMED]) + (", …" if skipped[_SKIPPED_NAMED:] else "")
         terminal.note(f"Passed over, as not documents or as holding no text ({len(skipped):,}): {named}")

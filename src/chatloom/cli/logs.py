@@ -11,9 +11,9 @@ from chatloom.cli import options, terminal
 from chatloom.cli.layout import local_time, shortened, table
 from chatloom.engine.events import Status
 from chatloom.settings import default_database
-from chatloom.store.database import Database
-from chatloom.store.records import RunRecord
-from chatloom.store.runs import list_runs
+from chatloom.store.database.connection import Database
+from chatloom.store.journal.records import RunRecord
+from chatloom.store.queries.runs import list_runs
 from chatloom.values import Json, clean, dumps
 
 _COLOURS = {"succeeded": "green", "failed": "red"}

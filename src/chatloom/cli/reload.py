@@ -8,8 +8,8 @@ import click
 from chatloom.cli import terminal
 from chatloom.errors import SetupError
 from chatloom.settings import default_database
-from chatloom.store import reloads
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
+from chatloom.store.features import reloads
 from chatloom.values import Json
 
 _ROLL_CALL_SECONDS = 2.5  # a server looks for requests every second

@@ -16,7 +16,7 @@ from chatloom.engine.events import RunResult
 from chatloom.errors import ChatloomError, InputError
 from chatloom.runtime.host import Host
 from chatloom.runtime.run import Run
-from chatloom.runtime.typed import input_for_query, start_typed, submit_typed, unknown_inputs
+from chatloom.runtime.text_interface import input_for_query, start_typed, submit_typed, unknown_inputs
 from chatloom.runtime.typos import typos
 from chatloom.services import Overrides
 from chatloom.settings import default_database

@@ -27,7 +27,7 @@ def command(
     path: Path, host: str, port: int, dev: bool, workers: int, overrides: Overrides, config: Path | None
 ) -> None:
     """Serve an export, or a folder of them, with Dify's API. An app's name is its file's stem."""
-    from chatloom.server.process import serve
+    from chatloom.server.operations.process import serve
 
     def announce(url: str) -> None:
         pages = (

@@ -21,8 +21,8 @@ from chatloom.engine.events import (
 from chatloom.errors import InputError, NoConversationError
 from chatloom.runtime.host import DEFAULT_USER, Host
 from chatloom.runtime.run import Run
-from chatloom.runtime.typed import result_text
-from chatloom.store.runs import list_runs
+from chatloom.runtime.text_interface import result_text
+from chatloom.store.queries.runs import list_runs
 
 _SLOW_NODE_SECONDS = 1
 

@@ -10,7 +10,7 @@ from chatloom.context.options import Options
 from chatloom.context.pack.packer import Packer, explain
 from chatloom.context.pack.pieces import Offer, Piece, Tier
 from chatloom.context.rank.candidates import Candidates, collect
-from chatloom.context.rank.request import Request
+from chatloom.context.rank.request import RankingRequest
 from chatloom.context.render.history import render_history
 from chatloom.context.render.sources import render_sources, repeats
 from chatloom.context.selection import Reason, Selection
@@ -25,7 +25,7 @@ _LARGE_HOLE = 0.05
 class Ranking:
     """Everything that could go into one prompt, scored. It can be packed many times, by one thread."""
 
-    def __init__(self, request: Request, found: Candidates) -> None:
+    def __init__(self, request: RankingRequest, found: Candidates) -> None:
         self._request, self.found = request, found
 
     def passage_chances(self) -> dict[int, float]:
@@ -125,7 +125,7 @@ def rank(
             which `add_turn` will get them. New passages then have the numbers that they will keep.
     """
     options, counter, allowance = options or Options(), counter or count_tokens, max(allowance, 0)
-    request = Request(
+    request = RankingRequest(
         query, sources, recall(memory), allowance, options, counter, now, window, node, turn_sources,
         similarity or {},
     )  # fmt: skip

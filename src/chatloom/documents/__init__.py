@@ -10,19 +10,19 @@ from chatloom.documents.limits import MAX_BYTES, UnreadableError, check_length
 from chatloom.errors import InputError
 from chatloom.values import clean_text
 
-__all__ = ["MAX_BYTES", "Reading", "extract_text", "is_document", "is_spreadsheet", "read_document"]
+__all__ = ["MAX_BYTES", "DocumentText", "extract_text", "is_document", "is_spreadsheet", "read_document"]
 
 VERSION = "2"
 """Raise it when files come to be read differently, so that a base can tell which to read again."""
 
 
-class Reading(NamedTuple):
+class DocumentText(NamedTuple):
     text: str
     warnings: list[str]
     """Each names the file, and something that was left out or may be wrong."""
 
 
-def read_document(name: str, data: bytes, mime_type: str = "") -> Reading:
+def read_document(name: str, data: bytes, mime_type: str = "") -> DocumentText:
     """Blocks, so call it on a thread. Raises `InputError`, naming the file and the cause."""
     shown = clean_text(name) or "The file"
     try:
@@ -35,7 +35,7 @@ def read_document(name: str, data: bytes, mime_type: str = "") -> Reading:
         raise InputError(f"{shown}: {error}.") from error
     except RecursionError:
         raise InputError(f"{shown}: it is nested too deeply.") from None
-    return Reading(clean_text(text), [clean_text(f"{shown}: {warning}.") for warning in warnings])
+    return DocumentText(clean_text(text), [clean_text(f"{shown}: {warning}.") for warning in warnings])
 
 
 def extract_text(name: str, data: bytes, mime_type: str = "") -> str:
@@ -57,9 +57,9 @@ def is_spreadsheet(name: str) -> bool:
 
 
 def _read(format_name: str, data: bytes) -> str:
-    module = f"{__name__}.{format_name}"
+    module = formats.module_of(format_name)
     if format_name in formats.APART or (format_name in formats.WITH_PICTURES and ocr.is_available()):
-        from chatloom.documents.apart import read_apart
+        from chatloom.documents.subprocess_reader import read_apart
 
         return read_apart(module, data)
     return str(import_module(module).read(data))

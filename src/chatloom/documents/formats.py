@@ -7,7 +7,7 @@ from chatloom.documents.limits import UnreadableError
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 _OPEN_DOCUMENT = "application/vnd.oasis.opendocument"
 
-# module: its extensions, its MIME types
+# format: its extensions, its MIME types
 _FORMATS = {
     "text": (
         "txt text md markdown mdx rst adoc org tex jsonl yaml yml xml srt",
@@ -36,6 +36,13 @@ _FORMATS = {
     "picture": ("png jpg jpeg webp bmp tif tiff", "image/png image/jpeg image/webp image/bmp image/tiff"),
     "vtt": ("vtt", "text/vtt"),
     "properties": ("properties", "text/x-java-properties"),
+}
+_PACKAGES = {
+    "office": ("word", "slides", "legacy", "opendocument"),
+    "spreadsheets": ("xlsx", "xls", "xml_workbook", "delimited"),
+}
+_MODULES = {"pdf": "pdf.reader"} | {
+    name: f"{package}.{name}" for package, names in _PACKAGES.items() for name in names
 }
 BY_EXTENSION = {name: module for module, (names, _) in _FORMATS.items() for name in names.split()}
 BY_MIME_TYPE = {name: module for module, (_, names) in _FORMATS.items() for name in names.split()}
@@ -68,6 +75,10 @@ _WEB_PAGE = re.compile(rb"<(?:html|table|body|div|p)[\s>]", re.IGNORECASE)
 def of(extension: str, mime_type: str, data: bytes) -> str:
     named = _named(extension, mime_type.partition(";")[0].strip().lower())
     return _by_content(named, data) if named in (*_ZIPPED, "xls") else named
+
+
+def module_of(format_name: str) -> str:
+    return f"chatloom.documents.{_MODULES.get(format_name, format_name)}"
 
 
 def _named(extension: str, mime_type: str) -> str:

@@ -7,12 +7,13 @@ from xml.etree.ElementTree import Element
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from chatloom.documents import equations, markdown, tables, text
+from chatloom.documents import markdown, tables, text
 from chatloom.documents.archive import number
 from chatloom.documents.html_visibility import drop_unseen
 from chatloom.documents.limits import UnreadableError, check_length
 from chatloom.documents.markdown import Span
-from chatloom.documents.numerals import BY_EXAMPLE, numeral
+from chatloom.documents.office import equations
+from chatloom.documents.office.numerals import BY_EXAMPLE, numeral
 from chatloom.documents.omissions import OBJECTS, PICTURES, leave_out
 
 _NOT_CONTENT = "script, style, noscript, template, rt, rp, annotation, datalist, svg:not(:has(text))"

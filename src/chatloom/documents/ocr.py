@@ -8,9 +8,10 @@ from io import BytesIO
 from itertools import count
 from typing import Any
 
-from chatloom.documents import omissions, page_text
+from chatloom.documents import omissions
 from chatloom.documents.limits import MAX_OCR_PAGES, UnreadableError, made_progress
-from chatloom.documents.page_layout import Line, Word, lines_by_position
+from chatloom.documents.pdf import page_text
+from chatloom.documents.pdf.page_layout import Line, Word, lines_by_position
 
 REMEDY = "Install chatloom's `ocr` extra, or run it through OCR first"
 LONGEST_SIDE = 2000  # pixels
@@ -77,7 +78,7 @@ def text_in(data: bytes, place: str = "") -> str:
                 upright = ImageOps.exif_transpose(frame).convert("RGBA")
                 paper = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
                 if max(paper.size) >= _SMALLEST:
-                    pages.append(page_text.Page(lines_in(paper.convert("RGB"), place)))
+                    pages.append(page_text.PageContent(lines_in(paper.convert("RGB"), place)))
     except Image.DecompressionBombError:
         raise UnreadableError("it holds a picture with too many pixels. Scale it down") from None
     return page_text.as_markdown(pages)

@@ -19,17 +19,17 @@ _AROUND_CONTEXT = (
 )
 
 
-class _Message(Section):
+class _PromptMessage(Section):
     role: str = "user"
     text: str = ""
 
 
 class _ChatPrompt(Section):
-    prompt: list[_Message] = []
+    prompt: list[_PromptMessage] = []
 
 
 class _CompletionPrompt(Section):
-    prompt: _Message = _Message()
+    prompt: _PromptMessage = _PromptMessage()
     conversation_histories_role: dict[str, str] = {}
 
 

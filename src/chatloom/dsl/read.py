@@ -62,7 +62,7 @@ class _Outline(Section):
     workflow: _Workflow | None = None
 
 
-class _Start(Section):
+class _StartNode(Section):
     variables: list[Input] = []
 
 
@@ -105,7 +105,7 @@ def _read(data: dict[str, Any]) -> Export:
         nodes=nodes,
         edges=edges,
         start=start.id,
-        inputs=_Start.from_export(start.data).variables if start.type == "start" else [],
+        inputs=_StartNode.from_export(start.data).variables if start.type == "start" else [],
         environment=[_typed(variable) for variable in workflow.environment_variables],
         conversation_variables=[_typed(variable) for variable in workflow.conversation_variables],
         features=workflow.features,

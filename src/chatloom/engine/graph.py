@@ -12,7 +12,7 @@ FAILURE = "fail-branch"
 
 
 @dataclass(slots=True)
-class Result:
+class NodeResult:
     """What a visit yields. A node changes nothing itself: the engine applies `writes`."""
 
     outputs: dict[str, Any]
@@ -24,7 +24,7 @@ class Result:
 class Step:
     """What a node does, and what the engine must know of it."""
 
-    run: Callable[[Any], Awaitable[Result]]
+    run: Callable[[Any], Awaitable[NodeResult]]
     """Takes the `Visit`."""
     branches: bool = False
     """Only the edges of the result's handle are taken."""

@@ -14,7 +14,7 @@ from chatloom.evaluation.checkpoint import Checkpoint
 from chatloom.evaluation.judging import Judged, judge_turn, likely_cost
 from chatloom.evaluation.log_files import logged_recordings
 from chatloom.evaluation.measuring import Measured, measure, replays
-from chatloom.evaluation.recordings import Choice, Recording, stored_recordings
+from chatloom.evaluation.recordings import Recording, SampleFilter, stored_recordings
 from chatloom.evaluation.replay import LibraryOfThePast, Replayer, Variant
 from chatloom.evaluation.spending import Cap, CapReached, Cost, Purse, total
 from chatloom.evaluation.words import Phrase
@@ -90,7 +90,7 @@ class Evaluation:
         self,
         variants: Sequence[Variant],
         overrides: Overrides,
-        choice: Choice,
+        choice: SampleFilter,
         log: Path | None,
         *,
         searches: bool,

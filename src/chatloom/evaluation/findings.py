@@ -7,7 +7,7 @@ from math import sqrt
 from statistics import fmean
 
 from chatloom.evaluation.evaluation import Judgement
-from chatloom.evaluation.judging import Comparison
+from chatloom.evaluation.judging import PairVerdict
 from chatloom.evaluation.measuring import Measured
 from chatloom.evaluation.rates import Rate
 from chatloom.evaluation.replay import Variant
@@ -24,7 +24,7 @@ _FEW_SCORED = 0.5
 class Loss:
     turn: Measured
     lost: Sequence[tuple[str, str]]
-    comparison: Comparison | None
+    comparison: PairVerdict | None
     first_answer: str
 
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import count_tokens
 from chatloom.errors import ModelError
 from chatloom.evaluation.measuring import Measured
 from chatloom.evaluation.replay import Replayed, Replayer
@@ -43,7 +43,7 @@ _MARGIN = 0.85
 
 
 @dataclass(slots=True)
-class Comparison:
+class PairVerdict:
     """A setting's answer beside the first setting's."""
 
     verdict: Verdict
@@ -54,7 +54,7 @@ class Comparison:
 @dataclass(slots=True)
 class Judged:
     first_answer: str
-    comparisons: list[Comparison]
+    comparisons: list[PairVerdict]
     """One for each setting. The first setting's is a second run of its own request, which shows the noise."""
 
 
@@ -77,18 +77,18 @@ async def judge_turn(query: str, replayed: Sequence[Replayed], judge: Model, pur
         for model, request in (requests[0], *requests)
     )
 
-    async def compare(other: Replayed, answer: str) -> Comparison:
+    async def compare(other: Replayed, answer: str) -> PairVerdict:
         if answer == first:
-            return Comparison("same", answer)
+            return PairVerdict("same", answer)
         material = _material(replayed[0], other, judge.info, query + first + answer)
         (ahead, reason), (behind, _) = await _all(
             _prefer(judge, purse, material, query, *pair) for pair in ((answer, first), (first, answer))
         )
         if not (ahead and behind):
-            return Comparison("unread", answer)
+            return PairVerdict("unread", answer)
         # A preference that turns with the order is the judge's bias.
         verdicts: dict[str, Verdict] = {"ab": "better", "ba": "worse"}
-        return Comparison(verdicts.get(ahead + behind, "same"), answer, reason)
+        return PairVerdict(verdicts.get(ahead + behind, "same"), answer, reason)
 
     return Judged(first, await _all(map(compare, replayed, answers)))
 

@@ -9,7 +9,7 @@ from time import time
 from typing import Any
 
 from chatloom.app import App
-from chatloom.context.sources import Source
+from chatloom.context.internal import Source
 from chatloom.conversation import source_to_json
 from chatloom.errors import InputError
 from chatloom.evaluation.log_rows import LogRow, read_rows
@@ -17,8 +17,8 @@ from chatloom.evaluation.log_times import read_times
 from chatloom.evaluation.recordings import RecordedTurn, Recording
 from chatloom.runtime.host import DEFAULT_USER
 from chatloom.runtime.listed_passages import sources_from
-from chatloom.runtime.typed import input_for_query
-from chatloom.store.records import RunRecord
+from chatloom.runtime.text_interface import input_for_query
+from chatloom.store.journal.records import RunRecord
 from chatloom.values import Json, as_text, clean
 
 _RESULTS = {"http-request": "body", "tool": "text"}

@@ -4,14 +4,13 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from chatloom.context.text.clean import strip_reasoning
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import count_tokens, strip_reasoning
 from chatloom.evaluation.recordings import RecordedTurn, Recording
 from chatloom.evaluation.replay import Replayed, Replayer
 from chatloom.evaluation.stand_ins import WRITERS, Place, place_of
 from chatloom.evaluation.support import Sent, Support, find_supports
 from chatloom.evaluation.words import Phrase
-from chatloom.runtime.typed import result_text
+from chatloom.runtime.text_interface import result_text
 from chatloom.values import Json, dumps
 
 _SHOWN_CHARACTERS = 1000

@@ -10,7 +10,7 @@ from chatloom.dsl.read import read_export
 from chatloom.engine.events import SUCCEEDED
 from chatloom.evaluation.evaluation import Evaluation
 from chatloom.evaluation.recordings import RecordedTurn
-from chatloom.evaluation.replay import Replay, Replayed, Replayer, Variant
+from chatloom.evaluation.replay import ConversationReplay, Replayed, Replayer, Variant
 from chatloom.evaluation.stand_ins import place_of
 from chatloom.evaluation.words import Phrase
 from chatloom.models.base import Message, Model, ModelInfo, Request, ToolCall
@@ -47,7 +47,7 @@ class ProxyEvaluation(Evaluation):
 
 
 class _ProxyReplayer(Replayer):
-    def replay(self, conversation_id: str) -> Replay:
+    def replay(self, conversation_id: str) -> ConversationReplay:
         return _ProxyReplay(self, conversation_id)
 
     @property
@@ -55,7 +55,7 @@ class _ProxyReplayer(Replayer):
         return _answering(self).info
 
 
-class _ProxyReplay(Replay):
+class _ProxyReplay(ConversationReplay):
     _tree: Tree | None = None
 
     async def next(self, recorded: RecordedTurn) -> Replayed:

@@ -7,13 +7,13 @@ from functools import partial
 
 from sqlalchemy import Connection, select
 
-from chatloom.store.database import Database
-from chatloom.store.inspection import turns_between
-from chatloom.store.ledger import read_turns
-from chatloom.store.records import RunRecord
-from chatloom.store.runs import find_run
+from chatloom.store.database.connection import Database
+from chatloom.store.journal.ledger import read_turns
+from chatloom.store.journal.records import RunRecord
+from chatloom.store.journal.traces import read_trace
+from chatloom.store.queries.inspection import turns_between
+from chatloom.store.queries.runs import find_run
 from chatloom.store.tables import runs
-from chatloom.store.traces import read_trace
 from chatloom.values import Json
 
 _TURNS_A_READ = 20
@@ -50,7 +50,7 @@ class Recording:
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class SampleFilter:
     since: float | None = None
     until: float | None = None
     user: str | None = None

@@ -25,12 +25,12 @@ from chatloom.evaluation.words import Phrase
 from chatloom.knowledge.library import Library
 from chatloom.models.base import Model, ModelInfo, Request
 from chatloom.prompts.bill import estimated_bill
-from chatloom.runtime.play import Play
 from chatloom.runtime.run import Run
 from chatloom.runtime.trace import with_files
+from chatloom.runtime.turn_runner import TurnRunner
 from chatloom.services import Services, Shared
 from chatloom.settings import Budget
-from chatloom.store.records import Claim, PastTurn
+from chatloom.store.journal.records import Claim, PastTurn
 from chatloom.turn import Turn
 from chatloom.values import File, Json
 
@@ -112,8 +112,8 @@ class Replayer:
             if (p := site.prompt)
         }
 
-    def replay(self, conversation_id: str) -> "Replay":
-        return Replay(self, conversation_id)
+    def replay(self, conversation_id: str) -> "ConversationReplay":
+        return ConversationReplay(self, conversation_id)
 
     @property
     def dearest_writer(self) -> ModelInfo:
@@ -122,7 +122,7 @@ class Replayer:
         return max(writers, key=lambda model: model.prompt_price)
 
 
-class Replay:
+class ConversationReplay:
     """One conversation. Its history holds the recorded answers, whatever the setting."""
 
     def __init__(self, replayer: Replayer, conversation_id: str) -> None:
@@ -154,7 +154,7 @@ class Replay:
         playing.set(playback := Playback(recorded))
         run = Run(replace(recorded.run, answer="", citations=[]))
         claim = Claim(len(self._conversation), variables=self._variables)
-        outcome = await Play(self._app, run, self._turn(playback), claim).outcome(None)
+        outcome = await TurnRunner(self._app, run, self._turn(playback), claim).outcome(None)
         result = run.result
         writers = [node for node in result.nodes if node.node_type in WRITERS and node.calls]
         # What goes wrong after the answer was written, such as in logging it, changes no prompt.

@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from chatloom.context.text.terms import is_unspaced
+from chatloom.context.internal import is_unspaced
 from chatloom.evaluation.findings import VERDICTS, WORST_TURNS, Findings, Row
 from chatloom.evaluation.measuring import Measured
 from chatloom.evaluation.words import Phrase, words
@@ -71,7 +71,7 @@ def html_report(findings: Findings, language: str) -> str:
 
 
 @dataclass(slots=True)
-class _Point:
+class _PlotPoint:
     row: Row
     x: float
     y: float
@@ -94,11 +94,11 @@ def _plot(findings: Findings) -> dict[str, Any] | None:
     def y_of(percent: float) -> float:
         return round(_BOTTOM - (_BOTTOM - _TOP) * (percent - floor) / (100 - floor), 1)
 
-    points: list[_Point] = []
+    points: list[_PlotPoint] = []
     for row, rate in sorted(rates.items(), key=lambda pair: -pair[1].percent):
         x, y = x_of(findings.cost(row) * scale), y_of(rate.percent)
         taken = (other.label_y + _LABEL_HEIGHT for other in points if abs(other.x - x) < _LABEL_WIDTH)
-        points.append(_Point(row, x, y, y_of(rate.low), y_of(rate.high), max([y + 4, *taken])))
+        points.append(_PlotPoint(row, x, y, y_of(rate.low), y_of(rate.high), max([y + 4, *taken])))
     power = 10.0 ** math.floor(math.log10(widest / 7))
     step = next(factor * power for factor in (1, 2, 5, 10) if 7 * factor * power >= widest * 0.999)
     return {

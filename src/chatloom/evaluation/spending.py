@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
-from chatloom.context.text.clean import strip_reasoning
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import count_tokens, strip_reasoning
 from chatloom.errors import ChatloomError
 from chatloom.models.base import Model, ModelInfo, Request, Usage
 from chatloom.prompts.reply import read_reply

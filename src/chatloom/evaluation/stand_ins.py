@@ -12,12 +12,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from chatloom.agents.steps import Observation, Offer
+from chatloom.agents.steps import Observation, OfferedTool
 from chatloom.app import App
-from chatloom.context import Passage
+from chatloom.context.internal import Passage
 from chatloom.conversation import source_from_json
 from chatloom.dsl.export import EdgeSpec, NodeSpec
-from chatloom.engine.graph import SUCCESS, Graph, Node, Result
+from chatloom.engine.graph import SUCCESS, Graph, Node, NodeResult
 from chatloom.errors import NodeError, SetupError
 from chatloom.evaluation.recordings import RecordedTurn
 from chatloom.evaluation.words import Phrase
@@ -148,7 +148,7 @@ class StandIns:
         edges = [edge for node in graph.nodes.values() for edge in node.outgoing]
         return Graph(nodes, [EdgeSpec(e.source.spec.id, e.target.spec.id, e.handle) for e in edges])
 
-    async def _run(self, node: Node, ctx: Context) -> Result:
+    async def _run(self, node: Node, ctx: Context) -> NodeResult:
         playback, kind = playing.get(), node.spec.type
         visit = playback.visits.get((node.spec.id, ctx.record.rounds))
         if kind in _ASKERS:
@@ -175,7 +175,7 @@ class StandIns:
         is_edited = node.spec.id in self.edited or playing.get().recorded.is_of_other(self._version)
         return bool(visit and not is_edited and to_json(given) == visit["inputs"])
 
-    async def _ask(self, node: Node, ctx: Context, visit: Json | None) -> Result:
+    async def _ask(self, node: Node, ctx: Context, visit: Json | None) -> NodeResult:
         playback, writes = playing.get(), node.spec.type in WRITERS
         guessed = None if visit else self._reply_without_trace(node)
         replies = _replies(visit) if visit else [{"reply": guessed or "{}" * (not writes)}]
@@ -239,7 +239,7 @@ def _replies(visit: Json | None) -> list[Json]:
     return [c for c in answered if {tool["name"] for tool in c.get("tool_calls", ())} != {"read_more"}]
 
 
-def _as_recorded(node: Node, ctx: Context, visit: Json) -> Result:
+def _as_recorded(node: Node, ctx: Context, visit: Json) -> NodeResult:
     if visit["status"] != "succeeded":
         raise NodeError(visit["error"] or "it was stopped.")
     inputs, outputs = visit["inputs"], with_files(visit["outputs"])
@@ -252,10 +252,10 @@ def _as_recorded(node: Node, ctx: Context, visit: Json) -> Result:
     elif node.spec.type in ("http-request", "tool"):
         own = (s for s in playing.get().recorded.sources if s["name"].startswith(f"{node.spec.id}."))
         ctx.annotate(next((source["arguments"] for source in own), dumps(list(inputs.values()))))
-    return Result(outputs, visit["handle"] or SUCCESS)
+    return NodeResult(outputs, visit["handle"] or SUCCESS)
 
 
-def _from_sources(node: Node, ctx: Context) -> Result:
+def _from_sources(node: Node, ctx: Context) -> NodeResult:
     """For a node that no trace tells of."""
     playback, spec = playing.get(), node.spec
     if spec.type == "knowledge-retrieval":
@@ -263,7 +263,7 @@ def _from_sources(node: Node, ctx: Context) -> Result:
             raise playback.give_up("no_passages", spec)
         ctx.annotate(_search_text(node, ctx))
         found = source["passages"]
-        return Result(
+        return NodeResult(
             {
                 "result": [
                     {"content": p["text"], "title": p["title"], "metadata": p["metadata"]} for p in found
@@ -275,8 +275,8 @@ def _from_sources(node: Node, ctx: Context) -> Result:
     output = "body" if spec.type == "http-request" else "text"
     if source := playback.source(f"{spec.id}.{output}"):
         ctx.annotate(source["arguments"])
-        return Result(_EMPTY[spec.type] | {output: as_text(source["data"])})
-    return Result(_Gap(_EMPTY[spec.type], str(spec)))
+        return NodeResult(_EMPTY[spec.type] | {output: as_text(source["data"])})
+    return NodeResult(_Gap(_EMPTY[spec.type], str(spec)))
 
 
 def _search_text(node: Node, ctx: Context) -> str:
@@ -288,7 +288,7 @@ def _search_text(node: Node, ctx: Context) -> str:
     return text
 
 
-def _recorded_tools(visit: Json, playback: Playback) -> list[Offer]:
+def _recorded_tools(visit: Json, playback: Playback) -> list[OfferedTool]:
     steps = [thought for thought in visit["details"].get("thoughts", ()) if thought["tool"]]
 
     async def observe(name: str, arguments: Json) -> Observation:
@@ -305,4 +305,4 @@ def _recorded_tools(visit: Json, playback: Playback) -> list[Offer]:
     specs = [ToolSpec(**spec) for spec in first.get("tool_specs", ()) if spec["name"] != "read_more"]
     listed = _LISTED_TOOL.findall(first.get("instruction", ""))  # ReAct describes its tools in words
     specs += [ToolSpec(name, description, json.loads(schema)) for name, description, schema in listed]
-    return [Offer(spec, partial(observe, spec.name)) for spec in specs]
+    return [OfferedTool(spec, partial(observe, spec.name)) for spec in specs]

@@ -14,9 +14,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from math import fsum, log
 
-from chatloom.context.text.language import FUNCTION_WORDS
-from chatloom.context.text.split import split
-from chatloom.context.text.terms import fold, is_unspaced
+from chatloom.context.internal import FUNCTION_WORDS, fold, is_unspaced, split
 from chatloom.values import Json
 
 _CODE_OR_TIME = re.compile(r"\b(?:\d*+[a-z]++\d[a-z\d]*+|\d{1,2}:\d\d)", re.ASCII | re.IGNORECASE)

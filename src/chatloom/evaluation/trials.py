@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row, select
 
 from chatloom.engine.events import SUCCEEDED
 from chatloom.evaluation.rates import Rate, mean_of
-from chatloom.store.records import ARMS
+from chatloom.store.journal.records import ARMS
 from chatloom.store.tables import feedback, runs
 from chatloom.values import Json
 

@@ -10,24 +10,24 @@ from typing import Any
 from sqlalchemy import Connection
 
 from chatloom.errors import ChatloomError, InputError, ModelError, NotFoundError
-from chatloom.knowledge import files, index, terms
-from chatloom.knowledge.bases import Bases
-from chatloom.knowledge.documents import Documents
-from chatloom.knowledge.embedding import Embedders, Embedding, OnProgress
-from chatloom.knowledge.fields import Fields
-from chatloom.knowledge.folders import Mirror
-from chatloom.knowledge.index import SearchedBase
-from chatloom.knowledge.ranking import apply_threshold, hits_wanted
-from chatloom.knowledge.records import Base, Hits, Report, RetrievalOptions
-from chatloom.knowledge.remote import DifySource
-from chatloom.knowledge.search import DEFAULT_WEIGHTS, Search, find_bases, metadata_names
-from chatloom.knowledge.segments import Segments
+from chatloom.knowledge.indexing import files, index, terms
+from chatloom.knowledge.indexing.embedding import Embedders, Embedding, OnProgress
+from chatloom.knowledge.indexing.folders import Mirror
+from chatloom.knowledge.indexing.index import SearchedBase
+from chatloom.knowledge.indexing.updates import Update
+from chatloom.knowledge.records import Base, Hits, RetrievalOptions, UpdateReport
+from chatloom.knowledge.search.local import DEFAULT_WEIGHTS, Search, find_bases, metadata_names
+from chatloom.knowledge.search.ranking import apply_threshold, hits_wanted
+from chatloom.knowledge.search.remote import DifySource
+from chatloom.knowledge.search.vectors import Meaning, VectorSearch
 from chatloom.knowledge.settings import Chunking, DifyDataset, RetrievalSettings
-from chatloom.knowledge.tags import Tags
-from chatloom.knowledge.updates import Update
-from chatloom.knowledge.vectors import Meaning, VectorSearch
+from chatloom.knowledge.storage.bases import Bases
+from chatloom.knowledge.storage.documents import Documents
+from chatloom.knowledge.storage.fields import MetadataFields
+from chatloom.knowledge.storage.segments import Segments
+from chatloom.knowledge.storage.tags import Tags
 from chatloom.outbound import Outbound
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 from chatloom.values import clean_text
 
 MAX_QUERY = 4000
@@ -51,7 +51,7 @@ class Library:
         self._renewing = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
         self.bases = Bases(database)
-        self.fields = Fields(database)
+        self.fields = MetadataFields(database)
         self.tags = Tags(database)
         self.documents = Documents(database, self._embed_soon)
         self.segments = Segments(database, self._embed_soon)
@@ -67,7 +67,7 @@ class Library:
         description: str | None = None,
         metadata: dict[str, Any] | None = None,
         reread: bool = False,
-    ) -> Report:
+    ) -> UpdateReport:
         """Add files and folders, making the base if need be. A file that has left its folder is removed.
 
         Whatever is None stays as it was last given. `reread` reads even the files that have not changed.
@@ -88,7 +88,7 @@ class Library:
         progress: OnProgress | None = None,
         *,
         embedder: str | None = None,
-    ) -> Report:
+    ) -> UpdateReport:
         """Copy a Dify dataset's segments as they are. Pulling again updates the copy."""
         source = DifySource(dataset, "", outbound)
         _, description = await source.describe()
@@ -113,7 +113,7 @@ class Library:
         """What readers are told that a base is called. A folder's goes by the folder's own name."""
         return next((m.title for m in self._mirrors.values() if m.name == name), "") or name
 
-    async def remove(self, name: str, paths: Sequence[Path] = ()) -> Report:
+    async def remove(self, name: str, paths: Sequence[Path] = ()) -> UpdateReport:
         """Remove a base, or only the documents that came from these files and folders or have these names."""
         base = await self.bases.get(name)
         change = await Update.begin(self._database, base)
@@ -122,7 +122,7 @@ class Library:
             return change.report
         await self.bases.delete(base.id)
         self._vectors.forget(base.id)
-        return Report(removed=[row.name for row in change.known.values()])
+        return UpdateReport(removed=[row.name for row in change.known.values()])
 
     async def search(self, name: str, query: str, options: RetrievalOptions | None = None) -> Hits:
         """One base, by id or name, without reranking. `Retriever` does the rest."""
@@ -247,7 +247,7 @@ class Library:
         listing: files.Listing,
         reread: Callable[[str], bool],
         before: files.Listing | None = None,
-    ) -> Report:
+    ) -> UpdateReport:
         change = await Update.begin(self._database, base)
         change.report.skipped += listing.skipped
         change.report.failed += listing.unreadable.values()

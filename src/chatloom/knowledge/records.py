@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar
 
-from chatloom.knowledge.filters import MetadataFilter
+from chatloom.knowledge.search.filters import MetadataFilter
 from chatloom.knowledge.settings import Chunking
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ def is_local_segment(segment_id: str) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Page(Generic[T]):
+class ResultPage(Generic[T]):
     items: list[T]
     total: int
     page: int
@@ -114,7 +114,7 @@ class Document:
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class SegmentDraft:
     """A segment that is not stored yet."""
 
     content: str
@@ -243,7 +243,7 @@ class RetrievalOptions:
 
 
 @dataclass(slots=True)
-class Report:
+class UpdateReport:
     """What an update did, by document name."""
 
     added: list[str] = field(default_factory=list)

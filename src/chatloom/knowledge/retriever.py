@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from chatloom.errors import SetupError
-from chatloom.knowledge.embedding import OnProgress
-from chatloom.knowledge.folders import no_such_folder
-from chatloom.knowledge.index import SearchedBase
+from chatloom.knowledge.indexing.embedding import OnProgress
+from chatloom.knowledge.indexing.folders import no_such_folder
+from chatloom.knowledge.indexing.index import SearchedBase
 from chatloom.knowledge.library import Library
-from chatloom.knowledge.ranking import apply_threshold, best_first, hits_wanted, rerank
 from chatloom.knowledge.records import Hits, RetrievalOptions, is_uuid
-from chatloom.knowledge.remote import DifySource, ExternalSource
+from chatloom.knowledge.search.ranking import apply_threshold, best_first, hits_wanted, rerank
+from chatloom.knowledge.search.remote import DifySource, ExternalSource
 from chatloom.knowledge.settings import DifyDataset, ExternalService, KnowledgeSettings
 from chatloom.outbound import Outbound
 from chatloom.settings import expand

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class EmbeddingRoute:
     path: str
     batch: int
     """The most texts in one request."""
@@ -22,7 +22,7 @@ class Route:
     vectors: Callable[[Any], list[list[float]]]
 
 
-def embedding_route(endpoint: "Endpoint", model: str) -> Route:
+def embedding_route(endpoint: "Endpoint", model: str) -> EmbeddingRoute:
     if endpoint.wire == "gemini":
         name = model.removeprefix("models/")
         return _vertex(name) if endpoint.name == "vertex_ai" else _gemini(name)
@@ -30,7 +30,7 @@ def embedding_route(endpoint: "Endpoint", model: str) -> Route:
         return _bedrock(model)
     if endpoint.wire == "anthropic":
         raise SetupError(f"The provider {endpoint.name} cannot be used for embeddings. Name another.")
-    return Route(
+    return EmbeddingRoute(
         "/v1/embeddings" if endpoint.wire == "ollama" or endpoint.name == "local" else "/embeddings",
         10 if endpoint.name == "tongyi" else 32,
         lambda texts, _: {"model": model, "input": list(texts)},
@@ -47,17 +47,17 @@ def _google_task(is_query: bool) -> str:
     return "RETRIEVAL_QUERY" if is_query else "RETRIEVAL_DOCUMENT"
 
 
-def _gemini(model: str) -> Route:
+def _gemini(model: str) -> EmbeddingRoute:
     def body(texts: Sequence[str], is_query: bool) -> Json:
         common = {"model": f"models/{model}", "taskType": _google_task(is_query)}
         return {"requests": [common | {"content": {"parts": [{"text": text}]}} for text in texts]}
 
     path = f"/v1beta/models/{quote(model)}:batchEmbedContents"
-    return Route(path, 100, body, lambda reply: [row["values"] for row in reply["embeddings"]])
+    return EmbeddingRoute(path, 100, body, lambda reply: [row["values"] for row in reply["embeddings"]])
 
 
-def _vertex(model: str) -> Route:
-    return Route(
+def _vertex(model: str) -> EmbeddingRoute:
+    return EmbeddingRoute(
         f"/publishers/google/models/{quote(model, safe='@')}:predict",
         1 if model.startswith("gemini") else 5,
         lambda texts, is_query: {
@@ -67,10 +67,12 @@ def _vertex(model: str) -> Route:
     )
 
 
-def _bedrock(model: str) -> Route:
+def _bedrock(model: str) -> EmbeddingRoute:
     path = f"/model/{quote(model, safe='')}/invoke"
     if "titan" in model:
-        return Route(path, 1, lambda texts, _: {"inputText": texts[0]}, lambda reply: [reply["embedding"]])
+        return EmbeddingRoute(
+            path, 1, lambda texts, _: {"inputText": texts[0]}, lambda reply: [reply["embedding"]]
+        )
     if "cohere" not in model:
         raise SetupError(f"bedrock:{model} cannot be used for embeddings. Name one of Titan's or Cohere's.")
 
@@ -82,4 +84,4 @@ def _bedrock(model: str) -> Route:
         found = reply["embeddings"]
         return found["float"] if isinstance(found, dict) else found
 
-    return Route(path, 96, body, vectors)
+    return EmbeddingRoute(path, 96, body, vectors)

@@ -46,7 +46,7 @@ _NO_MODEL = re.compile(
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
 
-class Fault(Exception):
+class AttemptError(Exception):
     """One attempt failed. The text continues a sentence that begins with the model's name."""
 
     def __init__(
@@ -58,7 +58,7 @@ class Fault(Exception):
         self.wait = wait
 
 
-class Interruption(Fault):
+class Interruption(AttemptError):
     """The connection went silent or was lost."""
 
 
@@ -156,7 +156,7 @@ class Endpoint:
     async def send(
         self, path: str, body: bytes, deadline: Deadline, headers: Mapping[str, str]
     ) -> AsyncGenerator[bytes, None]:
-        """Make one attempt, and yield the reply as it arrives. `path` may be a whole URL. Raises `Fault`."""
+        """Make one attempt and yield the reply, or raise `AttemptError`. `path` may be a whole URL."""
         import aiohttp
         from yarl import URL
 
@@ -199,21 +199,21 @@ class Endpoint:
                         async with asyncio.timeout_at(deadline.when):
                             data = await content.readany()
                     if (size := size + len(data)) > MAX_REPLY_BYTES:
-                        raise Fault(f"sent more than {MAX_REPLY_BYTES // 2**20} MB in one reply")
+                        raise AttemptError(f"sent more than {MAX_REPLY_BYTES // 2**20} MB in one reply")
                     yield data
         except aiohttp.ConnectionTimeoutError:
             waited = f"{self.settings.connect_timeout:g} s"
-            raise Fault(f"could not be reached at {host} within {waited}", passing=True) from None
+            raise AttemptError(f"could not be reached at {host} within {waited}", passing=True) from None
         except TimeoutError:
             raise Interruption(
                 f"sent nothing for {deadline.seconds:g} s. To wait longer, raise {deadline.setting} "
                 f"under [providers.{self.name}]"
             ) from None
         except aiohttp.ClientHttpProxyError as error:
-            raise Fault(f"could not be reached: the proxy answered {error.status}") from None
+            raise AttemptError(f"could not be reached: the proxy answered {error.status}") from None
         except aiohttp.ClientConnectorError as error:
             passing = not isinstance(error, aiohttp.ClientSSLError)
-            raise Fault(f"could not be reached at {host} ({error})", passing=passing) from None
+            raise AttemptError(f"could not be reached at {host} ({error})", passing=passing) from None
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
             # Usually an idle connection that the server had just closed, so there is nothing to wait for.
             raise Interruption(
@@ -232,7 +232,7 @@ class Endpoint:
                 reply = self.send(path, body, self.first_deadline(), {"Content-Type": content_type})
                 async with aclosing(reply):
                     return b"".join([data async for data in reply])
-            except Fault as fault:
+            except AttemptError as fault:
                 await self.wait_to_retry(model, fault, attempt := attempt + 1)
 
     async def ask(self, model: str, path: str, body: Mapping[str, Any]) -> Any:
@@ -245,7 +245,7 @@ class Endpoint:
     def first_deadline(self) -> Deadline:
         return Deadline(self.settings.first_byte_timeout, "first_byte_timeout")
 
-    async def wait_to_retry(self, model: str, fault: Fault, attempts: int) -> None:
+    async def wait_to_retry(self, model: str, fault: AttemptError, attempts: int) -> None:
         """Return when it is time for another attempt, or raise the error for the user."""
         if not fault.passing or attempts > self.settings.retries:
             error = self.error(model, f"{fault} ({attempts} attempts)" if attempts > 1 else str(fault))
@@ -257,7 +257,7 @@ class Endpoint:
         # The jitter keeps streams that were refused together from returning together.
         await asyncio.sleep((backoff if fault.wait is None else fault.wait) * random.uniform(1, 1.3))
 
-    def _remedy(self, model: str, fault: Fault) -> str:
+    def _remedy(self, model: str, fault: AttemptError) -> str:
         if fault.status not in _MAY_MEAN_NO_MODEL:
             return ""
         if "/responses" in str(fault) and self.wire == "openai":
@@ -271,7 +271,7 @@ class Endpoint:
         text = _MASKED_KEY.sub("[secret]", text if len(text) < 800 else f"{text[:550]} … {text[-250:]}")
         return ModelError(clean_text(f"The model {self.name}:{model} {text.rstrip('.')}."))
 
-    def _refusal(self, status: int, headers: Mapping[str, str], body: str) -> Fault:
+    def _refusal(self, status: int, headers: Mapping[str, str], body: str) -> AttemptError:
         try:
             reason = reason_in(json.loads(body))
         except (ValueError, RecursionError):
@@ -284,7 +284,7 @@ class Endpoint:
         passing = (status in (408, 424, 429) or status >= 500) and not _NO_CREDIT.search(body)
         # OpenAI and Anthropic may say so outright.
         passing = {"true": True, "false": False}.get(headers.get("X-Should-Retry", ""), passing)
-        return Fault(text, passing=passing, wait=_asked_wait(headers, body), status=status)
+        return AttemptError(text, passing=passing, wait=_asked_wait(headers, body), status=status)
 
     def where(self, variables: tuple[str, ...], setting: str) -> str:
         place = f"{setting} under [providers.{self.name}] in chatloom.toml"

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from pydantic_core import from_json
 
-from chatloom.models.endpoint import Fault
+from chatloom.models.endpoint import AttemptError
 from chatloom.values import clean
 
 _decode = json.JSONDecoder().decode
@@ -23,7 +23,7 @@ def _parse(data: bytes) -> Any:
             event = _decode(data.decode(errors="replace"))
         return clean(event) if _MAYBE_UNSTORABLE.search(data) else event
     except RecursionError:
-        raise Fault("sent JSON that is nested too deeply") from None
+        raise AttemptError("sent JSON that is nested too deeply") from None
 
 
 class Framing(Protocol):
@@ -86,8 +86,8 @@ class TextFraming:
         if self._pending and (self._is_sse or self._pending[0].startswith(b"{")):
             try:
                 events.append(self._flush())
-            except Fault:
-                raise Fault("broke off before its reply was whole", passing=True) from None
+            except AttemptError:
+                raise AttemptError("broke off before its reply was whole", passing=True) from None
         elif self._pending:
             events.append(self._flush())
         return events
@@ -99,4 +99,6 @@ class TextFraming:
             return _parse(data)
         except ValueError:
             text = data.decode(errors="replace")
-            raise Fault(f"sent something other than JSON; check its base_url. It sent: {text}") from None
+            raise AttemptError(
+                f"sent something other than JSON; check its base_url. It sent: {text}"
+            ) from None

@@ -7,7 +7,7 @@ from typing import Any
 
 import json_repair
 
-from chatloom.context.text.clean import strip_reasoning
+from chatloom.context.internal import strip_reasoning
 from chatloom.values import clean, map_text
 
 _FENCE = "```"

@@ -7,7 +7,7 @@ from typing import Any
 
 from chatloom.models.base import Request
 from chatloom.models.catalog import Profile
-from chatloom.models.endpoint import Fault
+from chatloom.models.endpoint import AttemptError
 
 _SYNONYMS = {
     "max_new_tokens": "max_tokens",
@@ -87,7 +87,7 @@ def _number(name: str, value: Any) -> float:
     with suppress(ValueError, TypeError, OverflowError):
         if math.isfinite(number := float(value)):
             return int(value if isinstance(value, int) else number) if name in _WHOLE else number
-    raise Fault(f"cannot take {value!r} as its {name}, which must be a number")
+    raise AttemptError(f"cannot take {value!r} as its {name}, which must be a number")
 
 
 def _schema(written: Any) -> Any:

@@ -12,11 +12,11 @@ from typing import Any
 
 from chatloom.models.base import Chunk, Finish, ModelInfo, Reasoning, Request, ToolCall, ToolsRefused
 from chatloom.models.catalog import Profile
-from chatloom.models.endpoint import Endpoint, Fault, Interruption, encode
+from chatloom.models.endpoint import AttemptError, Endpoint, Interruption, encode
 from chatloom.models.parameters import asks_for_thinking, parameters_of
 from chatloom.models.thinking import without_thinking
 from chatloom.models.unsent import unsent
-from chatloom.models.wires import Call, Reader, claude_cache
+from chatloom.models.wires import Reader, WireRequest, claude_cache
 from chatloom.values import dumps
 
 _TOKENS_AROUND_MESSAGE = 4
@@ -84,11 +84,11 @@ class RemoteModel:
                 if not (reader.reason or delivered or reader.calls):
                     # It may be an error, in a shape of the server's own.
                     last = f"; its last event was {dumps(event)}" if event else ""
-                    raise Fault(f"sent no reply{last}", passing=True)
+                    raise AttemptError(f"sent no reply{last}", passing=True)
                 if not reader.reason and not reader.framing.closed:
-                    raise Fault("broke off before its reply was whole", passing=True)
+                    raise AttemptError("broke off before its reply was whole", passing=True)
                 break
-            except Fault as fault:
+            except AttemptError as fault:
                 if reader.framing.closed and isinstance(fault, Interruption):
                     break
                 if refused := _refused_extra(fault, call.body, request):
@@ -129,21 +129,21 @@ class RemoteModel:
             return self.info
         return replace(self.info, cache_discount=discount)
 
-    def _encode(self, request: Request) -> tuple[Call, bytes]:
+    def _encode(self, request: Request) -> tuple[WireRequest, bytes]:
         try:
-            call: Call = self._wire.call(request, parameters_of(request, self._profile), self._profile)
-        except Fault as fault:
+            call: WireRequest = self._wire.call(request, parameters_of(request, self._profile), self._profile)
+        except AttemptError as fault:
             raise self._endpoint.error(self.info.name, str(fault)) from None
         return call, encode(_merged(call.body, self._profile.extra_body))
 
 
-def _refuses_tools(fault: Fault, request: Request) -> bool:
+def _refuses_tools(fault: AttemptError, request: Request) -> bool:
     """Once a tool has been called, the server is known to take them."""
     is_first = bool(request.tools) and not any(message.tool_calls for message in request.messages)
     return is_first and bool(_REFUSED_TOOLS.match(str(fault)))
 
 
-def _refused_extra(fault: Fault, body: Mapping[str, Any], request: Request) -> str:
+def _refused_extra(fault: AttemptError, body: Mapping[str, Any], request: Request) -> str:
     """The field that a server refused, if the node did not ask for it and the request can do without."""
     if "stream_options" in body and _REFUSED_USAGE.match(str(fault)):
         return "stream_options"
@@ -155,7 +155,7 @@ def _read(reader: Reader, event: Any) -> Sequence[Chunk]:
     try:
         return reader.read(event)
     except (AttributeError, LookupError, TypeError, ValueError):
-        raise Fault(
+        raise AttemptError(
             f"sent a reply in another protocol's shape; check its base_url and wire: {dumps(event)}"
         ) from None
 
@@ -170,7 +170,7 @@ def _merged(body: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]
 
 def _estimate(request: Request, reply: Sequence[Chunk]) -> tuple[int, int]:
     """Usage, for a provider that reports none. Files are not counted."""
-    from chatloom.context.tokens import count_tokens
+    from chatloom.context.internal import count_tokens
 
     def text(chunk: Chunk) -> str:
         if isinstance(chunk, ToolCall):

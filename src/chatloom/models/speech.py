@@ -5,7 +5,7 @@ import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from chatloom.models.endpoint import Endpoint, Fault, encode
+from chatloom.models.endpoint import AttemptError, Endpoint, encode
 
 
 class Speech:
@@ -42,6 +42,6 @@ class Speech:
                         yield data
                         deadline.move(endpoint.settings.stall_timeout, "stall_timeout")
                 return
-            except Fault as fault:
+            except AttemptError as fault:
                 fault.passing = fault.passing and not started
                 await endpoint.wait_to_retry(self._model, fault, attempts := attempts + 1)

@@ -9,11 +9,11 @@ from pydantic import AliasChoices, Field, TypeAdapter, field_validator, model_va
 
 from chatloom.agents.interview import Question, interview
 from chatloom.agents.loop import Agent
-from chatloom.agents.steps import Offer, Round
+from chatloom.agents.steps import OfferedTool, Round
 from chatloom.dsl.references import NOTHING, QUERY, Selector, Text
 from chatloom.dsl.section import Section
 from chatloom.dsl.types import to_number
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
 from chatloom.models.base import ToolsRefused, Usage
 from chatloom.nodes.agent_tools import ToolEntry, search_offers, tool_offers
@@ -154,12 +154,12 @@ def _tool_user(config: AgentConfig, site: Site) -> Step:
     site.needs += [*(entry.setup_step for entry in entries), servers_step]
     site.needs += [partial(binding_step, dataset_id, site.settings) for dataset_id in app.dataset_ids]
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         offers = await tool_offers(ctx, site, given.model, entries, given.servers.filled(ctx))
         offers += await search_offers(ctx, site, app.dataset_ids, app.retrieval.options())
         return await run_with_tools(ctx, offers)
 
-    async def run_with_tools(ctx: Context, offers: Sequence[Offer]) -> Result:
+    async def run_with_tools(ctx: Context, offers: Sequence[OfferedTool]) -> NodeResult:
         question = ctx.turn.query or ctx.fill(given.query, keep_missing=True)
 
         async def work(*, reacts: bool) -> Agent:
@@ -200,7 +200,7 @@ def _interviewer(config: AgentConfig, site: Site) -> Step:
     prompt = site.new_prompt(given.model, None, VisionConfig())
     prompt.head = [prompt.draft("user", given.query)]
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         text, answers = await interview(ctx, prompt, questions)
         return _result(ctx, text, [answers] if answers else [], [])
 
@@ -215,9 +215,9 @@ def _rounds(limit: Any) -> int:
         raise NodeError("maximum_iterations must be a number.") from None
 
 
-def _result(ctx: Context, text: str, data: list[Any], files: list[File]) -> Result:
+def _result(ctx: Context, text: str, data: list[Any], files: list[File]) -> NodeResult:
     usage = (ctx.record.usage or Usage()).to_json()
-    return Result({"text": text, "usage": usage, "files": files, "json": data or [{"data": []}]})
+    return NodeResult({"text": text, "usage": usage, "files": files, "json": data or [{"data": []}]})
 
 
 def _logs(rounds: Sequence[Round]) -> Iterator[dict[str, Any]]:

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import field_validator
 
-from chatloom.agents.steps import Observation, Offer
-from chatloom.context.text.records import deny_fields, read
+from chatloom.agents.steps import Observation, OfferedTool
+from chatloom.context.internal import deny_fields, read_record
 from chatloom.dsl.section import Section, Switch
 from chatloom.errors import NodeError
 from chatloom.knowledge.records import RetrievalOptions
@@ -24,7 +24,7 @@ from chatloom.values import File, as_text, dumps
 _SEARCH = object_schema({"query": {"type": "string", "description": "What to look for."}}, ["query"])
 
 
-class Parameter(Section):
+class DeclaredParameter(Section):
     """As the tool declared it when the app was exported."""
 
     name: str = ""
@@ -45,7 +45,7 @@ class ToolEntry(Switch):
     tool_name: str = ""
     tool_description: str = ""
     extra: Extra = Extra()
-    schemas: list[Parameter] = []
+    schemas: list[DeclaredParameter] = []
     settings: dict[str, Argument] = {}
     parameters: dict[str, Argument] = {}
 
@@ -93,11 +93,11 @@ class ToolEntry(Switch):
 
 async def tool_offers(
     ctx: Context, site: Site, model: ModelConfig, entries: Sequence[ToolEntry], servers: Any
-) -> list[Offer]:
+) -> list[OfferedTool]:
     """`servers` lists MCP servers, all of whose tools are offered."""
     tools, denied = ctx.turn.services.tools, site.settings.context.deny_fields
 
-    def offer(tool: Tool, entry: ToolEntry) -> Offer:
+    def offer(tool: Tool, entry: ToolEntry) -> OfferedTool:
         fixed = {
             k: v for k, v in (fill(ctx, entry.settings) | fill(ctx, entry.parameters)).items() if v != ""
         }
@@ -109,7 +109,7 @@ async def tool_offers(
                 arguments = {k: v for k, v in arguments.items() if k in spec.parameters["properties"]}
             return _observation(*await call_tool(ctx, site, tool, arguments | fixed, model), denied)
 
-        return Offer(spec, run)
+        return OfferedTool(spec, run)
 
     named = [offer(await tools.resolve(entry.ref), entry) for entry in entries]
     return named + [offer(tool, ToolEntry()) for tool in (await tools.mcp_tools(servers) if servers else ())]
@@ -117,12 +117,12 @@ async def tool_offers(
 
 async def search_offers(
     ctx: Context, site: Site, dataset_ids: Sequence[str], options: RetrievalOptions
-) -> list[Offer]:
+) -> list[OfferedTool]:
     if not dataset_ids:
         return []
     retriever, default = ctx.turn.services.retriever, site.settings.knowledge
 
-    def offer(dataset_id: str, description: str) -> Offer:
+    def offer(dataset_id: str, description: str) -> OfferedTool:
         async def run(arguments: dict[str, Any]) -> Observation:
             if not (query := as_text(arguments.get("query")).strip()):
                 raise NodeError("the search needs a value for query.")
@@ -132,7 +132,7 @@ async def search_offers(
                 "\n".join(passage.text for passage in passages) or "Nothing was found.", passages
             )
 
-        return Offer(ToolSpec("search_knowledge", description.strip(), _SEARCH), run)
+        return OfferedTool(ToolSpec("search_knowledge", description.strip(), _SEARCH), run)
 
     return [
         offer(base.id, f'Search the knowledge base "{base.name}". {base.description}')
@@ -143,7 +143,7 @@ async def search_offers(
 def _observation(result: ToolResult, files: list[File], denied: Sequence[str]) -> Observation:
     """Many tools give the same JSON twice, once as their text."""
     data = result.json[0] if len(result.json) == 1 else result.json or result.variables
-    is_repeated = not data or read(result.text).value in (data, result.json)
+    is_repeated = not data or read_record(result.text).value in (data, result.json)
     lines = [
         deny_fields(result.text, denied),
         "" if is_repeated else dumps(deny_fields(data, denied)),

@@ -5,7 +5,7 @@ from typing import Any
 from chatloom.dsl.references import Selector
 from chatloom.dsl.section import Section
 from chatloom.engine.frame import MISSING
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.nodes.registry import Context, Site, node
 
 
@@ -40,9 +40,11 @@ def aggregator(config: AggregatorConfig, site: Site) -> Step:
                 return {"output": value}
         return {}
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         if not grouping.group_enabled:
-            return Result(first(ctx, config.variables))
-        return Result({g.group_name: found for g in grouping.groups if (found := first(ctx, g.variables))})
+            return NodeResult(first(ctx, config.variables))
+        return NodeResult(
+            {g.group_name: found for g in grouping.groups if (found := first(ctx, g.variables))}
+        )
 
     return Step(run)

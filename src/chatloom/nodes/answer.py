@@ -2,7 +2,7 @@
 
 from chatloom.dsl.references import Text
 from chatloom.dsl.section import Section
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.values import as_markdown, files_in
 
@@ -15,11 +15,11 @@ class AnswerConfig(Section):
 def answer(config: AnswerConfig, site: Site) -> Step:
     selectors = config.answer.selectors
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         values = {selector: ctx.get(selector) for selector in selectors}
         files = [file for value in values.values() for file in files_in(value)]
         ctx.turn.shown_files += files
-        return Result(
+        return NodeResult(
             {"answer": config.answer.fill(lambda selector: as_markdown(values[selector])), "files": files}
         )
 

@@ -10,7 +10,7 @@ from pydantic import model_validator
 from chatloom.dsl.references import NOTHING, Selector
 from chatloom.dsl.section import Section
 from chatloom.dsl.types import constant, element_type, empty, fits, type_name
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.values import dumps
@@ -62,7 +62,7 @@ class AssignerConfig(Section):
 def assigner(config: AssignerConfig, site: Site) -> Step:
     types = {item.variable_selector: site.declared_type(item.variable_selector) for item in config.items}
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         writes: dict[Selector, Any] = {}
 
         def current(selector: Selector) -> Any:
@@ -85,7 +85,7 @@ def assigner(config: AssignerConfig, site: Site) -> Step:
                 raise NodeError(f"`{item.operation}` on {target} ({declared}) failed: {error}.") from error
         if not ctx.record.rounds:  # a list that grows in each round would be recorded over and over
             ctx.record.details = {str(target): value for target, value in writes.items()}
-        return Result({}, writes=writes)
+        return NodeResult({}, writes=writes)
 
     return Step(run, writes=frozenset(types))
 

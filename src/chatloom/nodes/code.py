@@ -6,7 +6,7 @@ from typing import Any, Literal
 from chatloom.dsl.section import Binding, Section
 from chatloom.dsl.types import canonical, element_type, fits, type_name
 from chatloom.engine.frame import MISSING
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError, SetupError
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.offload import copying_size, offload
@@ -36,7 +36,7 @@ def code(config: CodeConfig, site: Site) -> Step:
     site.needs.append(lambda _: " ".join(program.setup_steps(settings)))
     site.origins.yields("computed", site.spec.id)
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         given = ctx.read(config.variables)
         inputs = await offload(lambda: to_json(given), copying_size(given))
         refusals: list[str] = []
@@ -55,7 +55,7 @@ def code(config: CodeConfig, site: Site) -> Step:
             raise kind(f"{refusals[0]} After that, {error}") from error
         for refusal in refusals:
             ctx.turn.warn(redact(f"Node {site.spec}: {refusal}", ctx.turn.services.secrets))
-        return Result(outputs)
+        return NodeResult(outputs)
 
     return Step(run)
 

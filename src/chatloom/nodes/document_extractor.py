@@ -2,26 +2,26 @@
 
 import asyncio
 
-from chatloom.context import Passage
+from chatloom.context.internal import Passage
 from chatloom.documents import read_document
 from chatloom.dsl.references import NOTHING, Selector
 from chatloom.dsl.section import Section
 from chatloom.dsl.types import type_name
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.values import File, files_in
 
 
-class ExtractorConfig(Section):
+class DocumentExtractorConfig(Section):
     variable_selector: Selector = NOTHING
 
 
 @node("document-extractor")
-def document_extractor(config: ExtractorConfig, site: Site) -> Step:
+def document_extractor(config: DocumentExtractorConfig, site: Site) -> Step:
     site.origins.yields("document", site.spec.id, "text")
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         value = ctx.record.inputs["files"] = ctx.need(config.variable_selector)
         files = files_in(value)
         if value and not files:
@@ -35,6 +35,6 @@ def document_extractor(config: ExtractorConfig, site: Site) -> Step:
             documents.append(Passage(id=file.id or file.url, title=file.name, text=text))
         ctx.annotate(documents)
         texts = [document.text for document in documents]
-        return Result({"text": texts[0] if isinstance(value, File) else texts})
+        return NodeResult({"text": texts[0] if isinstance(value, File) else texts})
 
     return Step(run)

@@ -1,7 +1,7 @@
 """The end node: names a workflow's outputs."""
 
 from chatloom.dsl.section import Binding, Section
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.nodes.registry import Context, Site, node
 
 
@@ -11,8 +11,8 @@ class EndConfig(Section):
 
 @node("end")
 def end(config: EndConfig, site: Site) -> Step:
-    async def run(ctx: Context) -> Result:
-        return Result(ctx.read(config.outputs))
+    async def run(ctx: Context) -> NodeResult:
+        return NodeResult(ctx.read(config.outputs))
 
     shown = [output.value_selector for output in config.outputs if output.value_selector]
     return Step(run, says=[part for selector in shown for part in ("\n", selector)][1:], is_end=True)

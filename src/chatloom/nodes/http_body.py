@@ -15,7 +15,7 @@ from chatloom.dsl.section import Section
 from chatloom.engine.frame import MISSING
 from chatloom.errors import NodeError
 from chatloom.nodes.registry import Context
-from chatloom.outbound import Body, Form, Multipart, Part
+from chatloom.outbound import Body, FormBody, Multipart, MultipartField
 from chatloom.values import as_text, clean_text, dumps, files_in, to_json
 
 # A reference is parsed as a number, since that is valid JSON both inside a string and outside one.
@@ -119,11 +119,13 @@ async def build_body(
         return await ctx.turn.services.read_file(files[0]), files[0].mime_type
     fields = [(ctx.fill(field.key, keep_missing=True), field) for field in config.data if field.key]
     if config.type == "x-www-form-urlencoded":
-        return Form([(name, ctx.fill(field.value, keep_missing=True)) for name, field in fields]), ""
+        return FormBody([(name, ctx.fill(field.value, keep_missing=True)) for name, field in fields]), ""
     parts = []
     for name, field in fields:
         if field.type == "text":
-            parts.append(Part(name, ctx.fill(field.value, keep_missing=True)))
+            parts.append(MultipartField(name, ctx.fill(field.value, keep_missing=True)))
         for file in files_in(ctx.get(field.file)) if field.type == "file" else ():
-            parts.append(Part(name, await ctx.turn.services.read_file(file), file.name, file.mime_type))
+            parts.append(
+                MultipartField(name, await ctx.turn.services.read_file(file), file.name, file.mime_type)
+            )
     return Multipart(parts), ""

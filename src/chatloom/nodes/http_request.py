@@ -10,7 +10,7 @@ from pydantic import field_validator, model_validator
 
 from chatloom.dsl.references import Text
 from chatloom.dsl.section import Section
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import InputError, NodeError, SetupError
 from chatloom.nodes.http_body import BodyConfig, JsonTemplate, build_body
 from chatloom.nodes.registry import Context, Site, node
@@ -26,7 +26,7 @@ class HTTPResponseCodeError(NodeError):
     """Named as in Dify, since a fail branch reads the name in `error_type`."""
 
 
-class Credential(Section):
+class HttpCredential(Section):
     type: Literal["bearer", "basic", "custom"] = "bearer"
     api_key: Text = Text()
     header: str = ""
@@ -34,7 +34,7 @@ class Credential(Section):
 
 class Authorization(Section):
     type: str = "no-auth"
-    config: Credential = Credential()
+    config: HttpCredential = HttpCredential()
 
     @model_validator(mode="before")
     @classmethod
@@ -89,7 +89,7 @@ def http_request(config: HttpConfig, site: Site) -> Step:
         )
     )
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         def pairs(lines: list[tuple[Text, Text]]) -> list[tuple[str, str]]:
             return [(ctx.fill(k, keep_missing=True), ctx.fill(v, keep_missing=True)) for k, v in lines]
 
@@ -103,14 +103,14 @@ def http_request(config: HttpConfig, site: Site) -> Step:
         ctx.record.inputs = {str(s): ctx.get(s) for text in asked for s in text.selectors if s[0] != "env"}
         ctx.annotate(dumps(list(ctx.record.inputs.values())))
         if config.method.upper() == "GET" and (own := await ctx.turn.services.shared.files.behind(url)):
-            return Result(await _own_file(ctx, own, url))
+            return NodeResult(await _own_file(ctx, own, url))
         response = await ctx.turn.services.outbound.request(
             config.method, url, headers=headers, params=params, body=content,
             timeouts=timeouts, verify_tls=config.ssl_verify,
         )  # fmt: skip
         if status_matters and not 200 <= response.status < 300:
             raise HTTPResponseCodeError(f"Request failed with status code {response.status}")
-        return Result(await _outputs(ctx, response))
+        return NodeResult(await _outputs(ctx, response))
 
     return Step(run)
 

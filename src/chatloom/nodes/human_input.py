@@ -10,7 +10,7 @@ from chatloom.dsl.inputs import Input
 from chatloom.dsl.references import Selector, Text
 from chatloom.dsl.section import Section
 from chatloom.engine.events import Form
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.turn import TIMEOUT_ACTION
 from chatloom.values import as_markdown, as_text
@@ -52,7 +52,7 @@ class FormField(Section):
         )
 
 
-class Action(Section):
+class FormButton(Section):
     id: str
     title: str = ""
     button_style: str = "default"
@@ -61,7 +61,7 @@ class Action(Section):
 class HumanInputConfig(Section):
     form_content: Text = Text()
     inputs: list[FormField] = []
-    user_actions: list[Action] = []
+    user_actions: list[FormButton] = []
     timeout: float = 36
     timeout_unit: Literal["hour", "day"] = "hour"
 
@@ -83,7 +83,7 @@ def human_input(config: HumanInputConfig, site: Site) -> Step:
             expires_at=time() + config.timeout * _SECONDS[config.timeout_unit],
         )
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         form = Form(**ctx.memo(lambda: asdict(new_form(ctx))))
         reply = ctx.turn.reply
         if reply is None or reply.token != form.token:
@@ -92,6 +92,6 @@ def human_input(config: HumanInputConfig, site: Site) -> Step:
         values = ctx.record.inputs = {} if reply.action == TIMEOUT_ACTION else reply.inputs
         content = answered.fill(lambda s: as_markdown(values.get(s[1]) if s[0] == "$output" else ctx.get(s)))
         chosen = {"__action_id": reply.action, "__action_value": titles.get(reply.action, "")}
-        return Result(values | chosen | {"__rendered_content": content}, reply.action)
+        return NodeResult(values | chosen | {"__rendered_content": content}, reply.action)
 
     return Step(run, branches=True)

@@ -3,29 +3,29 @@
 from typing import Literal
 
 from chatloom.dsl.section import Section
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.nodes.conditions import Condition, are_met
 from chatloom.nodes.registry import Context, Site, node
 
 
-class Case(Section):
+class IfCase(Section):
     case_id: str
     logical_operator: Literal["and", "or"] = "and"
     conditions: list[Condition] = []
 
 
 class IfElseConfig(Section):
-    cases: list[Case]
+    cases: list[IfCase]
 
 
 @node("if-else")
 def if_else(config: IfElseConfig, site: Site) -> Step:
     site.handles = [*(case.case_id for case in config.cases), "false"]
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         for case in config.cases:
             if are_met(ctx, case.conditions, case.logical_operator):
-                return Result({"result": True, "selected_case_id": case.case_id}, case.case_id)
-        return Result({"result": False, "selected_case_id": "false"}, "false")
+                return NodeResult({"result": True, "selected_case_id": case.case_id}, case.case_id)
+        return NodeResult({"result": False, "selected_case_id": "false"}, "false")
 
     return Step(run, branches=True)

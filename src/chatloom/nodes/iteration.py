@@ -6,11 +6,11 @@ from typing import Any, Literal, TypedDict
 from chatloom.dsl.references import NOTHING, Selector
 from chatloom.dsl.section import Section
 from chatloom.dsl.types import type_name
-from chatloom.engine.crew import Crew
+from chatloom.engine.answer_stream import BODY_SPEECH
 from chatloom.engine.execution import Paused, RunFailure
 from chatloom.engine.frame import MISSING, State, new_state
-from chatloom.engine.graph import Result, Step
-from chatloom.engine.speaker import BODY_SPEECH
+from chatloom.engine.graph import NodeResult, Step
+from chatloom.engine.task_group import TaskGroup
 from chatloom.errors import NodeError
 from chatloom.nodes.registry import Context, Site, node
 
@@ -38,7 +38,7 @@ def iteration(config: IterationConfig, site: Site) -> Step:
     node_id = site.spec.id
     site.origins.gathers((node_id, "output"), config.output_selector, flattens=config.flatten_output)
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         values = ctx.record.inputs["iterator_selector"] = ctx.need(config.iterator_selector)
         if not isinstance(values, list | None):
             raise NodeError(
@@ -61,7 +61,7 @@ def iteration(config: IterationConfig, site: Site) -> Step:
         present = [output for output in outputs if output is not None]
         if config.flatten_output and present and all(isinstance(output, list) for output in present):
             outputs = [element for output in present for element in output]
-        return Result({"output": outputs})
+        return NodeResult({"output": outputs})
 
     return Step(run)
 
@@ -77,7 +77,7 @@ class _Iteration:
     async def run(self) -> None:
         self._pass_the_word()
         lanes = max(1, self._config.parallel_nums) if self._config.is_parallel else 1
-        await Crew().run(*[self._lane] * min(lanes, len(self._items)))
+        await TaskGroup().run(*[self._lane] * min(lanes, len(self._items)))
         if self._paused:
             raise Paused
 

@@ -9,14 +9,14 @@ from typing import Any, Literal, get_args
 from pydantic import ValidationError, field_validator
 
 from chatloom.config import NodeSettings
-from chatloom.context.query.rewrite import rewrite_query
+from chatloom.context.internal import rewrite_query
 from chatloom.dsl.references import NOTHING, QUERY, Selector, Text
 from chatloom.dsl.section import Section
-from chatloom.engine.graph import Result, Step
-from chatloom.knowledge.filters import Condition, MetadataFilter, Operator, OperatorName
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.knowledge.records import RetrievalOptions, Weights
+from chatloom.knowledge.search.filters import MetadataCondition, MetadataFilter, Operator, OperatorName
 from chatloom.models.json_reply import find_object
-from chatloom.nodes.asking import question_prompt
+from chatloom.nodes.question_prompt import question_prompt
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.prompts.call import prepare
 from chatloom.prompts.prompt import ModelConfig
@@ -76,11 +76,11 @@ class FilterCondition(Section):
     def _parse(cls, value: Any) -> Any:
         return Text.parse(value) if isinstance(value, str) else value
 
-    def filled(self, ctx: Context) -> Condition:
+    def filled(self, ctx: Context) -> MetadataCondition:
         value = self.value
         if isinstance(value, Text):
             value = ctx.fill(value, keep_missing=True).strip() or None
-        return Condition(name=self.name, comparison_operator=self.comparison_operator, value=value)
+        return MetadataCondition(name=self.name, comparison_operator=self.comparison_operator, value=value)
 
 
 class Filtering(Section):
@@ -149,7 +149,7 @@ def knowledge_retrieval(config: RetrievalConfig, site: Site) -> Step:
         budgets = [services.budget(settings), *(node.budget for node in services.settings.nodes.values())]
         return "auto" in budgets and config.query_variable_selector == QUERY and not settings.faithful
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         query = asked = as_text(ctx.need(config.query_variable_selector))
         ctx.annotate(query)
         if rewrites(ctx.turn.services) and ctx.turn.conversation:
@@ -165,7 +165,7 @@ def knowledge_retrieval(config: RetrievalConfig, site: Site) -> Step:
             hits += [hit for hit in best if hit.wording not in found]
         if hits.notes:
             ctx.record.details["notes"] = hits.notes
-        return Result({"result": [hit.to_json(position) for position, hit in enumerate(hits, 1)]})
+        return NodeResult({"result": [hit.to_json(position) for position, hit in enumerate(hits, 1)]})
 
     return Step(run)
 
@@ -174,7 +174,7 @@ def binding_step(dataset_id: str, settings: NodeSettings, services: Services) ->
     return services.retriever.setup_step(dataset_id, settings.knowledge)
 
 
-def _conditions_in(answer: dict[str, Any]) -> list[Condition]:
+def _conditions_in(answer: dict[str, Any]) -> list[MetadataCondition]:
     try:
         return MetadataFilter.model_validate({"conditions": answer.get("conditions")}).complete
     except ValidationError:

@@ -6,7 +6,7 @@ from chatloom.dsl.references import NOTHING, Selector, Text
 from chatloom.dsl.section import Section, Switch
 from chatloom.dsl.types import type_name
 from chatloom.engine.frame import file_attribute
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
 from chatloom.nodes.conditions import Comparison
 from chatloom.nodes.registry import Context, Site, node
@@ -16,7 +16,7 @@ _TAKEN = ("array[string]", "array[number]", "array[boolean]", "array[file]")
 _OF_PARTS = ("contains", "not contains", "start with", "end with")
 
 
-class Filter(Switch):
+class ListFilter(Switch):
     conditions: list[Comparison] = []
 
 
@@ -35,7 +35,7 @@ class Limit(Switch):
 
 class ListConfig(Section):
     variable: Selector = NOTHING
-    filter_by: Filter = Filter()
+    filter_by: ListFilter = ListFilter()
     extract_by: Pick = Pick()
     order_by: Order = Order()
     limit: Limit = Limit()
@@ -43,14 +43,14 @@ class ListConfig(Section):
 
 @node("list-operator")
 def list_operator(config: ListConfig, site: Site) -> Step:
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         items = ctx.record.inputs["variable"] = ctx.need(config.variable) or []
         if items and type_name(items) not in _TAKEN:
             raise NodeError(f"{config.variable} is {type_name(items)}; this node takes {', '.join(_TAKEN)}.")
         if items:
             items = _arrange(ctx, config, items)
         first, last = (items[0], items[-1]) if items else (None, None)
-        return Result({"result": items, "first_record": first, "last_record": last})
+        return NodeResult({"result": items, "first_record": first, "last_record": last})
 
     return Step(run)
 

@@ -8,17 +8,17 @@ from pydantic import field_validator
 from chatloom.dsl.references import HISTORIES, NOTHING, QUERY, Selector, Text
 from chatloom.dsl.section import Binding, Section
 from chatloom.engine.events import ReasoningDelta
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
 from chatloom.models.json_reply import find_object
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.prompts.prompt import (
     HISTORY_SLOT,
     ContextConfig,
-    Draft,
     MemoryConfig,
+    MessageTemplate,
     ModelConfig,
-    Prompt,
+    NodePrompt,
     VisionConfig,
 )
 from chatloom.prompts.read_more import prepare_answer
@@ -71,7 +71,7 @@ def llm(config: LlmConfig, site: Site) -> Step:
             "Move it to one of the node's own messages."
         )
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         def think(text: str) -> None:
             ctx.emit(ReasoningDelta(text, site.spec.id))
 
@@ -87,12 +87,14 @@ def llm(config: LlmConfig, site: Site) -> Step:
             "usage": reply.usage.to_json(),
             "finish_reason": reply.finish_reason,
         } | ({"files": call.files} if call.files else {})
-        return Result(outputs | {"structured_output": _structured(reply.text, schema)} if schema else outputs)
+        return NodeResult(
+            outputs | {"structured_output": _structured(reply.text, schema)} if schema else outputs
+        )
 
     return Step(run)
 
 
-def _prompt(config: LlmConfig, site: Site) -> Prompt:
+def _prompt(config: LlmConfig, site: Site) -> NodePrompt:
     template = config.prompt_template
     mode = "chat" if isinstance(template, list) else "completion"
     model = _model(config, site).model_copy(update={"mode": mode})
@@ -100,12 +102,12 @@ def _prompt(config: LlmConfig, site: Site) -> Prompt:
     prompt.lone_message_is_users = config.lone_message_is_users
     prompt.needs_every_value = True
 
-    def draft(message: PromptMessage, text: Text) -> Draft:
+    def draft(message: PromptMessage, text: Text) -> MessageTemplate:
         if message.edition_type != "jinja2":
             return prompt.draft(message.role, text)
         bindings = config.prompt_config.jinja2_variables
         wire = site.origins.trace_template(Template(message.jinja2_text), bindings, prompt.settings.origins)
-        return Draft(message.role, [wire])
+        return MessageTemplate(message.role, [wire])
 
     if isinstance(template, list):
         prompt.head = [draft(message, message.text) for message in template]
@@ -114,10 +116,12 @@ def _prompt(config: LlmConfig, site: Site) -> Prompt:
     else:
         text = template.text.split(_COMPLETION_SLOTS, lambda slot: QUERY if "query" in slot[0] else HISTORIES)
         parts = draft(template, text).parts
-        prompt.head = [Draft("user", parts if HISTORY_SLOT in parts else [HISTORY_SLOT, "\n", *parts])]
+        prompt.head = [
+            MessageTemplate("user", parts if HISTORY_SLOT in parts else [HISTORY_SLOT, "\n", *parts])
+        ]
         if config.memory and site.export.is_chat and all(leaf.selector != QUERY for leaf in prompt.leaves):
             query = prompt.draft("user", config.memory.query_prompt_template or Text((QUERY,)))
-            prompt.head = [Draft("user", [*query.parts, "\n", *prompt.head[0].parts])]
+            prompt.head = [MessageTemplate("user", [*query.parts, "\n", *prompt.head[0].parts])]
     return prompt
 
 

@@ -7,9 +7,9 @@ from pydantic import model_validator
 from chatloom.dsl.references import Selector
 from chatloom.dsl.section import Section
 from chatloom.dsl.types import constant, empty
+from chatloom.engine.answer_stream import BODY_SPEECH
 from chatloom.engine.frame import Frame, new_state
-from chatloom.engine.graph import Result, Step
-from chatloom.engine.speaker import BODY_SPEECH
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
 from chatloom.nodes.conditions import Condition, are_met
 from chatloom.nodes.registry import Context, Site, node
@@ -58,7 +58,7 @@ def loop(config: LoopConfig, site: Site) -> Step:
         except NodeError:  # the conditions may read nodes of the body, which has not run yet
             return False
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         first = constants | {
             v.label: ctx.need(v.source) for v in config.loop_variables if v.source is not None
         }
@@ -71,6 +71,6 @@ def loop(config: LoopConfig, site: Site) -> Step:
             frame = await ctx.run_body(progress["round"], progress["state"], ctx.stream(BODY_SPEECH))
             done = not exits.isdisjoint(progress["state"]["handles"]) or should_stop(ctx, frame)
             progress |= {"round": progress["round"] + 1, "state": new_state({node_id: variables})}
-        return Result(variables | {"loop_round": progress["round"]})
+        return NodeResult(variables | {"loop_round": progress["round"]})
 
     return Step(run)

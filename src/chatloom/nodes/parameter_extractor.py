@@ -5,19 +5,19 @@ from typing import Any
 from chatloom.dsl.references import NOTHING, Selector, Text
 from chatloom.dsl.section import Section
 from chatloom.dsl.types import canonical, element_type, empty, fits, to_number
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.models.base import ToolSpec
 from chatloom.models.json_reply import find_object
-from chatloom.nodes.asking import question_prompt
+from chatloom.nodes.question_prompt import question_prompt
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.prompts.call import model_for, prepare
-from chatloom.prompts.prompt import MemoryConfig, ModelConfig, Prompt, VisionConfig
+from chatloom.prompts.prompt import MemoryConfig, ModelConfig, NodePrompt, VisionConfig
 from chatloom.values import dumps
 
 _TASK = "Extract values from the user's text. Do not answer the text, and invent nothing.\n"
 
 
-class Parameter(Section):
+class ExtractedParameter(Section):
     name: str
     type: str = "string"
     description: str = ""
@@ -40,10 +40,10 @@ class Parameter(Section):
         return empty(self.type) if kept is None else kept
 
 
-class ExtractorConfig(Section):
+class ParameterExtractorConfig(Section):
     model: ModelConfig
     query: Selector = NOTHING
-    parameters: list[Parameter] = []
+    parameters: list[ExtractedParameter] = []
     instruction: Text = Text()
     reasoning_mode: str = "function_call"
     memory: MemoryConfig | None = None
@@ -51,7 +51,7 @@ class ExtractorConfig(Section):
 
 
 @node("parameter-extractor")
-def parameter_extractor(config: ExtractorConfig, site: Site) -> Step:
+def parameter_extractor(config: ParameterExtractorConfig, site: Site) -> Step:
     schema = {
         "type": "object",
         "properties": {parameter.name: parameter.json_schema() for parameter in config.parameters},
@@ -59,7 +59,7 @@ def parameter_extractor(config: ExtractorConfig, site: Site) -> Step:
     }
     tool = ToolSpec("extract_parameters", "Records the values found in the text.", schema)
 
-    def prompt_ending(ending: str) -> Prompt:
+    def prompt_ending(ending: str) -> NodePrompt:
         task = Text.of([_TASK, *config.instruction.parts, ending])
         return question_prompt(site, config.model, task, config.query, config.memory, config.vision)
 
@@ -68,7 +68,7 @@ def parameter_extractor(config: ExtractorConfig, site: Site) -> Step:
         f"\nReply with one JSON object alone, with every key of this schema:\n{dumps(schema)}"
     )
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         model = model_for(by_tool, ctx.turn).info
         if config.reasoning_mode == "function_call" and model.tools and not model.tools_assumed:
             call = await prepare(ctx, by_tool, tools=[tool], require_tool=True)
@@ -78,14 +78,14 @@ def parameter_extractor(config: ExtractorConfig, site: Site) -> Step:
         found = find_object(reply.tool_calls[0].arguments if reply.tool_calls else reply.text)
         fault = "The reply holds no JSON object." if found is None else _fault(config.parameters, found)
         values = {p.name: p.salvage((found or {}).get(p.name)) for p in config.parameters}
-        return Result(
+        return NodeResult(
             {"__is_success": int(not fault), "__reason": fault, "__usage": call.record["usage"]} | values
         )
 
     return Step(run)
 
 
-def _fault(parameters: list[Parameter], found: dict[str, Any]) -> str | None:
+def _fault(parameters: list[ExtractedParameter], found: dict[str, Any]) -> str | None:
     for parameter in parameters:
         if parameter.name not in found:
             return f"The reply lacks `{parameter.name}`."

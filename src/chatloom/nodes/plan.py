@@ -13,10 +13,10 @@ from chatloom.dsl.old_nodes import CONTAINERS
 from chatloom.dsl.references import CONTEXT, Selector, misspelt_references
 from chatloom.dsl.section import Section, parts_in
 from chatloom.dsl.types import constant
-from chatloom.engine.graph import FAILURE, Graph, Node, Recovery, Result, Step
+from chatloom.engine.graph import FAILURE, Graph, Node, NodeResult, Recovery, Step
 from chatloom.errors import NodeError
+from chatloom.nodes.mistakes import misspelt_keys, outputs_of, suggestion
 from chatloom.nodes.registry import Context, Site, Unsupported, node_type
-from chatloom.nodes.slips import misspelt_keys, outputs_of, suggestion
 from chatloom.prompts.origins import Origins
 from chatloom.settings import describe
 
@@ -29,7 +29,7 @@ class _Retry(Section):
     retry_interval: float = 0
 
 
-class _Default(Section):
+class _DefaultValue(Section):
     key: str
     type: str = "string"
     value: Any = None
@@ -38,11 +38,11 @@ class _Default(Section):
 class _Handling(Section):
     retry_config: _Retry = _Retry()
     error_strategy: Literal["fail-branch", "default-value", "none"] = "none"
-    default_value: list[_Default] = []
+    default_value: list[_DefaultValue] = []
 
 
 @dataclass(slots=True)
-class Plan:
+class AppPlan:
     graph: Graph
     sites: dict[str, Site]
     """Each node that the start can reach."""
@@ -56,10 +56,10 @@ class Plan:
         return [node_id for node_id, site in self.sites.items() if site.prompt]
 
 
-def build_plan(export: Export, settings: AppSettings) -> Plan:
+def build_plan(export: Export, settings: AppSettings) -> AppPlan:
     builder = _Builder(export, settings)
     graph = builder.graph(export.start)
-    return Plan(graph, builder.sites, builder.origins, builder.blockers)
+    return AppPlan(graph, builder.sites, builder.origins, builder.blockers)
 
 
 class _Builder:
@@ -177,7 +177,7 @@ def _recovery(handling: _Handling) -> Recovery:
 def _failing(message: str) -> Step:
     """Dify meets such a flaw only when the node is reached, so the app's other paths must still work."""
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         raise NodeError(message)
 
     return Step(run)

@@ -4,10 +4,10 @@ from pydantic import Field
 
 from chatloom.dsl.references import NOTHING, Selector, Text
 from chatloom.dsl.section import Section
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
 from chatloom.models.json_reply import find_object
-from chatloom.nodes.asking import question_prompt
+from chatloom.nodes.question_prompt import question_prompt
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.prompts.call import model_for, prepare
 from chatloom.prompts.prompt import MemoryConfig, ModelConfig, VisionConfig
@@ -49,7 +49,7 @@ def question_classifier(config: ClassifierConfig, site: Site) -> Step:
         "additionalProperties": False,
     }
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         call = await prepare(
             ctx, prompt, schema=schema if model_for(prompt, ctx.turn).info.json_schema else None
         )
@@ -62,6 +62,6 @@ def question_classifier(config: ClassifierConfig, site: Site) -> Step:
         label = chosen.label or f"CLASS {config.classes.index(chosen) + 1}"
         name = ctx.fill(chosen.name, keep_missing=True)
         outputs = {"class_name": name, "class_id": chosen.id, "class_label": label}
-        return Result(outputs | {"usage": call.record["usage"]}, chosen.id)
+        return NodeResult(outputs | {"usage": call.record["usage"]}, chosen.id)
 
     return Step(run, branches=True)

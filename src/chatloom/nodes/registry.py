@@ -9,10 +9,10 @@ from chatloom.config import AppSettings, NodeSettings
 from chatloom.dsl.export import Export, NodeSpec
 from chatloom.dsl.references import Selector
 from chatloom.dsl.section import Section
-from chatloom.engine.graph import SUCCESS, Recovery, Result, Step
-from chatloom.engine.walk import Visit
+from chatloom.engine.graph import SUCCESS, NodeResult, Recovery, Step
+from chatloom.engine.scheduler import Visit
 from chatloom.prompts.origins import Origins
-from chatloom.prompts.prompt import ContextConfig, MemoryConfig, ModelConfig, Prompt, VisionConfig
+from chatloom.prompts.prompt import ContextConfig, MemoryConfig, ModelConfig, NodePrompt, VisionConfig
 from chatloom.services import Services
 from chatloom.turn import Turn
 
@@ -67,9 +67,9 @@ class Site:
     """Each gives the set-up step that is still to take, if any."""
     handles: Sequence[str] = (SUCCESS,)
     """Those that it may leave by when it succeeds."""
-    prompt: Prompt | None = None
+    prompt: NodePrompt | None = None
     """Set by a node whose request the compiler fits."""
-    run_with_tools: Callable[[Context, Any], Awaitable[Result]] | None = None
+    run_with_tools: Callable[[Context, Any], Awaitable[NodeResult]] | None = None
     """Set by an agent: its step with the given offers, so that a replay can bring recorded tools."""
     models: list[ModelConfig] = field(default_factory=list)
     """Those that it may call."""
@@ -86,10 +86,10 @@ class Site:
         memory: MemoryConfig | None,
         vision: VisionConfig,
         context: ContextConfig | None = None,
-    ) -> Prompt:
+    ) -> NodePrompt:
         """The node's prompt, still without messages."""
         self.models = [model]
-        self.prompt = Prompt(
+        self.prompt = NodePrompt(
             self.spec, self.settings, self.origins, model, memory, context or ContextConfig(), vision
         )
         return self.prompt

@@ -1,7 +1,7 @@
 """The start node: gives the run's inputs, which were checked before the run began."""
 
 from chatloom.dsl.section import Section
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.nodes.registry import Context, Site, node
 
 
@@ -14,9 +14,9 @@ def start(config: Section, site: Site) -> Step:
         if field.type == "external_data_tool"
     ]
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         system = {f"sys.{name}": value for name, value in ctx.frame.values["sys"].items()}
         ctx.record.inputs = ctx.turn.inputs | system
-        return Result(ctx.record.inputs)
+        return NodeResult(ctx.record.inputs)
 
     return Step(run)

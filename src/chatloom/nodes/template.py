@@ -1,7 +1,7 @@
 """The template node: renders Jinja over upstream values."""
 
 from chatloom.dsl.section import Binding, Section
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.sandbox import Template
 
@@ -17,9 +17,9 @@ def template(config: TemplateConfig, site: Site) -> Step:
     site.needs.append(lambda _: " ".join(parsed.setup_steps(site.app_settings.code)))
     site.origins.renders((site.spec.id, "output"), parsed, config.variables)
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         values = ctx.read(config.variables)
         ctx.annotate(values)
-        return Result({"output": await ctx.turn.services.render(parsed, values)})
+        return NodeResult({"output": await ctx.turn.services.render(parsed, values)})
 
     return Step(run)

@@ -4,7 +4,7 @@ from typing import Any
 
 from chatloom.dsl.export import Export
 from chatloom.dsl.section import Section
-from chatloom.engine.graph import Result, Step
+from chatloom.engine.graph import NodeResult, Step
 from chatloom.nodes.registry import Context, Site, node
 from chatloom.nodes.tool_use import Argument, call_tool, fill
 from chatloom.prompts.prompt import ModelConfig
@@ -38,7 +38,7 @@ def tool(config: ToolConfig, site: Site) -> Step:
 
     site.needs.append(setup_step)
 
-    async def run(ctx: Context) -> Result:
+    async def run(ctx: Context) -> NodeResult:
         parameters = fill(ctx, config.tool_parameters)
         shown = ctx.record.inputs = _without_secrets(config.tool_parameters, parameters)
         varying = {name: value for name, value in shown.items() if config.tool_parameters[name].selectors}
@@ -49,7 +49,7 @@ def tool(config: ToolConfig, site: Site) -> Step:
         standard = {"text": result.text, "files": files, "json": result.json}
         # A variable named `text` must not replace a text that the tool gave.
         defaults = {"text": "", "files": [], "json": [{"data": []}]}
-        return Result(defaults | result.variables | {name: v for name, v in standard.items() if v})
+        return NodeResult(defaults | result.variables | {name: v for name, v in standard.items() if v})
 
     return Step(run)
 

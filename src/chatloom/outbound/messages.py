@@ -12,14 +12,14 @@ Pairs = Mapping[str, str] | Sequence[tuple[str, str]]
 
 
 @dataclass(frozen=True, slots=True)
-class Form:
+class FormBody:
     """A body of type `application/x-www-form-urlencoded`."""
 
     fields: Pairs
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class MultipartField:
     name: str
     value: str | bytes
     filename: str | None = None
@@ -30,10 +30,10 @@ class Part:
 class Multipart:
     """A body of type `multipart/form-data`. It sets Content-Type, which must carry its boundary."""
 
-    parts: Sequence[Part]
+    parts: Sequence[MultipartField]
 
 
-Body = bytes | str | Form | Multipart
+Body = bytes | str | FormBody | Multipart
 
 
 @dataclass(frozen=True, slots=True)

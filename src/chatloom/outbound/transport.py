@@ -18,7 +18,7 @@ from yarl import URL
 
 from chatloom.errors import NodeError
 from chatloom.outbound.addresses import Guard, parse_address, refusal
-from chatloom.outbound.messages import Body, Form, Multipart, Timeouts
+from chatloom.outbound.messages import Body, FormBody, Multipart, Timeouts
 from chatloom.outbound.urls import Url
 from chatloom.values import UNKNOWN_TYPE
 
@@ -161,7 +161,7 @@ def _encode(body: Body | None, headers: dict[str, str]) -> aiohttp.Payload | Non
             kind = _quoted(part.mime_type or default_type)
             writer.append(data, {"Content-Type": kind, "Content-Disposition": disposition})
         return writer
-    if isinstance(body, Form):
+    if isinstance(body, FormBody):
         headers.setdefault("Content-Type", "application/x-www-form-urlencoded")
         body = urlencode(body.fields)
     if not body:

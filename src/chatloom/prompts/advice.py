@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import count_tokens
 from chatloom.models.base import ModelInfo
 from chatloom.prompts.allowance import allowance_for, is_floored, is_starved, remedy
 from chatloom.prompts.instructions import LONGEST_MOVED_VALUE, changing_values, obstacle
 from chatloom.prompts.layout import MESSAGE_TOKENS
-from chatloom.prompts.prompt import MAX_WINDOW, Prompt
+from chatloom.prompts.prompt import MAX_WINDOW, NodePrompt
 from chatloom.settings import Budget
 
 _USE_BUDGET = 'Run with --budget auto, or set `budget = "auto"` in chatloom.toml.'
 
 
-def advise(prompt: Prompt, budget: Budget | None, model: ModelInfo | None, *, is_chat: bool) -> Iterator[str]:
+def advise(
+    prompt: NodePrompt, budget: Budget | None, model: ModelInfo | None, *, is_chat: bool
+) -> Iterator[str]:
     """`model` is None if the node's model is not known."""
     if prompt.stays_faithful:
         if budget:
@@ -27,7 +29,7 @@ def advise(prompt: Prompt, budget: Budget | None, model: ModelInfo | None, *, is
         yield from _without_budget(prompt, is_chat)
 
 
-def _without_budget(prompt: Prompt, is_chat: bool) -> Iterator[str]:
+def _without_budget(prompt: NodePrompt, is_chat: bool) -> Iterator[str]:
     elastic = _elastic(prompt)
     if is_chat and prompt.carries and elastic:
         yield f"Each turn's {elastic} replaces the last, so earlier evidence is lost. {_USE_BUDGET}"
@@ -35,7 +37,7 @@ def _without_budget(prompt: Prompt, is_chat: bool) -> Iterator[str]:
         yield f"Its memory has no window, so the prompt grows with every turn. {_USE_BUDGET}"
 
 
-def _with_auto(prompt: Prompt, model: ModelInfo | None, is_chat: bool) -> Iterator[str]:
+def _with_auto(prompt: NodePrompt, model: ModelInfo | None, is_chat: bool) -> Iterator[str]:
     if not (_elastic(prompt) or prompt.has_tools or (is_chat and prompt.memory)):
         return
     if reason := obstacle(prompt):
@@ -61,7 +63,7 @@ def _with_auto(prompt: Prompt, model: ModelInfo | None, is_chat: bool) -> Iterat
     yield from _doubts(prompt, is_chat)
 
 
-def _with_budget(prompt: Prompt, budget: int, is_chat: bool) -> Iterator[str]:
+def _with_budget(prompt: NodePrompt, budget: int, is_chat: bool) -> Iterator[str]:
     fixed = sum(count_tokens(text) + MESSAGE_TOKENS for text in prompt.own_text)
     results, history = "tools' results" * prompt.has_tools, "history" if is_chat and prompt.memory else ""
     shared_by = ", ".join(filter(None, [_elastic(prompt), results, history]))
@@ -83,7 +85,7 @@ def _with_budget(prompt: Prompt, budget: int, is_chat: bool) -> Iterator[str]:
     yield from _doubts(prompt, is_chat)
 
 
-def _doubts(prompt: Prompt, is_chat: bool) -> Iterator[str]:
+def _doubts(prompt: NodePrompt, is_chat: bool) -> Iterator[str]:
     if is_chat and not prompt.memory:
         yield "It has no memory, so no evidence is carried into it. Turn on the node's memory in Dify."
     for leaf in prompt.leaves:
@@ -94,5 +96,5 @@ def _doubts(prompt: Prompt, is_chat: bool) -> Iterator[str]:
             )
 
 
-def _elastic(prompt: Prompt) -> str:
+def _elastic(prompt: NodePrompt) -> str:
     return ", ".join(dict.fromkeys(str(leaf.selector) for leaf in prompt.leaves if prompt.is_elastic(leaf)))

@@ -2,7 +2,7 @@
 
 from chatloom.config import NodeSettings
 from chatloom.prompts.fitted import Fitted
-from chatloom.prompts.prompt import Prompt
+from chatloom.prompts.prompt import NodePrompt
 from chatloom.turn import Turn
 
 _FEW_TOKENS = 500
@@ -27,7 +27,7 @@ def is_starved(fixed: int, allowance: int) -> bool:
     return allowance < min(fixed, _FEW_TOKENS)
 
 
-def remedy(prompt: Prompt, fixed: int) -> str:
+def remedy(prompt: NodePrompt, fixed: int) -> str:
     if prompt.settings.context.budget_covers == "elastic":
         return f"Use --budget auto, or a budget of {_ENOUGH_TOKENS}."
     return (
@@ -36,7 +36,7 @@ def remedy(prompt: Prompt, fixed: int) -> str:
     )
 
 
-def warn_if_starved(turn: Turn, prompt: Prompt, budget: int, fixed: int, fitted: Fitted) -> None:
+def warn_if_starved(turn: Turn, prompt: NodePrompt, budget: int, fixed: int, fitted: Fitted) -> None:
     """Once for a node, however many rounds it has."""
     subject, allowance = f"The fixed parts of node {prompt.node} take", fitted.allowance or 0
     if fitted.selection is None or any(said.startswith(subject) for said in turn.warnings):

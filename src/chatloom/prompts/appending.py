@@ -5,16 +5,27 @@ from copy import copy
 from dataclasses import replace
 from functools import partial
 
-from chatloom.context import Memory, Options, Passage
-from chatloom.context.auto.arrangement import Arrangement, arrange
-from chatloom.context.auto.cache import PromptCache
-from chatloom.context.auto.compact import unexpired_options
-from chatloom.context.auto.fence import defused, fenced, wording_for
-from chatloom.context.auto.planner import Plan, is_behind, plan_turn
-from chatloom.context.auto.setup import Setup, limit_for
-from chatloom.context.selection import BREAK, Part
-from chatloom.context.sources import Source
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import (
+    BREAK,
+    Arrangement,
+    Memory,
+    Options,
+    Part,
+    Passage,
+    PromptCache,
+    Setup,
+    Source,
+    TurnPlan,
+    arrange,
+    count_tokens,
+    defused,
+    fenced,
+    is_behind,
+    limit_for,
+    plan_turn,
+    unexpired_options,
+    wording_for,
+)
 from chatloom.conversation import size_of, source_from_json, source_to_json
 from chatloom.engine.frame import Frame
 from chatloom.knowledge.records import is_local_segment
@@ -24,9 +35,9 @@ from chatloom.prompts.chooser import forget_deleted
 from chatloom.prompts.fitted import Fitted
 from chatloom.prompts.history import History
 from chatloom.prompts.instructions import LONGEST_MOVED_VALUE, Instructions, obstacle, replaced
-from chatloom.prompts.layout import Layout, Said, Sequel, count_messages
+from chatloom.prompts.layout import PromptLayout, Sequel, SourcedMessage, count_messages
 from chatloom.prompts.origins import Wire
-from chatloom.prompts.prompt import Prompt
+from chatloom.prompts.prompt import NodePrompt
 from chatloom.prompts.slots import Slots
 from chatloom.turn import Turn
 from chatloom.values import files_in
@@ -48,7 +59,9 @@ def cache_of(model: ModelInfo) -> PromptCache:
     )
 
 
-def setup_for(prompt: Prompt, model: ModelInfo, room: int | None, sequel: Sequel | None, fixed: int) -> Setup:
+def setup_for(
+    prompt: NodePrompt, model: ModelInfo, room: int | None, sequel: Sequel | None, fixed: int
+) -> Setup:
     elastic = [leaf for leaf in prompt.leaves if prompt.is_elastic(leaf)]
     wires = [*(str(leaf.selector) for leaf in elastic), *([sequel.name] if sequel else [])]
     options = prompt.settings.context
@@ -66,7 +79,7 @@ def setup_for(prompt: Prompt, model: ModelInfo, room: int | None, sequel: Sequel
     )
 
 
-async def options_for(prompt: Prompt, turn: Turn, model: ModelInfo, sequel: Sequel | None) -> Options:
+async def options_for(prompt: NodePrompt, turn: Turn, model: ModelInfo, sequel: Sequel | None) -> Options:
     """For any other selection than the planned one. Under `auto`, they keep expired evidence out of it."""
     if turn.services.budget(prompt.settings) != "auto":
         return prompt.settings.context
@@ -81,7 +94,7 @@ def _is_rechecked(passage: Passage) -> bool:
 class Appender:
     def __init__(
         self,
-        prompt: Prompt,
+        prompt: NodePrompt,
         frame: Frame,
         turn: Turn,
         model: ModelInfo,
@@ -154,12 +167,12 @@ class Appender:
     def _has_files(self, wire: Wire) -> bool:
         return bool(files_in(self._frame.get(wire.selector)))
 
-    def _layout(self, prompt: Prompt) -> Layout:
-        return Layout(
+    def _layout(self, prompt: NodePrompt) -> PromptLayout:
+        return PromptLayout(
             prompt, self._frame, Slots(prompt, self._frame, self._turn), self._model, self._instruction
         )
 
-    async def _arrange(self, plan: Plan, setup: Setup, sources: Sequence[Source]) -> Arrangement:
+    async def _arrange(self, plan: TurnPlan, setup: Setup, sources: Sequence[Source]) -> Arrangement:
         turn = self._turn
 
         def work(memory: Memory) -> Arrangement:
@@ -173,17 +186,17 @@ class Appender:
 
     def _with_blocks(
         self,
-        messages: list[Said],
-        rounds: list[Said],
+        messages: list[SourcedMessage],
+        rounds: list[SourcedMessage],
         arranged: Arrangement,
         passing: list[Part],
-        plan: Plan,
+        plan: TurnPlan,
         *,
         has_blocks: bool,
-    ) -> list[Said]:
+    ) -> list[SourcedMessage]:
         messages = _with_every_question(_with_files_in_question(messages, self._turn.query))
         if not messages or messages[-1].role != "user" or messages[-1].is_history:
-            messages.append(Said("user", []))
+            messages.append(SourcedMessage("user", []))
         question, is_fenced = messages[-1], has_blocks or bool(passing) or any(arranged.blocks.values())
         # History will hold the question without the blank lines that a template leaves after it.
         while question.parts and not question.parts[-1].text.strip():
@@ -198,7 +211,7 @@ class Appender:
         question.parts[:0] = [*arranged.blocks.get(arranged.turn, ()), *passing]
         if is_fenced:
             if messages[0].role != "system":
-                messages.insert(0, Said("system", []))
+                messages.insert(0, SourcedMessage("system", []))
             messages[0].parts += [*[BREAK] * bool(messages[0].parts), Part(self._wording.note, "template")]
         messages = [said for said in messages if said.text or said.files] + rounds
 
@@ -218,7 +231,7 @@ _RESTARTS = {
 }
 
 
-def _with_files_in_question(messages: list[Said], query: str) -> list[Said]:
+def _with_files_in_question(messages: list[SourcedMessage], query: str) -> list[SourcedMessage]:
     """Files that the last message names follow it in one of their own, but history will hold them in it."""
     if len(messages) > 1 and not messages[-1].parts:
         question, files = messages[-2:]
@@ -227,13 +240,15 @@ def _with_files_in_question(messages: list[Said], query: str) -> list[Said]:
     return messages
 
 
-def _with_every_question(messages: Sequence[Said]) -> list[Said]:
+def _with_every_question(messages: Sequence[SourcedMessage]) -> list[SourcedMessage]:
     """A turn of files alone may have no message of the user's left, yet its block needs one to stand in."""
-    whole: list[Said] = []
+    whole: list[SourcedMessage] = []
     for said in messages:
         is_answer = said.is_history and said.role == "assistant"
         if is_answer and not (whole and whole[-1].is_history and whole[-1].role == "user"):
-            whole.append(Said("user", [Part("", "history", turn=said.parts[0].turn)], is_history=True))
+            whole.append(
+                SourcedMessage("user", [Part("", "history", turn=said.parts[0].turn)], is_history=True)
+            )
         whole.append(said)
     return whole
 

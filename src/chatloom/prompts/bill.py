@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from os.path import commonprefix
 
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import count_tokens
 from chatloom.models.base import ModelInfo, Usage
 from chatloom.prompts.layout import MESSAGE_TOKENS
 from chatloom.values import Json

@@ -9,12 +9,12 @@ from dataclasses import asdict, dataclass, field, replace
 from math import ceil
 from typing import Any
 
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import count_tokens
 from chatloom.dsl.references import Text
 from chatloom.dsl.types import to_number
 from chatloom.engine.events import NodeRun
 from chatloom.engine.frame import MISSING, Frame
-from chatloom.engine.walk import Visit
+from chatloom.engine.scheduler import Visit
 from chatloom.errors import NodeError, NotFoundError, SetupError
 from chatloom.models.base import Attachment, Message, Model, ModelInfo, Request, ToolSpec
 from chatloom.prompts.bill import bill_of
@@ -26,7 +26,7 @@ from chatloom.prompts.fit import Fitter
 from chatloom.prompts.fitted import Fitted
 from chatloom.prompts.layout import Sequel
 from chatloom.prompts.origins import every_wire
-from chatloom.prompts.prompt import Prompt
+from chatloom.prompts.prompt import NodePrompt
 from chatloom.prompts.reasoning import Write
 from chatloom.prompts.reply import ModelReply, read_reply
 from chatloom.prompts.slots import Slots
@@ -44,7 +44,7 @@ caller: ContextVar[NodeRun | None] = ContextVar("caller", default=None)
 
 
 @dataclass(slots=True)
-class Call:
+class ModelCall:
     model: Model
     request: Request
     record: dict[str, Any]
@@ -85,20 +85,20 @@ class Call:
         return reply
 
 
-def model_for(prompt: Prompt, turn: Turn) -> Model:
+def model_for(prompt: NodePrompt, turn: Turn) -> Model:
     return turn.services.model(prompt.settings, prompt.model.provider, prompt.model.name)
 
 
 async def prepare(
     ctx: Visit[Turn],
-    prompt: Prompt,
+    prompt: NodePrompt,
     *,
     schema: Mapping[str, Any] | None = None,
     tools: Sequence[ToolSpec] = (),
     require_tool: bool = False,
     instruction: str = "",
     sequel: Sequel | None = None,
-) -> Call:
+) -> ModelCall:
     """With a `schema`, the model is held to it by its own JSON mode, or else by an instruction.
 
     `instruction` goes at the head of the system message.
@@ -150,7 +150,7 @@ async def prepare(
         record["json_schema"] = native_schema
     if fitted.selection and fitted.selection.summary and turn.conversation:
         record["summary"] = turn.conversation.summary
-    return Call(model, request, record)
+    return ModelCall(model, request, record)
 
 
 async def _digit_surcharge(fitted: Fitted, model: ModelInfo) -> int:
@@ -217,7 +217,7 @@ def _cap_reply(parameters: dict[str, Any], model: ModelInfo, prompt_tokens: int)
         parameters["max_tokens"] = min(parameters["max_tokens"], left)
 
 
-def parameters_of(prompt: Prompt, frame: Frame) -> tuple[dict[str, Any], Sequence[str]]:
+def parameters_of(prompt: NodePrompt, frame: Frame) -> tuple[dict[str, Any], Sequence[str]]:
     """The node's parameters, and apart from them its stop words."""
     parameters = {name: _parameter(frame, value) for name, value in prompt.model.completion_params.items()}
     stop = parameters.pop("stop", None) or ()
@@ -233,14 +233,14 @@ def _parameter(frame: Frame, value: Any) -> Any:
     return {"true": True, "false": False}.get(text.strip().lower(), text)
 
 
-def _record_inputs(ctx: Visit[Turn], prompt: Prompt) -> None:
+def _record_inputs(ctx: Visit[Turn], prompt: NodePrompt) -> None:
     """All that it takes to compile the prompt again."""
     for wire in (inner for outer in prompt.wires for inner in every_wire(outer)):
         if (value := ctx.frame.get(wire.selector)) is not MISSING:
             ctx.record.inputs[str(wire.selector)] = value
 
 
-def _citations(ctx: Visit[Turn], prompt: Prompt, fitted: Fitted) -> Iterator[Citation | None]:
+def _citations(ctx: Visit[Turn], prompt: NodePrompt, fitted: Fitted) -> Iterator[Citation | None]:
     sources = fitted.selection.sources if fitted.selection else {}
     for kept in sources.values():
         yield from (citation(e.passage, e.text, e.number, carried=e.carried) for e in kept.excerpts)

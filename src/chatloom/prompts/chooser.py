@@ -4,13 +4,19 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from chatloom.context import Memory, Options
-from chatloom.context.select import Ranking, candidate_texts, rank
-from chatloom.context.selection import Exchange, Selection
-from chatloom.context.sources import Source
+from chatloom.context.internal import (
+    Exchange,
+    Memory,
+    Options,
+    Ranking,
+    Selection,
+    Source,
+    candidate_texts,
+    rank,
+)
 from chatloom.errors import ChatloomError, ModelError
 from chatloom.models.base import Model
-from chatloom.prompts.prompt import Prompt
+from chatloom.prompts.prompt import NodePrompt
 from chatloom.prompts.summarise import EVIDENCE_PROMPT, summarise
 from chatloom.turn import Turn
 
@@ -22,7 +28,7 @@ _SUMMARY_INPUT_TOKENS = 3000
 class Chooser:
     def __init__(
         self,
-        prompt: Prompt,
+        prompt: NodePrompt,
         turn: Turn,
         query: str,
         sources: Sequence[Source],

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from chatloom.context import Passage
+from chatloom.context.internal import Passage
 from chatloom.conversation import CITATIONS_CLOSE, CITATIONS_OPEN
 from chatloom.values import dumps
 

@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from chatloom.context import Passage
-from chatloom.context.selection import Excerpt, Kept, Part
-from chatloom.context.sources import Source
-from chatloom.context.text.records import read
+from chatloom.context.internal import Excerpt, Kept, Part, Passage, Source, read_record
 from chatloom.dsl.types import type_name
 from chatloom.engine.frame import MISSING
 from chatloom.errors import NodeError
@@ -46,7 +43,7 @@ def source_of(leaf: Leaf, value: Any, note: Any, retrieved: Any = None) -> Sourc
         return None
     if leaf.kind == "document" and note:
         return Source(name, note)
-    is_json = leaf.kind == "computed" and isinstance(value, str) and read(value).value is not None
+    is_json = leaf.kind == "computed" and isinstance(value, str) and read_record(value).value is not None
     if leaf.kind in ("result", "data") or is_json:
         return Source(name, data=to_json(value), arguments=note if isinstance(note, str) else None)
     items = value if isinstance(value, list) else [value]

@@ -6,11 +6,10 @@ The command line, the inspector and tests all read this one record. docs/budgets
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 
-from chatloom.context.fitting import spans_of
-from chatloom.context.selection import Dropped
+from chatloom.context.internal import Dropped, spans_of
 from chatloom.models.base import CACHE_TERMS, ModelInfo
 from chatloom.prompts.fitted import Fitted
-from chatloom.prompts.layout import Said
+from chatloom.prompts.layout import SourcedMessage
 from chatloom.settings import Budget
 from chatloom.values import Json, redact
 
@@ -47,11 +46,11 @@ def _dropped(piece: Dropped, secrets: Collection[str], in_full: bool) -> Json:
     return record | {"texts": redact(list(piece.texts), secrets)} if in_full else record
 
 
-def messages_json(messages: Sequence[Said], secrets: Collection[str]) -> list[Json]:
+def messages_json(messages: Sequence[SourcedMessage], secrets: Collection[str]) -> list[Json]:
     return [_message(said, secrets) for said in messages]
 
 
-def _message(said: Said, secrets: Collection[str]) -> Json:
+def _message(said: SourcedMessage, secrets: Collection[str]) -> Json:
     parts = [replace(part, text=redact(part.text, secrets)) for part in said.parts] if secrets else said.parts
     text = "".join(part.text for part in parts)
     spans = [

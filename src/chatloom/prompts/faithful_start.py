@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from os.path import commonprefix
 
-from chatloom.context.selection import Part
-from chatloom.context.tokens import count_tokens
-from chatloom.conversation import Exchange, source_to_json
+from chatloom.context.internal import Part, count_tokens
+from chatloom.conversation import HistoryTurn, source_to_json
 from chatloom.engine.frame import Frame
 from chatloom.prompts.fitted import Fitted
-from chatloom.prompts.layout import MESSAGE_TOKENS, Said, count_messages
+from chatloom.prompts.layout import MESSAGE_TOKENS, SourcedMessage, count_messages
 from chatloom.prompts.origins import Leaf, Rendered, Wire, leaves
-from chatloom.prompts.prompt import HISTORY_SLOT, Prompt
+from chatloom.prompts.prompt import HISTORY_SLOT, NodePrompt
 from chatloom.prompts.slots import Slots
 from chatloom.turn import Turn
 from chatloom.values import Json, as_text
@@ -18,7 +17,9 @@ from chatloom.values import Json, as_text
 _CUE_CHARACTERS = 200
 
 
-async def faithful_start(prompt: Prompt, frame: Frame, turn: Turn, fitted: Fitted, instruction: str) -> Json:
+async def faithful_start(
+    prompt: NodePrompt, frame: Frame, turn: Turn, fitted: Fitted, instruction: str
+) -> Json:
     """`steady` tokens are the same in every request of the node, and `repeated` ones as in its last.
 
     That request was made in turn `last_turn` of this conversation, `idle_seconds` ago. Both are None if
@@ -28,7 +29,7 @@ async def faithful_start(prompt: Prompt, frame: Frame, turn: Turn, fitted: Fitte
     last = next((e for e in reversed(exchanges) if prompt.node.id in e.past.speakers), None)
     if prompt.settings.own_history:
         exchanges = [exchange for exchange in exchanges if prompt.node.id in exchange.past.speakers]
-    start = _Start(prompt, frame, turn, instruction, has_history=fitted.faithful_turns > 0)
+    start = _SharedPrefix(prompt, frame, turn, instruction, has_history=fitted.faithful_turns > 0)
     steady, _ = await start.tokens(None)
     if last is None:
         return {"steady": steady, "repeated": 0, "last_turn": None, "idle_seconds": None}
@@ -49,20 +50,20 @@ def after_round(record: Json, earlier: Sequence[Json]) -> Json:
     return {"repeated": min(last["faithful_tokens"], record["faithful_tokens"]), "idle_seconds": 0}
 
 
-class _Start:
-    def __init__(self, prompt: Prompt, frame: Frame, turn: Turn, instruction: str, *, has_history: bool):
+class _SharedPrefix:
+    def __init__(self, prompt: NodePrompt, frame: Frame, turn: Turn, instruction: str, *, has_history: bool):
         self._prompt, self._frame, self._slots = prompt, frame, Slots(prompt, frame, turn)
         self._instruction, self._has_history = instruction, has_history
         self._sources = {name: source_to_json(source) for name, (_, source) in self._slots.sources().items()}
         self._texts: dict[int, str] = {}
 
-    async def tokens(self, last: Exchange | None) -> tuple[int, bool]:
+    async def tokens(self, last: HistoryTurn | None) -> tuple[int, bool]:
         """Up to the first value that changes, or else up to the history, and whether that was reached."""
         drafts = self._prompt.head if self._has_history else [*self._prompt.head, *self._prompt.tail]
-        messages: list[Said] = []
+        messages: list[SourcedMessage] = []
         for draft in drafts:
             parts = [Part("" if messages else self._instruction, "template")]
-            messages.append(Said(draft.role, parts))
+            messages.append(SourcedMessage(draft.role, parts))
             for part in draft.parts:
                 if part is HISTORY_SLOT:
                     return await count_messages(messages), True
@@ -72,7 +73,7 @@ class _Start:
                     return await count_messages(messages), False
         return await count_messages(messages), self._has_history
 
-    async def _unchanged(self, wire: Wire, last: Exchange | None) -> tuple[str, bool]:
+    async def _unchanged(self, wire: Wire, last: HistoryTurn | None) -> tuple[str, bool]:
         if id(wire) not in self._texts:
             self._texts[id(wire)] = await self._slots.text(wire, {})
         text = self._texts[id(wire)]
@@ -84,7 +85,7 @@ class _Start:
         literal = commonprefix([source, text])  # noqa: RUF071 (text, not paths)
         return text[: max(len(literal), min(places, default=0))], False
 
-    def _first_change(self, leaf: Leaf, last: Exchange | None) -> str | None:
+    def _first_change(self, leaf: Leaf, last: HistoryTurn | None) -> str | None:
         """The text at which the value stops being as it was. None if it is the same."""
         if (now := self._sources.get(name := str(leaf.selector))) is None:
             value = self._frame.get(leaf.selector)

@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from chatloom.context.auto.compact import Compact, compact_terms
-from chatloom.context.fitting import fit
-from chatloom.context.selection import Exchange as KeptExchange
-from chatloom.context.selection import Kept, Selection
-from chatloom.context.sources import Source
-from chatloom.conversation import Exchange
+from chatloom.context.internal import Compact, Kept, Selection, Source, compact_terms, fit
+from chatloom.context.internal import Exchange as KeptExchange
+from chatloom.conversation import HistoryTurn
 from chatloom.engine.frame import Frame
 from chatloom.errors import NodeError
 from chatloom.models.base import Model
@@ -18,9 +15,9 @@ from chatloom.prompts.chooser import Chooser
 from chatloom.prompts.evidence import least_of
 from chatloom.prompts.fitted import Fitted
 from chatloom.prompts.history import History, files_of
-from chatloom.prompts.layout import MESSAGE_TOKENS, Layout, Said, Sequel, count_messages
+from chatloom.prompts.layout import MESSAGE_TOKENS, PromptLayout, Sequel, SourcedMessage, count_messages
 from chatloom.prompts.origins import Leaf
-from chatloom.prompts.prompt import Prompt
+from chatloom.prompts.prompt import NodePrompt
 from chatloom.prompts.slots import Slots
 from chatloom.settings import Budget
 from chatloom.turn import Turn
@@ -37,7 +34,7 @@ Found = dict[str, tuple[Leaf, Source]]
 class Fitter:
     def __init__(
         self,
-        prompt: Prompt,
+        prompt: NodePrompt,
         frame: Frame,
         turn: Turn,
         model: Model,
@@ -46,7 +43,7 @@ class Fitter:
     ) -> None:
         self._prompt, self._frame, self._turn, self._model = prompt, frame, turn, model
         self._slots, self._history = Slots(prompt, frame, turn), History(prompt, turn.conversation)
-        self._layout = Layout(prompt, frame, self._slots, model.info, instruction, sequel)
+        self._layout = PromptLayout(prompt, frame, self._slots, model.info, instruction, sequel)
         self._sequel, self._observed = sequel, sequel.sources if sequel else ()
         self._instruction, self._options = instruction, prompt.settings.context
 
@@ -75,7 +72,7 @@ class Fitter:
         bare = await self._layout.messages({})
         tokens, offered = await count_messages(bare), self._history.offered
         left = UNKNOWN_WINDOW_HISTORY if room is None else room - tokens - self._file_tokens(bare)
-        history: list[Exchange] = []
+        history: list[HistoryTurn] = []
         for exchange in reversed(offered):
             cost = await exchange.count() + 2 * MESSAGE_TOKENS
             left -= cost + sum(self._file_cost(file, is_old=True) for file in files_of(exchange))
@@ -172,7 +169,7 @@ class Fitter:
     async def _shrink(self, chooser: Chooser, fitted: Fitted, fixed: int, allowance: int) -> Fitted:
         lost: list[str] = []
 
-        async def layout(selection: Selection) -> list[Said]:
+        async def layout(selection: Selection) -> list[SourcedMessage]:
             history = self._history.selected(selection)
             for said in history if fitted.mode == "overflow" else ():
                 said.files = []
@@ -198,7 +195,7 @@ class Fitter:
             fitted, messages=done.messages, tokens=done.tokens, allowance=allowance, selection=done.selection
         )
 
-    async def _fixed(self, found: Found) -> tuple[list[Said], int]:
+    async def _fixed(self, found: Found) -> tuple[list[SourcedMessage], int]:
         """The messages with nothing in their elastic parts, and the tokens that selection cannot save.
 
         A template may give its instructions only when there is evidence, so it is also tried with some.
@@ -214,7 +211,7 @@ class Fitter:
 
     def _chooser(
         self,
-        bare: Sequence[Said],
+        bare: Sequence[SourcedMessage],
         sources: Sequence[Source],
         history: Sequence[KeptExchange] = (),
         *,
@@ -249,7 +246,7 @@ class Fitter:
         ids = (passage.id for passage in source.passages)
         return leaf.kind == "document" and any(not id_ or id_ in attached or id_ not in seen for id_ in ids)
 
-    def _file_tokens(self, messages: Sequence[Said]) -> int:
+    def _file_tokens(self, messages: Sequence[SourcedMessage]) -> int:
         return sum(self._file_cost(file, is_old=said.is_history) for said in messages for file in said.files)
 
     def _file_cost(self, file: File, *, is_old: bool) -> int:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from chatloom.context.selection import Selection
-from chatloom.prompts.layout import Said
+from chatloom.context.internal import Selection
+from chatloom.prompts.layout import SourcedMessage
 
 
 @dataclass(slots=True)
 class Fitted:
-    messages: list[Said]
+    messages: list[SourcedMessage]
     tokens: int
     faithful_tokens: int
     mode: Literal["faithful", "compiled", "appended", "overflow"] = "faithful"

@@ -2,25 +2,25 @@
 
 from collections.abc import Collection, Sequence
 
-from chatloom.context.selection import Part, Selection
-from chatloom.conversation import Conversation, Exchange
-from chatloom.prompts.layout import Said
-from chatloom.prompts.prompt import Prompt
+from chatloom.context.internal import Part, Selection
+from chatloom.conversation import Conversation, HistoryTurn
+from chatloom.prompts.layout import SourcedMessage
+from chatloom.prompts.prompt import NodePrompt
 from chatloom.values import File
 
 
 class History:
-    def __init__(self, prompt: Prompt, conversation: Conversation | None) -> None:
+    def __init__(self, prompt: NodePrompt, conversation: Conversation | None) -> None:
         self._all = exchanges = conversation.exchanges if conversation else []
         if prompt.settings.own_history:
             exchanges = [exchange for exchange in exchanges if prompt.node.id in exchange.past.speakers]
         window = prompt.memory.earlier_turns if prompt.memory else 0
-        self.offered: Sequence[Exchange] = exchanges[-window:] if window else ()
+        self.offered: Sequence[HistoryTurn] = exchanges[-window:] if window else ()
 
-    def whole(self, exchange: Exchange) -> list[Said]:
+    def whole(self, exchange: HistoryTurn) -> list[SourcedMessage]:
         return self._said(exchange, exchange.past.query, exchange.answer, files_of(exchange))
 
-    def selected(self, selection: Selection) -> list[Said]:
+    def selected(self, selection: Selection) -> list[SourcedMessage]:
         """A file whose text is among the selection's sources is not sent as well.
 
         Any other is all that the model has of it, so the latest stay even when their turn goes.
@@ -36,25 +36,29 @@ class History:
                 first.files = _unread(latest, sources)
         return messages
 
-    def files_left_out(self, sent: Sequence[Said], selection: Selection) -> list[str]:
+    def files_left_out(self, sent: Sequence[SourcedMessage], selection: Selection) -> list[str]:
         kept = {file for said in sent for file in said.files}
         earlier = (file for e in self.offered if e.past.files for file in _unread(e, selection.sources))
         return [file.name for file in earlier if file not in kept]
 
-    def _said(self, exchange: Exchange, query: str, answer: str, files: list[File]) -> list[Said]:
+    def _said(
+        self, exchange: HistoryTurn, query: str, answer: str, files: list[File]
+    ) -> list[SourcedMessage]:
         past, number = exchange.past, exchange.past.number
         query = query if past.query.strip() else past.query
         asked, answered = Part(query, "history", turn=number), Part(answer, "history", turn=number)
         return [
-            Said("user", [asked], files, number if query == past.query else None, is_history=True),
-            Said("assistant", [answered], [], number if answer == past.answer else None, is_history=True),
+            SourcedMessage("user", [asked], files, number if query == past.query else None, is_history=True),
+            SourcedMessage(
+                "assistant", [answered], [], number if answer == past.answer else None, is_history=True
+            ),
         ]
 
 
-def files_of(exchange: Exchange) -> list[File]:
+def files_of(exchange: HistoryTurn) -> list[File]:
     return [File.from_json(file) for file in exchange.past.files]
 
 
-def _unread(exchange: Exchange, sources: Collection[str]) -> list[File]:
+def _unread(exchange: HistoryTurn, sources: Collection[str]) -> list[File]:
     read = {p["id"] for s in exchange.past.sources if s["name"] in sources for p in s["passages"]}
     return [file for file in files_of(exchange) if (file.id or file.url) not in read]

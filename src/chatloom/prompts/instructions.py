@@ -7,11 +7,10 @@ from typing import Any, Literal
 
 from jinja2 import Environment, nodes
 
-from chatloom.context.auto.fence import Wording, reference
-from chatloom.context.selection import Kept
+from chatloom.context.internal import FenceWording, Kept, reference_note
 from chatloom.dsl.references import QUERY
-from chatloom.prompts.origins import KEEP_WHOLE, Choice, Rendered, Wire, every_wire, leaves
-from chatloom.prompts.prompt import Draft, Prompt
+from chatloom.prompts.origins import KEEP_WHOLE, FirstAvailable, Rendered, Wire, every_wire, leaves
+from chatloom.prompts.prompt import MessageTemplate, NodePrompt
 from chatloom.prompts.slots import Slots
 from chatloom.turn import Turn
 
@@ -21,7 +20,7 @@ LONGEST_MOVED_VALUE = 60
 Use = Literal["printed", "tested", "listed", "listed-passages", "computed"]
 
 
-def obstacle(prompt: Prompt) -> str | None:
+def obstacle(prompt: NodePrompt) -> str | None:
     """Why no request of this node can start as its last one did."""
     if prompt.memory is None and not prompt.has_tools:
         return "it has no memory"
@@ -35,7 +34,7 @@ def obstacle(prompt: Prompt) -> str | None:
     return next(filter(None, reasons), None)
 
 
-def changing_values(prompt: Prompt) -> list[str]:
+def changing_values(prompt: NodePrompt) -> list[str]:
     """The values in the instructions, other than evidence and the question, that a turn may change."""
     found = (leaf for wire in _wires(prompt.head) for leaf in leaves(wire) if leaf.selector != QUERY)
     changing = (leaf for leaf in found if not (prompt.is_elastic(leaf) or _is_steady(prompt, leaf)))
@@ -46,7 +45,7 @@ class Instructions:
     """Fills the prompt of one call, for which `obstacle` found nothing."""
 
     def __init__(
-        self, prompt: Prompt, slots: Slots, turn: Turn, sources: Collection[str], wording: Wording
+        self, prompt: NodePrompt, slots: Slots, turn: Turn, sources: Collection[str], wording: FenceWording
     ) -> None:
         self._prompt, self._slots, self._turn, self._wording = prompt, slots, turn, wording
         self._without_evidence = dict.fromkeys(sources, Kept())
@@ -55,7 +54,7 @@ class Instructions:
         self.is_conditional = False
         """Whether a template asks if there is evidence, so that `empty` matters."""
 
-    async def steady(self, empty: Collection[str] = ()) -> Prompt:
+    async def steady(self, empty: Collection[str] = ()) -> NodePrompt:
         """The prompt with references in it. `empty` names the sources that have nothing for this turn."""
         changing, steady = list(replaced(self._prompt)), copy(self._prompt)
 
@@ -65,8 +64,10 @@ class Instructions:
             before, after = self._prompt.context.around if part is self._prompt.context_wire else ("", "")
             return before + await self._text(part, empty, is_last) + after
 
-        async def drafts(given: list[Draft], *, is_last: bool) -> list[Draft]:
-            return [Draft(d.role, [await part_for(part, is_last) for part in d.parts]) for d in given]
+        async def drafts(given: list[MessageTemplate], *, is_last: bool) -> list[MessageTemplate]:
+            return [
+                MessageTemplate(d.role, [await part_for(part, is_last) for part in d.parts]) for d in given
+            ]
 
         steady.head = await drafts(steady.head, is_last=False)
         steady.tail = await drafts(steady.tail, is_last=True)
@@ -92,7 +93,7 @@ class Instructions:
         names = _evidence_in(self._prompt, wire)
         is_all_evidence = len(names) == len(leaves(wire)) and not rest
         names += [] if is_all_evidence else [str(wire.selector)]
-        return reference(self._wording, list(dict.fromkeys(names)))
+        return reference_note(self._wording, list(dict.fromkeys(names)))
 
     async def _value(self, wire: Wire, uses: Collection[Use], empty: Collection[str], is_last: bool) -> Any:
         if _is_steady(self._prompt, wire) or (is_last and not _evidence_in(self._prompt, wire)):
@@ -106,29 +107,29 @@ class Instructions:
         return [text] if "listed" in uses else text
 
 
-def _wires(drafts: list[Draft]) -> Iterator[Wire]:
+def _wires(drafts: list[MessageTemplate]) -> Iterator[Wire]:
     return (part for draft in drafts for part in draft.parts if not isinstance(part, str))
 
 
-def replaced(prompt: Prompt) -> Iterator[Wire]:
+def replaced(prompt: NodePrompt) -> Iterator[Wire]:
     """After the history only evidence is replaced: the rest of that message is new on each turn anyway."""
     yield from (wire for wire in _wires(prompt.head) if not _is_steady(prompt, wire))
     yield from (wire for wire in _wires(prompt.tail) if _evidence_in(prompt, wire))
 
 
-def _is_steady(prompt: Prompt, wire: Wire) -> bool:
-    has_choice = any(isinstance(inner, Choice) for inner in every_wire(wire))
+def _is_steady(prompt: NodePrompt, wire: Wire) -> bool:
+    has_choice = any(isinstance(inner, FirstAvailable) for inner in every_wire(wire))
     own = leaves(wire)
     return not has_choice and all(
         prompt.origins.is_steady(x.selector) and not prompt.is_elastic(x) for x in own
     )
 
 
-def _evidence_in(prompt: Prompt, wire: Wire) -> list[str]:
+def _evidence_in(prompt: NodePrompt, wire: Wire) -> list[str]:
     return [str(leaf.selector) for leaf in leaves(wire) if prompt.is_elastic(leaf)]
 
 
-def _is_rendered_again(prompt: Prompt, wire: Wire) -> bool:
+def _is_rendered_again(prompt: NodePrompt, wire: Wire) -> bool:
     """A template node's output is a value like any other, unless it holds evidence or the question.
 
     The question must not be moved into a block, where it would pass for what the system says.
@@ -141,8 +142,10 @@ def _holds_question(wire: Wire) -> bool:
     return any(leaf.selector == QUERY for leaf in leaves(wire))
 
 
-def _obstacle(prompt: Prompt, wire: Wire) -> str | None:
-    if isinstance(wire, Choice) and any(_is_rendered_again(prompt, inner) for inner in every_wire(wire)):
+def _obstacle(prompt: NodePrompt, wire: Wire) -> str | None:
+    if isinstance(wire, FirstAvailable) and any(
+        _is_rendered_again(prompt, inner) for inner in every_wire(wire)
+    ):
         return f"{wire.selector} chooses among templates that hold evidence or the question"
     if not (isinstance(wire, Rendered) and _is_rendered_again(prompt, wire)):
         return None

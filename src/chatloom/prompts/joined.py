@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from chatloom.context import Passage
+from chatloom.context.internal import Passage
 
 _LONGEST_LABEL = 24
 _SCORE = re.compile(r"(?i)(?:score|similarity|relevance|分数|得分|相似度|相关度)\W{0,3}[01]\.\d+")

@@ -4,14 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from chatloom.context.selection import Part
-from chatloom.context.sources import Source
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import Part, Source, count_tokens
 from chatloom.engine.frame import Frame
 from chatloom.errors import NodeError
 from chatloom.models.base import ModelInfo, Role, ToolCall
 from chatloom.offload import offload
-from chatloom.prompts.prompt import HISTORY_SLOT, Draft, MemoryConfig, Prompt
+from chatloom.prompts.prompt import HISTORY_SLOT, MemoryConfig, MessageTemplate, NodePrompt
 from chatloom.prompts.slots import KeptByName, Slots
 from chatloom.values import UNKNOWN_TYPE, File, files_in
 
@@ -23,7 +21,7 @@ _SUMMARY_LABEL = Part("Summary of the conversation so far: ", "template")
 
 
 @dataclass(slots=True)
-class Said:
+class SourcedMessage:
     """A message, as stretches of text that know their origin."""
 
     role: Role
@@ -41,7 +39,7 @@ class Said:
         return "".join([part.text for part in self.parts])
 
 
-async def count_messages(messages: Sequence[Said]) -> int:
+async def count_messages(messages: Sequence[SourcedMessage]) -> int:
     texts = [said.text for said in messages]
     texts += [call.name + call.arguments for said in messages for call in said.tool_calls]
 
@@ -74,15 +72,15 @@ class Sequel(Protocol):
         """Goes at the end of the system message."""
         ...
 
-    def messages(self, kept: KeptByName) -> list[Said]:
+    def messages(self, kept: KeptByName) -> list[SourcedMessage]:
         """Go after all others. A source with no entry in `kept` is whole."""
         ...
 
 
-class Layout:
+class PromptLayout:
     def __init__(
         self,
-        prompt: Prompt,
+        prompt: NodePrompt,
         frame: Frame,
         slots: Slots,
         model: ModelInfo,
@@ -95,7 +93,9 @@ class Layout:
         self.left_out: dict[str, str] = {}
         """Each file that the model cannot take, and its kind."""
 
-    async def messages(self, kept: KeptByName, history: Sequence[Said] = (), summary: str = "") -> list[Said]:
+    async def messages(
+        self, kept: KeptByName, history: Sequence[SourcedMessage] = (), summary: str = ""
+    ) -> list[SourcedMessage]:
         prompt, inline = self._prompt, []
         summarised = [_SUMMARY_LABEL, Part(summary, "summary")] if summary else []
         if prompt.has_history_slot:
@@ -103,17 +103,20 @@ class Layout:
         drafts = [*prompt.head, *prompt.tail]
         moves = prompt.settings.context.evidence_last and kept and drafts[-1].role == "user"
         moved: list[Part] = []
-        groups: list[Sequence[Said]] = []
+        groups: list[Sequence[SourcedMessage]] = []
         for draft in drafts:
             is_last = draft is drafts[-1]
             parts = await self._fill(draft, kept, inline, moved if moves and not is_last else None)
             groups.append(
-                [Said(draft.role, [*moved, *parts] if is_last else parts), *self._files_named_in(draft)]
+                [
+                    SourcedMessage(draft.role, [*moved, *parts] if is_last else parts),
+                    *self._files_named_in(draft),
+                ]
             )
         groups.insert(len(prompt.head), history)
         messages = [said for group in groups for said in group]
         if prompt.lone_message_is_users and not messages[-1].text:
-            messages = [Said("user", messages[0].parts)]
+            messages = [SourcedMessage("user", messages[0].parts)]
         if summarised:
             self._system(messages).parts += [_GAP, *summarised]
         if self._sequel and (recalled := self._sequel.recalled(kept)):
@@ -124,7 +127,7 @@ class Layout:
         return messages + self._sequel.messages(kept) if self._sequel else messages
 
     async def _fill(
-        self, draft: Draft, kept: KeptByName, history: list[Part], moved: list[Part] | None
+        self, draft: MessageTemplate, kept: KeptByName, history: list[Part], moved: list[Part] | None
     ) -> list[Part]:
         parts: list[Part] = []
         for part in draft.parts:
@@ -139,7 +142,7 @@ class Layout:
                 parts += await self._slots.parts(part, kept)
         return parts
 
-    def _as_lines(self, summary: list[Part], history: Sequence[Said]) -> list[Part]:
+    def _as_lines(self, summary: list[Part], history: Sequence[SourcedMessage]) -> list[Part]:
         prefixes = (self._prompt.memory or MemoryConfig()).role_prefix
         lines = [summary] if summary else []
         for said in history:
@@ -149,31 +152,31 @@ class Layout:
             lines += [[Part(f"{prefix}: ", "template"), *said.parts]] if said.text else []
         return [part for line in lines for part in (Part("\n", "template"), *line)][1:]
 
-    def _system(self, messages: list[Said]) -> Said:
+    def _system(self, messages: list[SourcedMessage]) -> SourcedMessage:
         """Some models take only one system message, and only at the start."""
         if self._prompt.model.mode != "completion" and (not messages or messages[0].role != "system"):
-            messages.insert(0, Said("system", []))
+            messages.insert(0, SourcedMessage("system", []))
         return messages[0]
 
-    def _files_named_in(self, draft: Draft) -> list[Said]:
+    def _files_named_in(self, draft: MessageTemplate) -> list[SourcedMessage]:
         wires = [
             part
             for part in draft.parts
             if not isinstance(part, str) and part is not self._prompt.context_wire
         ]
         files = [file for wire in wires for file in files_in(self._frame.get(wire.selector))]
-        return [Said(draft.role, [], files)] if files else []
+        return [SourcedMessage(draft.role, [], files)] if files else []
 
-    def _with_vision(self, messages: list[Said]) -> list[Said]:
+    def _with_vision(self, messages: list[SourcedMessage]) -> list[SourcedMessage]:
         vision = self._prompt.vision
         files = files_in(self._frame.get(vision.configs.variable_selector)) if vision.enabled else []
         if files and messages and messages[-1].role == "user":
             messages[-1].files[:0] = [file for file in files if file not in messages[-1].files]
         elif files:
-            messages.append(Said("user", [], files))
+            messages.append(SourcedMessage("user", [], files))
         return messages
 
-    def _sendable(self, messages: list[Said]) -> list[Said]:
+    def _sendable(self, messages: list[SourcedMessage]) -> list[SourcedMessage]:
         for said in messages:
             if said.files:
                 said.files = [file for file in said.files if self._takes(file, is_new=not said.is_history)]

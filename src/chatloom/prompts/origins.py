@@ -35,7 +35,7 @@ class Leaf:
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class FirstAvailable:
     """An aggregator's output: the first option that exists."""
 
     selector: Selector
@@ -52,13 +52,13 @@ class Rendered:
     bindings: Mapping[str, "Wire"]
 
 
-Wire = Leaf | Choice | Rendered
+Wire = Leaf | FirstAvailable | Rendered
 
 
 def every_wire(wire: Wire) -> Iterator[Wire]:
     yield wire
     if not isinstance(wire, Leaf):
-        for inner in wire.options if isinstance(wire, Choice) else wire.bindings.values():
+        for inner in wire.options if isinstance(wire, FirstAvailable) else wire.bindings.values():
             yield from every_wire(inner)
 
 
@@ -158,7 +158,7 @@ class _Tracer:
         if depth < _MAX_DEPTH and self._visits < 1000:
             if selector in origins._choices:
                 options = [self.wire(option, picked, depth + 1) for option in origins._choices[selector]]
-                return Choice(selector, options)
+                return FirstAvailable(selector, options)
             if selector in origins._templates:
                 return self.rendered(selector, *origins._templates[selector], picked, depth)
         kind = origins._kinds.get(selector[:2]) or origins._kinds.get(selector[:1]) or "fixed"

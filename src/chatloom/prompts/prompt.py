@@ -72,7 +72,7 @@ class VisionConfig(Switch):
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class MessageTemplate:
     """A message whose values are still to be filled in."""
 
     role: Role
@@ -83,7 +83,7 @@ HISTORY_SLOT = Leaf(HISTORIES, "fixed")
 
 
 @dataclass(slots=True)
-class Prompt:
+class NodePrompt:
     node: NodeSpec
     settings: NodeSettings
     origins: Origins
@@ -91,9 +91,9 @@ class Prompt:
     memory: MemoryConfig | None = None
     context: ContextConfig = field(default_factory=ContextConfig)
     vision: VisionConfig = field(default_factory=VisionConfig)
-    head: list[Draft] = field(default_factory=list)
+    head: list[MessageTemplate] = field(default_factory=list)
     """The messages before history."""
-    tail: list[Draft] = field(default_factory=list)
+    tail: list[MessageTemplate] = field(default_factory=list)
     """The messages after it. There is no history between the two if a message has a slot for it."""
     lone_message_is_users: bool = False
     needs_every_value: bool = False
@@ -109,9 +109,9 @@ class Prompt:
             named = self.settings.origins
             self.context_wire = self.origins.trace(self.context.variable_selector, named, in_context=True)
 
-    def draft(self, role: Role, text: Text) -> Draft:
+    def draft(self, role: Role, text: Text) -> MessageTemplate:
         parts = [part if isinstance(part, str) else self._wire(part) for part in text.parts]
-        return Draft(role, [part for part in parts if part is not None])
+        return MessageTemplate(role, [part for part in parts if part is not None])
 
     @property
     def wires(self) -> Iterator[Wire]:

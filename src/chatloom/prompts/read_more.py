@@ -5,18 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from typing import Any
 
-from chatloom.context.auto.fence import defused
-from chatloom.context.selection import Part, Selection, spaced
-from chatloom.context.sources import Source
-from chatloom.engine.walk import Visit
+from chatloom.context.internal import Part, Selection, Source, defused, spaced
+from chatloom.engine.scheduler import Visit
 from chatloom.models.base import Message, ToolCall, ToolSpec
 from chatloom.prompts.appending import options_for
-from chatloom.prompts.call import Call, model_for, prepare, room_in
+from chatloom.prompts.call import ModelCall, model_for, prepare, room_in
 from chatloom.prompts.chooser import Chooser
 from chatloom.prompts.citations import add_citations, citation
 from chatloom.prompts.explanation import messages_json
-from chatloom.prompts.layout import Said, Sequel, count_messages
-from chatloom.prompts.prompt import Prompt
+from chatloom.prompts.layout import Sequel, SourcedMessage, count_messages
+from chatloom.prompts.prompt import NodePrompt
 from chatloom.prompts.reasoning import Write
 from chatloom.prompts.reply import ModelReply
 from chatloom.prompts.slots import Slots
@@ -45,12 +43,12 @@ _LONGEST_ABOUT = 300
 
 async def prepare_answer(
     ctx: Visit[Turn],
-    prompt: Prompt,
+    prompt: NodePrompt,
     *,
     schema: Mapping[str, Any] | None = None,
     tools: Sequence[ToolSpec] = (),
     sequel: Sequel | None = None,
-) -> Call:
+) -> ModelCall:
     """As `prepare`, with the tool on offer if the node is set to have it and its model can call it."""
     is_budgeted = ctx.turn.services.budget(prompt.settings) and not prompt.stays_faithful
     is_possible = prompt.model.mode != "completion" and all(tool.name != _TOOL.name for tool in tools)
@@ -62,8 +60,8 @@ async def prepare_answer(
     return _Reading(call, prompt, sequel)
 
 
-class _Reading(Call):
-    def __init__(self, first: Call, prompt: Prompt, sequel: Sequel | None) -> None:
+class _Reading(ModelCall):
+    def __init__(self, first: ModelCall, prompt: NodePrompt, sequel: Sequel | None) -> None:
         super().__init__(**{field.name: getattr(first, field.name) for field in fields(first)})
         self._first, self._prompt, self._sequel = first, prompt, sequel
 
@@ -84,8 +82,8 @@ class _Reading(Call):
         return replace(reply, text=said_before + reply.text, tool_calls=others, usage=usage)
 
     async def _with_more(
-        self, ctx: Visit[Turn], last: Call, reply: ModelReply, *, may_ask_again: bool
-    ) -> Call:
+        self, ctx: Visit[Turn], last: ModelCall, reply: ModelReply, *, may_ask_again: bool
+    ) -> ModelCall:
         record, request, secrets = last.record, last.request, ctx.turn.services.secrets
         room = room_in(last.model.info, request.parameters, record["tool_tokens"])
         allowance = _MOST_TOKENS if room is None else min(room - record["tokens"] - _MARGIN, _MOST_TOKENS)
@@ -93,10 +91,12 @@ class _Reading(Call):
             replace(made, id=f"more{len(request.messages):03}{index:02}", arguments=dumps(_arguments(made)))
             for index, made in enumerate(reply.tool_calls)
         ]
-        added = [Said("assistant", [Part(reply.text, "template")], tool_calls=asked)]
+        added = [SourcedMessage("assistant", [Part(reply.text, "template")], tool_calls=asked)]
         for made in asked:
             parts = await self._read(ctx, _arguments(made), allowance // len(asked))
-            added.append(Said("tool", parts or [Part("There is no more.", "template")], tool_call_id=made.id))
+            added.append(
+                SourcedMessage("tool", parts or [Part("There is no more.", "template")], tool_call_id=made.id)
+            )
         tools = [tool for tool in request.tools if may_ask_again or tool is not _TOOL]
         messages = [Message(said.role, said.text, (), said.tool_calls, said.tool_call_id) for said in added]
         record = {

@@ -3,16 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from chatloom.context.selection import Kept, Origin, Part
-from chatloom.context.sources import Source
-from chatloom.context.text.records import deny_fields
+from chatloom.context.internal import Kept, Origin, Part, Source, deny_fields
 from chatloom.dsl.references import QUERY, Selector
 from chatloom.engine.frame import MISSING, Frame
-from chatloom.engine.walk import missing
+from chatloom.engine.scheduler import missing
 from chatloom.errors import NodeError
 from chatloom.prompts.evidence import context_text, source_of, value_of
-from chatloom.prompts.origins import Choice, Leaf, Rendered, Wire, leaves
-from chatloom.prompts.prompt import Prompt
+from chatloom.prompts.origins import FirstAvailable, Leaf, Rendered, Wire, leaves
+from chatloom.prompts.prompt import NodePrompt
 from chatloom.turn import Turn
 from chatloom.values import as_text
 
@@ -31,7 +29,7 @@ KeptByName = Mapping[str, Kept]
 class Slots:
     """A leaf that has no entry in `kept` keeps its value, so that an empty `kept` fills faithfully."""
 
-    def __init__(self, prompt: Prompt, frame: Frame, turn: Turn) -> None:
+    def __init__(self, prompt: NodePrompt, frame: Frame, turn: Turn) -> None:
         self._prompt, self._frame, self._turn = prompt, frame, turn
         self._denied = prompt.settings.context.deny_fields
         self.whole: set[str] = set()
@@ -101,12 +99,12 @@ class Slots:
     def _present(self, wire: Wire) -> list[Leaf]:
         if isinstance(wire, Leaf):
             return [wire]
-        if isinstance(wire, Choice):
+        if isinstance(wire, FirstAvailable):
             return [leaf for option in self._chosen(wire) for leaf in self._present(option)]
         ran = not wire.selector or self._frame.get(wire.selector) is not MISSING
         return [leaf for inner in wire.bindings.values() for leaf in self._present(inner)] if ran else []
 
-    def _chosen(self, choice: Choice) -> list[Wire]:
+    def _chosen(self, choice: FirstAvailable) -> list[Wire]:
         if (given := self._frame.get(choice.selector)) is MISSING:
             return []
         same = [option for option in choice.options if self._frame.get(option.selector) == given]
@@ -125,7 +123,7 @@ class Slots:
 
     async def _parts(self, wire: Wire, kept: KeptByName, in_context: bool, *, chosen: bool) -> list[Part]:
         """A wire that was not `chosen` gives only what is carried from earlier turns."""
-        if isinstance(wire, Choice):
+        if isinstance(wire, FirstAvailable):
             first = self._chosen(wire) if chosen else []
             others = [option for option in wire.options if option not in first]
             groups = [await self._parts(o, kept, in_context, chosen=o in first) for o in (*first, *others)]
@@ -154,7 +152,7 @@ class Slots:
             if str(wire.selector) in self.whole:
                 return _together([value, value_of(wire, value, fitted)])
             return value_of(wire, value, fitted)
-        if isinstance(wire, Choice):
+        if isinstance(wire, FirstAvailable):
             first = self._chosen(wire)
             carried = [
                 o for o in wire.options if o not in first and isinstance(o, Leaf) and self._kept(o, kept)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from chatloom.config import Summarising
-from chatloom.context.text.clean import strip_reasoning
+from chatloom.context.internal import strip_reasoning
 from chatloom.errors import ModelError
 from chatloom.models.base import Message, Model, Request, Usage
 from chatloom.prompts.reply import read_reply

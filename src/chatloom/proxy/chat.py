@@ -8,10 +8,9 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from chatloom.context.selection import Part
-from chatloom.context.text.clean import strip_reasoning
-from chatloom.proxy.messages import LeftUnchanged, Message
-from chatloom.proxy.tags import Stretch, find_stretches
+from chatloom.context.internal import Part, strip_reasoning
+from chatloom.proxy.messages import LeftUnchanged, RequestMessage
+from chatloom.proxy.tags import TaggedSpan, find_stretches
 
 MOST_MESSAGES, MOST_CHARACTERS, MOST_SLOTS = 5000, 2_000_000, 32
 TOOLS = "tools"
@@ -28,30 +27,30 @@ class Slot(NamedTuple):
     """The tag's `kind`: `data` is one result that the next replaces, and `once` is never carried."""
 
 
-class ToolResult(NamedTuple):
+class ToolMessage(NamedTuple):
     position: int
     request: str
     """The tool and its arguments."""
     text: str
 
 
-class Exchange(NamedTuple):
+class ChatTurn(NamedTuple):
     """A question and its answer. Any messages between the two are rounds of tools."""
 
     first: int
     last: int
     query: str
     answer: str
-    results: Sequence[ToolResult]
+    results: Sequence[ToolMessage]
 
 
 @dataclass(frozen=True)
 class Chat:
-    messages: Sequence[Message]
-    history: Sequence[Exchange]
+    messages: Sequence[RequestMessage]
+    history: Sequence[ChatTurn]
     question: int
     """The index of the last user message."""
-    results: Sequence[ToolResult]
+    results: Sequence[ToolMessage]
     """Those that follow the question."""
     tags: tuple[str, ...]
     slots: Sequence[Slot] = ()
@@ -68,7 +67,7 @@ class Chat:
         texts = (text for template in self.templates.values() for text in template)
         return "\n".join("".join(piece for piece in text if isinstance(piece, str)) for text in texts)
 
-    def filled(self, values: Mapping[str, Sequence[Part]]) -> list[Message]:
+    def filled(self, values: Mapping[str, Sequence[Part]]) -> list[RequestMessage]:
         """The messages, with these parts in the slots that they name."""
 
         def parts(piece: str | Slot) -> Sequence[Part]:
@@ -92,7 +91,7 @@ def read_chat(given: Any, tags: tuple[str, ...], known: Container[str] = ()) -> 
         raise LeftUnchanged("it has no list of messages")
     if len(given) > MOST_MESSAGES:
         raise LeftUnchanged(f"it has more than {MOST_MESSAGES:,} messages")
-    messages = [Message.read(message) for message in given]
+    messages = [RequestMessage.read(message) for message in given]
     if sum(len(message.text) for message in messages) > MOST_CHARACTERS:
         raise LeftUnchanged(f"it has more than {MOST_CHARACTERS:,} characters of text")
     asked = [index for index, message in enumerate(messages) if message.role == "user"]
@@ -119,7 +118,7 @@ def read_chat(given: Any, tags: tuple[str, ...], known: Container[str] = ()) -> 
     return plain
 
 
-_Stretches = dict[tuple[int, int], list[Stretch]]
+_Stretches = dict[tuple[int, int], list[TaggedSpan]]
 
 
 def _joinings(stretches: _Stretches) -> Iterator[_Stretches]:
@@ -158,7 +157,7 @@ def _with_slots(chat: Chat, stretches: _Stretches) -> Chat:
     return replace(chat, slots=slots, templates=templates)
 
 
-def _exchange(messages: Sequence[Message], first: int, end: int) -> Exchange | None:
+def _exchange(messages: Sequence[RequestMessage], first: int, end: int) -> ChatTurn | None:
     """None if the question got no answer. Such messages are fixed."""
     last = first + 1
     while last < end and (messages[last].is_result or messages[last].tool_calls):
@@ -166,10 +165,10 @@ def _exchange(messages: Sequence[Message], first: int, end: int) -> Exchange | N
     if last == end or messages[last].role != "assistant" or not strip_reasoning(messages[last].text).strip():
         return None
     results = list(_results(messages, first, last))
-    return Exchange(first, last, _words(messages[first]), messages[last].text, results)
+    return ChatTurn(first, last, _words(messages[first]), messages[last].text, results)
 
 
-def _results(messages: Sequence[Message], start: int, end: int) -> Iterator[ToolResult]:
+def _results(messages: Sequence[RequestMessage], start: int, end: int) -> Iterator[ToolMessage]:
     requests: dict[str, str] = {}
     uses = Counter[str]()
     for index in range(start, end):
@@ -180,7 +179,7 @@ def _results(messages: Sequence[Message], start: int, end: int) -> Iterator[Tool
             uses[request := requests.get(str(call_id), "tool")] += 1
             # Within one turn the same call can give another page, so neither result replaces the other.
             request = f"{request} ({uses[request]})" if uses[request] > 1 else request
-            yield ToolResult(index, request, message.text)
+            yield ToolMessage(index, request, message.text)
 
 
 def _canonical(arguments: str) -> str:
@@ -190,5 +189,5 @@ def _canonical(arguments: str) -> str:
         return arguments
 
 
-def _words(message: Message) -> str:
+def _words(message: RequestMessage) -> str:
     return message.text if message.text.strip() else _NO_WORDS

@@ -4,25 +4,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from chatloom.context.auto.arrangement import arrange
-from chatloom.context.auto.cache import PromptCache
-from chatloom.context.auto.compact import compact_terms
-from chatloom.context.auto.fence import wording_for
-from chatloom.context.auto.planner import plan_turn
-from chatloom.context.auto.setup import Setup, limit_for
-from chatloom.context.auto.standing import Standing
-from chatloom.context.fitting import fit_now
-from chatloom.context.memory import Memory, recall
-from chatloom.context.options import Options
-from chatloom.context.select import rank
-from chatloom.context.selection import Exchange, Selection
-from chatloom.context.sources import Source
-from chatloom.context.text.records import deny_fields
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import (
+    Exchange,
+    Memory,
+    Options,
+    PromptCache,
+    Selection,
+    Setup,
+    Source,
+    Standing,
+    arrange,
+    compact_terms,
+    count_tokens,
+    deny_fields,
+    fit_now,
+    limit_for,
+    plan_turn,
+    rank,
+    recall,
+    wording_for,
+)
 from chatloom.proxy.chat import TOOLS, Chat
 from chatloom.proxy.evidence import is_fragment, source_of, tool_sources
-from chatloom.proxy.layout import Layout
-from chatloom.proxy.messages import LeftUnchanged, Message, count_messages
+from chatloom.proxy.layout import RequestLayout
+from chatloom.proxy.messages import LeftUnchanged, RequestMessage, count_messages
 from chatloom.proxy.versions import with_versions
 
 SPEAKER = "proxy"
@@ -47,8 +52,8 @@ class Terms:
 
 @dataclass(frozen=True)
 class Compiled:
-    messages: Sequence[Message]
-    original: Sequence[Message]
+    messages: Sequence[RequestMessage]
+    original: Sequence[RequestMessage]
     sources: Sequence[Source]
     """What the request brought, for the turns after it."""
     mode: Literal["faithful", "compiled", "appended"] = "faithful"
@@ -75,7 +80,7 @@ class _Compiler:
         self._sources = [with_versions(source, chat.query, self._past) for source in slots]
         self._sources += tool_sources(chat.results) or [Source(TOOLS)]
         self._wording = wording_for(chat.instructions or chat.query)
-        self._layout = Layout(chat, self._past, self._wording, terms.options, terms.now)
+        self._layout = RequestLayout(chat, self._past, self._wording, terms.options, terms.now)
         original = self._layout.original()
         self.faithful = Compiled(original, original, self._sources)
 
@@ -180,7 +185,7 @@ class _Compiler:
         return replace(self._result(fitted.messages, "compiled", fitted.selection), allowance=allowance)
 
     def _result(
-        self, messages: Sequence[Message], mode: Literal["compiled", "appended"], selection: Selection
+        self, messages: Sequence[RequestMessage], mode: Literal["compiled", "appended"], selection: Selection
     ) -> Compiled:
         if [message.written() for message in messages] == [m.written() for m in self._chat.messages]:
             raise LeftUnchanged("there is nothing to leave out or to carry")

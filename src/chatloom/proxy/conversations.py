@@ -9,10 +9,10 @@ from uuid import uuid4
 
 from sqlalchemy import Connection
 
-from chatloom.context.text.clean import strip_reasoning
+from chatloom.context.internal import strip_reasoning
 from chatloom.proxy.chat import Chat
-from chatloom.proxy.lineage import Link, Tree, digest, exchange_digest, letters, node_of
-from chatloom.store.proxied import MOST_FOUND, Found, find_calls, read_calls
+from chatloom.proxy.lineage import CallLink, Tree, digest, exchange_digest, letters, node_of
+from chatloom.store.journal.proxied import MOST_FOUND, Found, find_calls, read_calls
 from chatloom.values import Json
 
 _COMPARED_EXCHANGES = 12
@@ -38,14 +38,14 @@ class Caller:
 
 class Place(NamedTuple):
     tree: Tree
-    link: Link
+    link: CallLink
     doubt: str = ""
     """Why the history's evidence is not carried, if it is not."""
 
 
 def new_place(chat: Chat, doubt: str = "") -> Place:
     history = [exchange_digest(exchange) for exchange in chat.history[-_COMPARED_EXCHANGES:]]
-    link = Link(node_of(chat), digest(chat.instructions), history=history)
+    link = CallLink(node_of(chat), digest(chat.instructions), history=history)
     return Place(Tree(str(uuid4())), link, doubt)
 
 
@@ -80,7 +80,7 @@ class Conversations:
         return self._first_turn(connection, caller, chat, new, now)
 
     def _answering(
-        self, connection: Connection, caller: Caller, chat: Chat, link: Link, skipped: int, since: float
+        self, connection: Connection, caller: Caller, chat: Chat, link: CallLink, skipped: int, since: float
     ) -> list[Place]:
         """After each call that may have answered an exchange of the history, the latest first."""
         exchange = chat.history[-1 - skipped]

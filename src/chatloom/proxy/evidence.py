@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from chatloom.context.sources import Passage, Source, as_passage
-from chatloom.context.text.language import LEANS_BACK
-from chatloom.context.text.records import read
-from chatloom.proxy.chat import TOOLS, Slot, ToolResult
+from chatloom.context.internal import LEANS_BACK, Passage, Source, as_passage, read_record
+from chatloom.proxy.chat import TOOLS, Slot, ToolMessage
 
 _HEADING = re.compile(r"#{1,6}\s+\S")
 _QUESTION = re.compile(r"""\W?(?:question|q|问题|问)\W?[:：]""", re.I)
@@ -31,14 +29,14 @@ def source_of(slot: Slot) -> Source:
         return Source(slot.name, data=text or None)
     if text in ("", "[]"):
         return Source(slot.name)
-    if text[0] in "[{" and (record := read(text)).value is not None and not record.prose:
+    if text[0] in "[{" and (record := read_record(text)).value is not None and not record.prose:
         listed = _listed_passages(record.value)
         return Source(slot.name, listed) if listed else Source(slot.name, data=text)
     prose, data = _without_json(text)
     return Source(slot.name, list(_passages(prose)), data or None)
 
 
-def tool_sources(results: Sequence[ToolResult]) -> list[Source]:
+def tool_sources(results: Sequence[ToolMessage]) -> list[Source]:
     return [Source(TOOLS, data=result.text, arguments=result.request) for result in results]
 
 

@@ -3,22 +3,30 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from chatloom.context.auto.arrangement import Arrangement
-from chatloom.context.auto.fence import Wording, age_in_words, fenced, reference
-from chatloom.context.memory.past import Recall
-from chatloom.context.options import Options
-from chatloom.context.selection import Exchange as KeptExchange
-from chatloom.context.selection import Kept, Part, Selection, spaced
-from chatloom.context.text.records import deny_fields
-from chatloom.context.tokens import GAP
-from chatloom.proxy.chat import TOOLS, Chat, Exchange, Slot, ToolResult
-from chatloom.proxy.messages import Message
+from chatloom.context.internal import (
+    GAP,
+    Arrangement,
+    FenceWording,
+    Kept,
+    Options,
+    Part,
+    Recall,
+    Selection,
+    age_in_words,
+    deny_fields,
+    fenced,
+    reference_note,
+    spaced,
+)
+from chatloom.context.internal import Exchange as KeptExchange
+from chatloom.proxy.chat import TOOLS, Chat, ChatTurn, Slot, ToolMessage
+from chatloom.proxy.messages import RequestMessage
 from chatloom.proxy.tags import without_tags
 
 
-class Layout:
+class RequestLayout:
     def __init__(
-        self, chat: Chat, past: Recall, wording: Wording, options: Options, now: float | None
+        self, chat: Chat, past: Recall, wording: FenceWording, options: Options, now: float | None
     ) -> None:
         self._chat, self._past, self._wording, self._options, self._now = chat, past, wording, options, now
         self._turn = len(past.turns) + 1
@@ -31,18 +39,18 @@ class Layout:
         for result in self._results():
             self._labelled[result.position] = chat.messages[result.position].of("data")
 
-    def original(self) -> list[Message]:
+    def original(self) -> list[RequestMessage]:
         return list(self._filled({}).values())
 
-    def without_denied(self) -> list[Message]:
+    def without_denied(self) -> list[RequestMessage]:
         messages = self._filled({slot.name: self._allowed(slot) for slot in self._chat.slots})
         self._update_results(messages)
         return list(messages.values())
 
-    def instructions(self) -> list[Message]:
+    def instructions(self) -> list[RequestMessage]:
         return [message for message in self._chat.filled(self._references()) if message.is_system]
 
-    def appended(self, arranged: Arrangement, *, sets_marks: bool, is_reused: bool) -> list[Message]:
+    def appended(self, arranged: Arrangement, *, sets_marks: bool, is_reused: bool) -> list[RequestMessage]:
         """Instructions that never change, and each turn's evidence before its question."""
         chat = self._chat
         messages = self._filled(self._references())
@@ -60,7 +68,7 @@ class Layout:
             laid_out = [replace(m, cache_mark=True) if at in ends else m for at, m in enumerate(laid_out)]
         return laid_out
 
-    def cut(self, selection: Selection) -> list[Message]:
+    def cut(self, selection: Selection) -> list[RequestMessage]:
         """Every part stays where it was, and holds only what was kept of it."""
         chat, kept = self._chat, selection.sources
         values = {slot.name: self._with_ages(kept.get(slot.name, Kept()).parts) for slot in chat.slots}
@@ -82,7 +90,7 @@ class Layout:
         blocks = {chat.question: fenced(spaced(earlier), source=TOOLS) if earlier else []}
         return self._with_blocks(messages, blocks, is_fenced=bool(earlier))
 
-    def _filled(self, values: Mapping[str, Sequence[Part]]) -> dict[int, Message]:
+    def _filled(self, values: Mapping[str, Sequence[Part]]) -> dict[int, RequestMessage]:
         return dict(enumerate(self._chat.filled(values))) | self._labelled
 
     def _once(self) -> list[Slot]:
@@ -92,15 +100,15 @@ class Layout:
         return [Part(deny_fields(slot.text, self._options.deny_fields), "data")]
 
     def _references(self) -> dict[str, list[Part]]:
-        return {s.name: [Part(reference(self._wording, [s.name]), "template")] for s in self._chat.slots}
+        return {s.name: [Part(reference_note(self._wording, [s.name]), "template")] for s in self._chat.slots}
 
-    def _results(self) -> list[ToolResult]:
+    def _results(self) -> list[ToolMessage]:
         return [
             *(result for exchange in self._chat.history for result in exchange.results),
             *self._chat.results,
         ]
 
-    def _keep_history(self, messages: dict[int, Message], kept: Sequence[KeptExchange]) -> None:
+    def _keep_history(self, messages: dict[int, RequestMessage], kept: Sequence[KeptExchange]) -> None:
         by_turn = {exchange.turn: exchange for exchange in kept}
         for turn, exchange in self._history.items():
             if self._is_pinned(exchange):
@@ -113,11 +121,11 @@ class Layout:
                 if text != messages[index].text:
                     messages[index] = messages[index].saying(Part(text, "history", None, turn))
 
-    def _is_pinned(self, exchange: Exchange) -> bool:
+    def _is_pinned(self, exchange: ChatTurn) -> bool:
         """Nothing here can tell whether a picture is still needed."""
         return any(self._chat.messages[index].attachments for index in exchange[:2])
 
-    def _update_results(self, messages: dict[int, Message]) -> None:
+    def _update_results(self, messages: dict[int, RequestMessage]) -> None:
         latest = {result.request: result.text for result in self._results()}
         for result in self._results():
             if result.position in messages:
@@ -127,13 +135,13 @@ class Layout:
                     messages[result.position] = messages[result.position].saying(Part(text, "data"))
 
     def _with_blocks(
-        self, messages: Mapping[int, Message], blocks: Mapping[int, Sequence[Part]], *, is_fenced: bool
-    ) -> list[Message]:
+        self, messages: Mapping[int, RequestMessage], blocks: Mapping[int, Sequence[Part]], *, is_fenced: bool
+    ) -> list[RequestMessage]:
         if not is_fenced:
             return list(messages.values())
         laid_out = [message.defused().preceded_by(blocks.get(at, ())) for at, message in messages.items()]
         if not laid_out[0].is_system:
-            laid_out.insert(0, Message.read({"role": "system"}))
+            laid_out.insert(0, RequestMessage.read({"role": "system"}))
         laid_out[0] = laid_out[0].followed_by(Part(self._wording.note, "template"))
         return laid_out
 

@@ -4,10 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from chatloom.context import Memory, Options, PromptCache
-from chatloom.context.memory import recall
-from chatloom.context.sources import Source
-from chatloom.context.text.clean import strip_reasoning
+from chatloom.context.internal import Memory, Options, PromptCache, Source, recall, strip_reasoning
 from chatloom.proxy.chat import Chat, read_chat
 from chatloom.proxy.compiling import SPEAKER, Terms, compile_chat
 from chatloom.proxy.evidence import tool_sources

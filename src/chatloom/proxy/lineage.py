@@ -12,14 +12,12 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import NamedTuple
 
-from chatloom.context import Memory
-from chatloom.context.sources import Source
-from chatloom.context.text.clean import strip_reasoning
+from chatloom.context.internal import Memory, Source, strip_reasoning
 from chatloom.conversation import source_from_json
-from chatloom.proxy.chat import Chat, Exchange
+from chatloom.proxy.chat import Chat, ChatTurn
 from chatloom.proxy.compiling import SPEAKER
 from chatloom.proxy.evidence import tool_sources
-from chatloom.store.records import PastTurn
+from chatloom.store.journal.records import PastTurn
 from chatloom.values import Json
 
 _CLOCK = re.compile(
@@ -33,7 +31,7 @@ _SHORTEST_REPEATED_QUERY = 4
 
 
 @dataclass(frozen=True)
-class Link:
+class CallLink:
     """Where a call stands in its conversation."""
 
     node: str
@@ -51,9 +49,9 @@ class Link:
 
 
 @dataclass(frozen=True)
-class Call:
+class StoredCall:
     turn: PastTurn
-    link: Link
+    link: CallLink
 
     @cached_property
     def sources(self) -> list[Source]:
@@ -63,21 +61,21 @@ class Call:
     def question(self) -> str:
         return letters(self.turn.query)
 
-    def gave(self, exchange: Exchange) -> bool:
+    def gave(self, exchange: ChatTurn) -> bool:
         """A template adds words around the query, and an answer node around the reply."""
         reply = _unspaced(strip_reasoning(self.turn.answer))
         is_asked = _unspaced(exchange.query) in _unspaced(self.turn.query)
         return bool(reply) and is_asked and reply in _unspaced(exchange.answer)
 
 
-class Step(NamedTuple):
+class FlowTurn(NamedTuple):
     """One earlier turn of the flow."""
 
-    answered: Call
-    calls: Sequence[Call]
+    answered: StoredCall
+    calls: Sequence[StoredCall]
     """That one, and those beside it."""
 
-    def of(self, node: str) -> Call | None:
+    def of(self, node: str) -> StoredCall | None:
         if self.answered.link.node == node:
             return self.answered
         own = [call for call in self.calls if call.link.node == node]
@@ -95,8 +93,8 @@ class Tree:
 
     def __init__(self, conversation_id: str) -> None:
         self.id = conversation_id
-        self.calls: dict[int, Call] = {}
-        self._beside: dict[tuple[int | None, int], list[Call]] = {}
+        self.calls: dict[int, StoredCall] = {}
+        self._beside: dict[tuple[int | None, int], list[StoredCall]] = {}
         self._memories: dict[str, tuple[Memory, list[_Known]]] = {}
         self._lock = threading.Lock()
 
@@ -104,22 +102,22 @@ class Tree:
         with self._lock:
             for turn, link in calls:
                 if turn.number not in self.calls:
-                    call = self.calls[turn.number] = Call(turn, Link(**link))
+                    call = self.calls[turn.number] = StoredCall(turn, CallLink(**link))
                     self._beside.setdefault((call.link.parent, call.link.skipped), []).append(call)
 
-    def steps(self, link: Link) -> list[Step | None]:
+    def steps(self, link: CallLink) -> list[FlowTurn | None]:
         """Oldest first. None stands for a turn of which nothing is known."""
-        steps: list[Step | None] = []
+        steps: list[FlowTurn | None] = []
         while link.parent is not None and (call := self.calls.get(link.parent)):
             beside = self._beside[call.link.parent, call.link.skipped]
             same_turn = [
                 other for other in beside if other.turn.answer and link.parent_question in other.question
             ]
-            steps += [*[None] * link.skipped, Step(call, same_turn)]
+            steps += [*[None] * link.skipped, FlowTurn(call, same_turn)]
             link = call.link
         return steps[::-1]
 
-    def borrow_memory(self, link: Link, chat: Chat) -> "Borrowed":
+    def borrow_memory(self, link: CallLink, chat: Chat) -> "Borrowed":
         """A memory whose last turns are the chat's history, with the evidence that its node was sent."""
         steps = self.steps(link)
         steps = [*[None] * (len(chat.history) - len(steps)), *steps]
@@ -150,7 +148,7 @@ class Tree:
         last = next(filter(None, reversed(calls)), None)
         return Borrowed(memory, numbers, last, [*known, *wanted[len(known) :]])
 
-    def give_back(self, link: Link, borrowed: "Borrowed") -> None:
+    def give_back(self, link: CallLink, borrowed: "Borrowed") -> None:
         with self._lock:
             self._memories[link.node] = borrowed.memory, borrowed.known
             if len(self._memories) > 8:
@@ -161,7 +159,7 @@ class Borrowed(NamedTuple):
     memory: Memory
     stored_turns: dict[int, PastTurn]
     """By the memory's turn, the same one in the stored conversation."""
-    last_call: Call | None
+    last_call: StoredCall | None
     """The node's own."""
     known: list[_Known]
 
@@ -180,7 +178,7 @@ def digest(text: str) -> str:
     return blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 
-def exchange_digest(exchange: Exchange) -> str:
+def exchange_digest(exchange: ChatTurn) -> str:
     return digest(f"{_unspaced(exchange.query)} {_unspaced(strip_reasoning(exchange.answer))}")
 
 

@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from chatloom.context.auto.fence import defused
-from chatloom.context.selection import BREAK, Origin, Part
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import BREAK, Origin, Part, count_tokens, defused
 
 MESSAGE_TOKENS = 3
 
@@ -17,7 +15,7 @@ class LeftUnchanged(Exception):
 
 
 @dataclass(frozen=True)
-class Message:
+class RequestMessage:
     given: Mapping[str, Any]
     texts: Sequence[Sequence[Part]]
     """One for each text in the message's content, and at least one."""
@@ -125,7 +123,7 @@ class Message:
         return {**self.given, "content": items}
 
 
-def count_messages(messages: Sequence[Message]) -> int:
+def count_messages(messages: Sequence[RequestMessage]) -> int:
     return sum(message.tokens for message in messages)
 
 

@@ -5,22 +5,19 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
-from chatloom.context import Options, PromptCache
-from chatloom.context.selection import Part
-from chatloom.context.sources import Source
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import Options, Part, PromptCache, Source, count_tokens
 from chatloom.models.base import ModelInfo, Role, ToolCall
 from chatloom.prompts.appending import cache_of
 from chatloom.prompts.call import room_in
 from chatloom.prompts.explanation import explain
 from chatloom.prompts.fitted import Fitted
-from chatloom.prompts.layout import Said
+from chatloom.prompts.layout import SourcedMessage
 from chatloom.proxy.chat import Chat
 from chatloom.proxy.compiling import Compiled, Terms, compile_chat
-from chatloom.proxy.lineage import Call, Link, Tree
-from chatloom.proxy.messages import Message, count_messages
+from chatloom.proxy.lineage import CallLink, StoredCall, Tree
+from chatloom.proxy.messages import RequestMessage, count_messages
 from chatloom.settings import Budget
-from chatloom.store.records import PastTurn
+from chatloom.store.journal.records import PastTurn
 from chatloom.values import Json, dumps
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "tool", "function": "tool"}
@@ -29,7 +26,7 @@ _CHANGED = "It is a compact prompt, since its instructions changed and the cache
 
 
 @dataclass(frozen=True)
-class Request:
+class ProxiedRequest:
     chat: Chat
     model: ModelInfo
     parameters: Json
@@ -39,7 +36,7 @@ class Request:
     at: float
 
     @classmethod
-    def of(cls, chat: Chat, body: Json, model: ModelInfo, at: float) -> "Request":
+    def of(cls, chat: Chat, body: Json, model: ModelInfo, at: float) -> "ProxiedRequest":
         tools, stop = body["tools"] if isinstance(body.get("tools"), list) else [], body.get("stop") or []
         functions = (tool.get("function") for tool in tools if isinstance(tool, dict))
         names = [str(function.get("name")) for function in functions if isinstance(function, dict)]
@@ -54,11 +51,11 @@ class Request:
 class Placed:
     """A request that was compiled at its place in a stored conversation."""
 
-    request: Request
+    request: ProxiedRequest
     budget: Budget | None
     compiled: Compiled
     stored_turns: Mapping[int, PastTurn]
-    last_call: Call | None
+    last_call: StoredCall | None
 
     def as_it_came(self) -> "Placed":
         original = self.compiled.original
@@ -88,19 +85,19 @@ class Placed:
             "faithful_start": self._faithful_start(),
         }
 
-    def repeated_turn(self, message: Message) -> int | None:
+    def repeated_turn(self, message: RequestMessage) -> int | None:
         """The stored turn whose query or answer it is, word for word."""
         turn = self.stored_turns.get(message.turn or 0)
         said = turn and (turn.query if message.role == "user" else turn.answer)
         return turn.number if turn and message.text == said else None
 
-    def _said(self, message: Message) -> Said:
+    def _said(self, message: RequestMessage) -> SourcedMessage:
         """Turns are given their stored numbers, so that a trace can refer to text that is stored already."""
         numbers = {p.turn: turn.number for p in message.parts if (turn := self.stored_turns.get(p.turn or 0))}
         parts = [
             Part(p.text, p.origin, p.number, numbers.get(p.turn)) if p.turn else p for p in message.parts
         ]
-        return Said(
+        return SourcedMessage(
             _ROLES.get(message.role, "system"),
             parts,
             repeats_turn=self.repeated_turn(message),
@@ -130,7 +127,7 @@ class Placed:
 
 
 def compile_at(
-    request: Request, tree: Tree, link: Link, budget: Budget, options: Options, *, sets_marks: bool
+    request: ProxiedRequest, tree: Tree, link: CallLink, budget: Budget, options: Options, *, sets_marks: bool
 ) -> Placed:
     borrowed, parameters = tree.borrow_memory(link, request.chat), request.parameters
     last, cache = borrowed.last_call, cache_of(request.model)

@@ -11,16 +11,16 @@ from chatloom.engine.events import NodeRun, RunResult, Status
 from chatloom.models.base import Usage
 from chatloom.prompts.bill import bill_of
 from chatloom.proxy.conversations import search_row
-from chatloom.proxy.lineage import Link, digest
+from chatloom.proxy.lineage import CallLink, digest
 from chatloom.proxy.placing import Placed
 from chatloom.proxy.replay import NODE_TYPE, saved_request
-from chatloom.proxy.reply import Reply
+from chatloom.proxy.reply import UpstreamReply
 from chatloom.proxy.service import Passing
 from chatloom.proxy.settings import APP, ProxySettings
-from chatloom.store.bills import total_bill
-from chatloom.store.proxied import add_call
-from chatloom.store.records import RunRecord
-from chatloom.store.transcripts import ToldTurn
+from chatloom.store.journal.proxied import add_call
+from chatloom.store.journal.records import RunRecord
+from chatloom.store.journal.transcripts import ToldTurn
+from chatloom.store.queries.bills import total_bill
 from chatloom.values import Json, clean, clean_text, dumps, redact
 
 _SHORTEST_KEY = 12
@@ -40,7 +40,7 @@ class Recorded:
         add_call(connection, turn, self.row, trace, is_first=self.is_first)
 
 
-def record(passing: Passing, reply: Reply, settings: ProxySettings) -> Recorded:
+def record(passing: Passing, reply: UpstreamReply, settings: ProxySettings) -> Recorded:
     keys = [
         word for given in passing.credentials for word in given.split()[-1:] if len(word) >= _SHORTEST_KEY
     ]
@@ -59,7 +59,7 @@ def record(passing: Passing, reply: Reply, settings: ProxySettings) -> Recorded:
     usage = reply.usage(placed.request.model, elapsed) if placed else Usage()
     result = RunResult(passing.run_id, conversation_id, status, said["answer"], error=error, usage=usage)
     result.started_at, result.elapsed, result.warnings = passing.at, elapsed, clean(_warnings(passing))
-    sources, link = [], Link("", "")
+    sources, link = [], CallLink("", "")
     if place and placed:
         brought = [source for source in placed.compiled.sources if source.passages or source.data]
         sources = [storable(source_to_json(source)) for source in brought]
@@ -81,7 +81,7 @@ def record(passing: Passing, reply: Reply, settings: ProxySettings) -> Recorded:
     return Recorded(run, result, sources, row, is_first=not (place and place.tree.calls))
 
 
-def _call(placed: Placed, reply: Reply, usage: Usage, *, is_watching: bool, failed: bool) -> Json:
+def _call(placed: Placed, reply: UpstreamReply, usage: Usage, *, is_watching: bool, failed: bool) -> Json:
     call = (placed.as_it_came() if is_watching else placed).record()
     if is_watching:
         call["watched"] = would = placed.record()
@@ -97,7 +97,7 @@ def _call(placed: Placed, reply: Reply, usage: Usage, *, is_watching: bool, fail
     return call | ({"tool_calls": reply.tool_calls} if reply.tool_calls else {})
 
 
-def _ending(reply: Reply) -> tuple[Status, str | None]:
+def _ending(reply: UpstreamReply) -> tuple[Status, str | None]:
     if reply.status not in (0, 200):
         return "failed", f"The upstream answered with status {reply.status}."
     if reply.error:

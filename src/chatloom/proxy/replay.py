@@ -9,12 +9,12 @@ from chatloom.errors import NotFoundError
 from chatloom.models.base import ModelInfo
 from chatloom.proxy.chat import read_chat
 from chatloom.proxy.lineage import Tree
-from chatloom.proxy.messages import Message
-from chatloom.proxy.placing import Placed, Request, compile_at
+from chatloom.proxy.messages import RequestMessage
+from chatloom.proxy.placing import Placed, ProxiedRequest, compile_at
 from chatloom.proxy.settings import with_config
 from chatloom.settings import Budget
-from chatloom.store.proxied import read_calls
-from chatloom.store.records import RunRecord
+from chatloom.store.journal.proxied import read_calls
+from chatloom.store.journal.records import RunRecord
 from chatloom.values import Json
 
 NODE_TYPE = "proxy"
@@ -23,7 +23,7 @@ NODE_TYPE = "proxy"
 def saved_request(placed: Placed, tags: tuple[str, ...], *, sets_marks: bool) -> Json:
     """History that is stored already is named by its turn, so that storage grows only with what was said."""
 
-    def saved(message: Message) -> Json:
+    def saved(message: RequestMessage) -> Json:
         turn = placed.repeated_turn(message)
         if turn and message.given == {"role": message.role, "content": message.text}:
             return {"role": message.role, "repeats_turn": turn}
@@ -64,7 +64,7 @@ def recompile(tree: Tree, run: RunRecord, node: Json, budget: Budget | None, set
         ModelInfo(**call["model"], **call["cache"], **saved["model"] | prices), settings.models
     )
     offered = call["parameters"], call["stop"], call["tools"], call["tool_tokens"]
-    request = Request(chat, model, *offered, run.created_at)
+    request = ProxiedRequest(chat, model, *offered, run.created_at)
     link = tree.calls[run.turn].link
     placed = compile_at(
         request, tree, link, budget or 10**9, settings.context, sets_marks=saved["sets_marks"]

@@ -5,13 +5,13 @@ from contextlib import suppress
 from typing import Any
 
 from chatloom.models.base import ModelInfo, Usage
-from chatloom.models.endpoint import Fault
+from chatloom.models.endpoint import AttemptError
 from chatloom.models.wires.openai import Reader
 
 _MOST_BYTES = 32 * 1024 * 1024
 
 
-class Reply:
+class UpstreamReply:
     def __init__(self) -> None:
         self.status = 0
         """0 until the upstream answers."""
@@ -59,5 +59,5 @@ class Reply:
                 with suppress(AttributeError, LookupError, TypeError, ValueError):
                     if not (event.get("choices") or [{}])[0].get("index"):
                         self._texts += (chunk for chunk in self._reader.read(event) if isinstance(chunk, str))
-        except Fault:
+        except AttemptError:
             self.error = "The upstream's reply held an error, or could not be read."

@@ -17,11 +17,11 @@ from chatloom.proxy.chat import Chat, read_chat
 from chatloom.proxy.conversations import Caller, Conversations, Place, new_place
 from chatloom.proxy.library import compile_messages
 from chatloom.proxy.messages import LeftUnchanged
-from chatloom.proxy.placing import Placed, Request, compile_at
+from chatloom.proxy.placing import Placed, ProxiedRequest, compile_at
 from chatloom.proxy.settings import Catalogue, ProxySettings
 from chatloom.settings import Budget
-from chatloom.store.database import Database
-from chatloom.store.files import shared_key
+from chatloom.store.database.connection import Database
+from chatloom.store.features.files import shared_key
 from chatloom.values import Json, clean_text
 
 log = logging.getLogger("chatloom.proxy")
@@ -114,7 +114,7 @@ class Proxy:
 
     def _compile(self, passing: Passing, body: Json, chat: Chat, place: Place) -> None:
         model = self._catalogue.model(clean_text(str(body.get("model")))[:_LONGEST_NAME])
-        request = Request.of(chat, body, model.info, passing.at)
+        request = ProxiedRequest.of(chat, body, model.info, passing.at)
         passing.advice, passing.sets_marks = (
             self._templates.note(passing.caller.digest, chat),
             model.needs_marks,

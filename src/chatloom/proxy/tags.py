@@ -18,7 +18,7 @@ _LONGEST_MENTION = 5
 """Characters between two tags that a sentence only mentions, as in "between <context> and </context>"."""
 
 
-class Stretch(NamedTuple):
+class TaggedSpan(NamedTuple):
     tag: str
     start: int
     end: int
@@ -44,7 +44,7 @@ def tag_names(given: Iterable[str]) -> tuple[str, ...]:
     return names
 
 
-def find_stretches(text: str, names: tuple[str, ...], typed: Iterable[str] = ()) -> list[Stretch]:
+def find_stretches(text: str, names: tuple[str, ...], typed: Iterable[str] = ()) -> list[TaggedSpan]:
     """`typed` is what the customer wrote. Where a template repeats it, its tags mean nothing."""
     if not names:
         return []
@@ -58,7 +58,7 @@ def find_stretches(text: str, names: tuple[str, ...], typed: Iterable[str] = ())
         if len(tags) == MOST_TAGS:
             raise LeftUnchanged(f"a system message holds more than {MOST_TAGS:,} tags")
         tags.append(_tag(text, found))
-    stretches: list[Stretch] = []
+    stretches: list[TaggedSpan] = []
     position = 0
     while position < len(tags):
         opening, position = tags[position], position + 1
@@ -66,7 +66,7 @@ def find_stretches(text: str, names: tuple[str, ...], typed: Iterable[str] = ())
         if not opening.closes and not _is_mention(text, opening, later, is_only=not stretches):
             closing = _closing(opening, later)
             attributes = {key.lower(): value for key, value in _ATTRIBUTE.findall(opening.attributes)}
-            stretches.append(Stretch(opening.name, opening.end, closing.start, attributes))
+            stretches.append(TaggedSpan(opening.name, opening.end, closing.start, attributes))
             position = tags.index(closing, position) + 1
     return stretches
 

@@ -12,9 +12,7 @@ from functools import lru_cache
 from hashlib import blake2b
 from itertools import pairwise, takewhile
 
-from chatloom.context.memory.ledger import Entry, content
-from chatloom.context.memory.past import Recall
-from chatloom.context.sources import Passage, Source
+from chatloom.context.internal import Entry, Passage, Recall, Source, content_key
 
 _WORD = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]|[^\W_\u3040-\u9fff\uac00-\ud7af]+|[:：=.。?？\n]")
 _BEFORE_A_VALUE = frozenset([*":：=是为已未", "is", "are", "was", "were", "has", "now"])
@@ -25,22 +23,22 @@ _MOST_COMPARISONS = 20_000
 
 
 def with_versions(source: Source, query: str, past: Recall) -> Source:
-    present = {content(passage) for passage in source.passages}
+    present = {content_key(passage) for passage in source.passages}
     older: dict[str, list[Entry]] = {}
     for entry in reversed(past.ledger.entries):
-        if source.name in entry.turns and content(entry.passage) not in present:
+        if source.name in entry.turns and content_key(entry.passage) not in present:
             older.setdefault(entry.passage.title, []).append(entry)
     most = max(_MOST_COMPARISONS // max(len(present), 1), 8)
 
     def identified(passage: Passage) -> Passage:
         if passage.id:
             return passage
-        if known := past.ledger.current(content(passage)):
+        if known := past.ledger.current(content_key(passage)):
             return replace(passage, id=known.passage.id)
         for entry in older.get(passage.title, [])[:most]:
             if _is_version(entry.passage, passage, past.turns[entry.turns[source.name] - 1].query, query):
                 return replace(passage, id=entry.passage.id)
-        digest = blake2b(repr(content(passage)).encode(errors="replace"), digest_size=8)
+        digest = blake2b(repr(content_key(passage)).encode(errors="replace"), digest_size=8)
         return replace(passage, id=digest.hexdigest())
 
     return replace(source, passages=[identified(passage) for passage in source.passages])

@@ -10,8 +10,8 @@ from chatloom.dsl.read import UnsupportedExport
 from chatloom.errors import ChatloomError, ExportError
 from chatloom.models.base import ModelInfo
 from chatloom.prompts.advice import advise
-from chatloom.prompts.prompt import Prompt
-from chatloom.runtime.model_check import Trial, model_problems, try_models
+from chatloom.prompts.prompt import NodePrompt
+from chatloom.runtime.model_check import LiveCheck, model_problems, try_models
 from chatloom.runtime.typos import typos
 from chatloom.services import Overrides, Services, Shared
 from chatloom.values import dumps
@@ -61,7 +61,7 @@ def check(
     )
 
 
-async def check_live(report: Report, config_file: Path | None, overrides: Overrides) -> list[Trial]:
+async def check_live(report: Report, config_file: Path | None, overrides: Overrides) -> list[LiveCheck]:
     """Call each model of an export that loads. One that fails becomes a set-up step in its report."""
     try:
         app = App.load(report.path, config=config_file)
@@ -106,7 +106,7 @@ def problems_of(app: App, services: Services) -> Iterator[Problem]:
         yield Problem(None, "The start leads to no answer or end node, so a run gives nothing.", "flaw")
 
 
-def _model(prompt: Prompt, services: Services) -> ModelInfo | None:
+def _model(prompt: NodePrompt, services: Services) -> ModelInfo | None:
     try:
         return services.model(prompt.settings, prompt.model.provider, prompt.model.name).info
     except ChatloomError:

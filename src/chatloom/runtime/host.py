@@ -17,16 +17,16 @@ from chatloom.engine.events import SUCCEEDED, RunFinished
 from chatloom.errors import ChatloomError, ExportError, FormClosedError, InputError, NodeError, NotFoundError
 from chatloom.models.base import Usage
 from chatloom.offload import copying_size, offload
-from chatloom.runtime.play import Play
-from chatloom.runtime.recent import Recent
+from chatloom.runtime.conversation_cache import ConversationCache
 from chatloom.runtime.run import Revise, Run
 from chatloom.runtime.summaries import Summaries
 from chatloom.runtime.turn_order import TurnOrder
+from chatloom.runtime.turn_runner import TurnRunner
 from chatloom.sandbox import shares
 from chatloom.services import Overrides, Services, Shared
-from chatloom.store.memory_journal import MemoryJournal
-from chatloom.store.records import CONTROL, TRIAL, Claim, Journal, OpenForm, Outcome, RunRecord
-from chatloom.turn import TIMEOUT_ACTION, Reply, Turn
+from chatloom.store.journal.memory import MemoryJournal
+from chatloom.store.journal.records import CONTROL, TRIAL, Claim, Journal, OpenForm, Outcome, RunRecord
+from chatloom.turn import TIMEOUT_ACTION, FormReply, Turn
 from chatloom.values import File, Json, clean_text, files_in, is_deeper_than, map_text, to_json
 
 DEFAULT_USER = "default"
@@ -47,7 +47,7 @@ class Host:
         self.on_summary: Callable[[RunRecord, Usage], None] = lambda run, usage: None
         self._services: dict[App, Services] = {}
         self._sub_apps: dict[tuple[App, Path], App] = {}
-        self._conversations = Recent[Conversation]()
+        self._conversations = ConversationCache[Conversation]()
         self._order = TurnOrder()
         self._summaries = Summaries(self.journal, lambda run, usage: self.on_summary(run, usage))
         self._tasks: set[asyncio.Task[None]] = set()
@@ -130,12 +130,12 @@ class Host:
         if action not in actions:
             raise InputError(f"The form has no action `{action}`. Choose one of: {', '.join(actions)}.")
         values, _ = await _checked([Input(**field) for field in opened.form["inputs"]], inputs)
-        return await self._resume(app, opened, Reply(token, action, values), revise)
+        return await self._resume(app, opened, FormReply(token, action, values), revise)
 
     async def expire(self, app: App, token: str, revise: Revise | None = None) -> Run:
         """Go on with a run by the time-out branch of its form."""
         opened = await self.journal.form(token)
-        return await self._resume(app, opened, Reply(token, TIMEOUT_ACTION, {}), revise)
+        return await self._resume(app, opened, FormReply(token, TIMEOUT_ACTION, {}), revise)
 
     def stop(self, run_id: str) -> bool:
         """False if the run is not under way in this process."""
@@ -204,7 +204,7 @@ class Host:
     def _journal(self, database: str | Path | None) -> Journal:
         if database is None:
             return MemoryJournal()
-        from chatloom.store.sql_journal import SqlJournal
+        from chatloom.store.journal.sql import SqlJournal
 
         return SqlJournal(self.shared.database, self.stop)
 
@@ -217,7 +217,7 @@ class Host:
         now = time() if "reply" in given else record.created_at
         return Turn(services, services.environment, record.end_user, record.query, run_app, now=now, **given)
 
-    async def _resume(self, app: App, opened: OpenForm, reply: Reply, revise: Revise | None) -> Run:
+    async def _resume(self, app: App, opened: OpenForm, reply: FormReply, revise: Revise | None) -> Run:
         record = replace(opened.run)
         app = in_arm(app, record.trial, record.arm)
         run = Run(record, revise=revise)
@@ -241,14 +241,14 @@ class Host:
 
     async def _carry_out(self, app: App, run: Run, turn: Turn, new: bool) -> None:
         if not turn.depth:  # a workflow that is called as a tool uses its caller's share
-            shares.caller.set(shares.Caller(app.name, run.id))
+            shares.caller.set(shares.ShareOwner(app.name, run.id))
         try:
             async with self._order.turn(run.record.conversation_id or run.id):
                 self.runs[run.id] = run
                 claim, saved = await self._claim(app, run, turn, new)
                 try:
                     await self._summaries.before_turn(app, turn)
-                    outcome = await Play(app, run, turn, claim).outcome(saved)
+                    outcome = await TurnRunner(app, run, turn, claim).outcome(saved)
                     await self._finish(app, run, turn, outcome)
                 except Exception:
                     self.journal.abandon(run.record)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from chatloom.app import App
-from chatloom.context.sources import Source
+from chatloom.context.internal import Source
 from chatloom.conversation import source_to_json
 from chatloom.prompts.evidence import passage_of
 from chatloom.values import Json

@@ -23,7 +23,7 @@ _TOOL = ToolSpec("note", "Keeps a note.", {"type": "object", "properties": {"tex
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class LiveCheck:
     kind: Literal["model", "embedder", "reranker"]
     name: str
     error: str | None = None
@@ -52,12 +52,12 @@ def model_problems(
             yield f"{_name(model)} is not sent {listed}. If it takes that, {remedy}.", "advice"
 
 
-async def try_models(app: App, services: Services) -> list[Trial]:
+async def try_models(app: App, services: Services) -> list[LiveCheck]:
     """One at a time, so that a small account's rate limit is not taken for a fault."""
-    trials: dict[tuple[str, str], Trial] = {}
+    trials: dict[tuple[str, str], LiveCheck] = {}
     for kind, name, call in _calls(app, services):
         if (kind, name) not in trials:
-            trials[kind, name] = Trial(kind, name, await _error_of(call))
+            trials[kind, name] = LiveCheck(kind, name, await _error_of(call))
     return list(trials.values())
 
 

@@ -12,7 +12,7 @@ from chatloom.models.base import Usage
 from chatloom.offload import copying_size, offload
 from chatloom.runtime.sealing import seal, unseal
 from chatloom.runtime.trace import node_from_json, node_to_json
-from chatloom.store.files import Files
+from chatloom.store.features.files import Files
 from chatloom.turn import Turn
 from chatloom.values import File, Json, to_json
 

@@ -15,7 +15,7 @@ from uuid import uuid4
 from chatloom.engine.events import Event, RunFinished, TextDelta
 from chatloom.runtime.run import Run
 from chatloom.runtime.trace import node_from_json, node_to_json
-from chatloom.store.signals import Signals
+from chatloom.store.database.notifications import Signals
 from chatloom.values import File, Json
 
 _PATIENCE_SECONDS = 1.0
@@ -37,7 +37,7 @@ class Position:
     is_over: bool = False
 
 
-class Relay:
+class EventRelay:
     def __init__(self, signals: Signals, runs: Mapping[str, Run]) -> None:
         self._signals, self._runs = signals, runs
         self._asked: dict[str, tuple[list[str], asyncio.Event]] = {}

@@ -5,7 +5,7 @@ from chatloom.errors import InputError, NotFoundError
 from chatloom.models.base import Attachment, Message, Request, ToolCall, ToolSpec
 from chatloom.prompts.reply import read_reply
 from chatloom.services import Services
-from chatloom.store.records import RunRecord
+from chatloom.store.journal.records import RunRecord
 from chatloom.values import Json, redact
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 
 from chatloom.engine.events import Event, RunFinished, RunResult
-from chatloom.store.records import Outcome, RunRecord
+from chatloom.store.journal.records import Outcome, RunRecord
 
 Revise = Callable[[Outcome], Outcome]
 

@@ -13,9 +13,9 @@ from chatloom.app import App
 from chatloom.errors import ChatloomError, StoreError
 from chatloom.models.base import Usage
 from chatloom.prompts.call import model_for
-from chatloom.prompts.prompt import Prompt
+from chatloom.prompts.prompt import NodePrompt
 from chatloom.prompts.summarise import CONVERSATION_PROMPT, is_time_to_retry, summarise
-from chatloom.store.records import Journal, RunRecord
+from chatloom.store.journal.records import Journal, RunRecord
 from chatloom.turn import Turn
 
 _SECONDS_AT_CLOSE = 10
@@ -88,6 +88,6 @@ class Summaries:
             log.warning("Conversation %s was not summarised: %s", conversation.id, error)
 
 
-def _readers(app: App, turn: Turn) -> list[Prompt]:
+def _readers(app: App, turn: Turn) -> list[NodePrompt]:
     prompts = [site.prompt for site in app.plan.sites.values() if site.prompt and site.prompt.memory]
     return [p for p in prompts if turn.services.budget(p.settings) and not p.stays_faithful]

@@ -11,18 +11,18 @@ MAX_WAITING_TURNS = 64
 
 
 @dataclass(slots=True)
-class _Line:
+class _Queue:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     length: int = 0
 
 
 class TurnOrder:
     def __init__(self) -> None:
-        self._lines: dict[str, _Line] = {}
+        self._lines: dict[str, _Queue] = {}
 
     @asynccontextmanager
     async def turn(self, key: str) -> AsyncIterator[None]:
-        line = self._lines.setdefault(key, _Line())
+        line = self._lines.setdefault(key, _Queue())
         if line.length > MAX_WAITING_TURNS:
             raise BusyError(f"{MAX_WAITING_TURNS} turns already wait on this conversation. Try again later.")
         line.length += 1

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from chatloom.app import App
-from chatloom.context.sources import Source
+from chatloom.context.internal import Source
 from chatloom.conversation import Conversation, source_from_json
 from chatloom.engine.frame import MISSING, Frame
 from chatloom.errors import InputError, NotFoundError
@@ -17,14 +17,14 @@ from chatloom.prompts.call import model_for, parameters_of, room_in
 from chatloom.prompts.explanation import explain
 from chatloom.prompts.faithful_start import faithful_start
 from chatloom.prompts.fit import Fitter
-from chatloom.prompts.prompt import Prompt
+from chatloom.prompts.prompt import NodePrompt
 from chatloom.runtime.trace import with_files
 from chatloom.services import Services
 from chatloom.settings import Budget
-from chatloom.store.inspection import written_through
-from chatloom.store.ledger import read_turns
-from chatloom.store.records import PastTurn, RunRecord
-from chatloom.store.traces import read_trace
+from chatloom.store.journal.ledger import read_turns
+from chatloom.store.journal.records import PastTurn, RunRecord
+from chatloom.store.journal.traces import read_trace
+from chatloom.store.queries.inspection import written_through
 from chatloom.turn import Turn
 from chatloom.values import Json, redact, to_json
 
@@ -106,7 +106,7 @@ def _values(app: App, services: Services, run: RunRecord, node: Json, connection
     return values
 
 
-def _frame(prompt: Prompt, values: Json, inputs: Json, turn: PastTurn | None, searched: str) -> Frame:
+def _frame(prompt: NodePrompt, values: Json, inputs: Json, turn: PastTurn | None, searched: str) -> Frame:
     """What the node did read comes first: a variable may have been assigned since the turn began."""
     frame = Frame(with_files(values))
     for path in sorted(inputs, key=len):
@@ -128,7 +128,7 @@ def _frame(prompt: Prompt, values: Json, inputs: Json, turn: PastTurn | None, se
     return frame
 
 
-def _met_before(prompt: Prompt, turn: PastTurn | None) -> list[Source]:
+def _met_before(prompt: NodePrompt, turn: PastTurn | None) -> list[Source]:
     """What earlier nodes of the turn were shown. Citation numbers go on from theirs."""
     own = {str(leaf.selector) for leaf in prompt.leaves}
     earlier = takewhile(lambda source: source["name"] not in own, turn.sources if turn else ())

@@ -21,7 +21,7 @@ OnRefusal = Callable[[str], None]
 """Is told of a call's first refused connection, which the code may catch and keep quiet about."""
 
 
-class Gate:
+class NetworkGate:
     """One call's way out. A name is resolved once, here, and only an address that passed is dialled."""
 
     def __init__(self, settings: CodeSettings, on_refusal: OnRefusal | None = None) -> None:

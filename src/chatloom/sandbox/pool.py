@@ -11,13 +11,13 @@ from typing import Any
 from chatloom.errors import NodeError, SetupError
 from chatloom.offload import offload
 from chatloom.sandbox import packages, processes
-from chatloom.sandbox.exchange import Exchange
+from chatloom.sandbox.call import SandboxCall
 from chatloom.sandbox.network import OnRefusal
 from chatloom.sandbox.processes import Fork, Unisolated, Worker
 from chatloom.sandbox.program import Program
 from chatloom.sandbox.settings import CodeSettings
 from chatloom.sandbox.shares import Shares
-from chatloom.sandbox.source import Source
+from chatloom.sandbox.source import SourceCode
 from chatloom.sandbox.template import Template, too_long
 from chatloom.values import is_deeper_than
 
@@ -82,7 +82,7 @@ class Sandbox:
         self,
         profile: _Profile,
         preloads: Collection[str],
-        source: Source,
+        source: SourceCode,
         inputs: Mapping[str, Any],
         settings: CodeSettings,
         on_refusal: OnRefusal | None = None,
@@ -93,7 +93,7 @@ class Sandbox:
         async with self._shares.place():
             process = await self._ready_process(profile, paths, preloads)
             try:
-                return await Exchange(source, settings, on_refusal).run(process, json.dumps(inputs))
+                return await SandboxCall(source, settings, on_refusal).run(process, json.dumps(inputs))
             finally:
                 await process.close()
 

@@ -10,7 +10,7 @@ from chatloom.errors import NodeError
 from chatloom.sandbox.packages import distribution_of, grant_step, is_granted
 from chatloom.sandbox.processes import isolation_steps
 from chatloom.sandbox.settings import CodeSettings, add_line
-from chatloom.sandbox.source import Source
+from chatloom.sandbox.source import SourceCode
 
 _NO_MAIN = "The code defines no function named main."
 _NETWORK_MODULES = re.compile(
@@ -29,7 +29,7 @@ _ABSENT_FROM_SCRIPTS = re.compile(
 )
 
 
-class Program(Source):
+class Program(SourceCode):
     """Python or JavaScript that defines `main`."""
 
     def __init__(self, language: str, source: str) -> None:

@@ -12,12 +12,12 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 
-class Caller(NamedTuple):
+class ShareOwner(NamedTuple):
     app: str
     run_id: str
 
 
-_NO_ONE = Caller("", "")
+_NO_ONE = ShareOwner("", "")
 caller = ContextVar("caller", default=_NO_ONE)
 """Whose calls the current task makes."""
 
@@ -31,8 +31,8 @@ class Shares:
     def __init__(self, share: int) -> None:
         self._share = share
         self._of_app: Counter[str] = Counter()
-        self._of_run: Counter[Caller] = Counter()
-        self._waiting: dict[str, dict[Caller, deque[asyncio.Future[None]]]] = {}
+        self._of_run: Counter[ShareOwner] = Counter()
+        self._waiting: dict[str, dict[ShareOwner, deque[asyncio.Future[None]]]] = {}
 
     @asynccontextmanager
     async def place(self) -> AsyncIterator[None]:
@@ -61,7 +61,7 @@ class Shares:
             if runs:
                 self._waiting[who.app] = runs
 
-    def _next(self) -> Caller | None:
+    def _next(self) -> ShareOwner | None:
         """The longest-waiting run that may start a call, of the app that has fewest under way."""
         for app in sorted(self._waiting, key=self._of_app.__getitem__):
             if (count := self._of_app[app]) < 2 * self._share:

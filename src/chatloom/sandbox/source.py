@@ -9,7 +9,7 @@ _LONGEST_QUOTE = 200
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
-class Source:
+class SourceCode:
     def __init__(self, source: str) -> None:
         if len(source) > _LONGEST_SOURCE:
             raise NodeError(f"The source has {len(source):,} characters; the limit is {_LONGEST_SOURCE:,}.")

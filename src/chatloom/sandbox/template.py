@@ -11,14 +11,14 @@ from chatloom.errors import NodeError
 from chatloom.sandbox import inline
 from chatloom.sandbox.processes import isolation_steps
 from chatloom.sandbox.settings import CodeSettings, over_limit
-from chatloom.sandbox.source import Source
+from chatloom.sandbox.source import SourceCode
 
 
 def too_long(limit: int) -> NodeError:
     return NodeError(over_limit(f"The template's result is over {limit:,} characters", "template_characters"))
 
 
-class Template(Source):
+class Template(SourceCode):
     def __init__(self, source: str) -> None:
         super().__init__(source)
         try:

@@ -13,7 +13,6 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from chatloom.server import inspector
-from chatloom.server.access import KeyCall
 from chatloom.server.api import (
     about,
     annotations,
@@ -25,22 +24,23 @@ from chatloom.server.api import (
     files,
     forms,
     handoffs,
+    health,
     messages,
     metadata,
     openai,
-    operation,
     runs,
     segments,
     speech,
     tags,
     workflow_logs,
 )
-from chatloom.server.faults import Fault
-from chatloom.server.middleware import LocalOnly, Observed
-from chatloom.server.openapi import openapi_document
+from chatloom.server.http.access import KeyCall
+from chatloom.server.http.errors import ApiError
+from chatloom.server.http.middleware import LocalOnly, Observed
+from chatloom.server.http.openapi import openapi_document
+from chatloom.server.http.routing import Params, Route, Router, error_response
 from chatloom.server.public import pages
 from chatloom.server.public import routes as chat
-from chatloom.server.routing import Params, Route, Router, error_response
 from chatloom.server.state import Server
 from chatloom.values import Json
 
@@ -65,12 +65,12 @@ ROUTERS: list[Router[Any]] = [
     downloads.signed_route,
     documents.route,
     segments.route,
-    operation.route,
-    operation.open_route,
+    health.route,
+    health.open_route,
 ]
 
 
-@operation.route("GET /openapi.json")
+@health.route("GET /openapi.json")
 async def describe_api(call: KeyCall, params: Params) -> Json:
     """This document."""
     return openapi_document(ROUTES)
@@ -114,6 +114,6 @@ async def _refused(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     code = {404: "not_found", 405: "method_not_allowed"}.get(error.status_code, "bad_request")
     hint = " The API's paths begin with /v1, and /openapi.json lists them." if code == "not_found" else ""
-    response = error_response(Fault(error.status_code, code, f"{error.detail.rstrip('.')}.{hint}"))
+    response = error_response(ApiError(error.status_code, code, f"{error.detail.rstrip('.')}.{hint}"))
     response.headers.update(error.headers or {})
     return response

@@ -13,8 +13,8 @@ from chatloom.errors import ChatloomError, ExportError, SetupError
 from chatloom.runtime.check import problems_of
 from chatloom.runtime.host import Host
 from chatloom.runtime.typos import typos
-from chatloom.server.features import Features
-from chatloom.server.quotas import Limits, limits_of
+from chatloom.server.features.quotas import Limits, limits_of
+from chatloom.server.features.settings import Features
 from chatloom.settings import expand
 
 log = logging.getLogger(__name__)

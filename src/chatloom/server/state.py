@@ -9,18 +9,18 @@ from starlette.requests import HTTPConnection
 
 from chatloom.knowledge.library import Library
 from chatloom.runtime.host import Host
-from chatloom.runtime.relay import Relay
-from chatloom.server.annotation_replies import AnnotationReplies
+from chatloom.runtime.relay import EventRelay
 from chatloom.server.apps import Apps
-from chatloom.server.changes import Changes
-from chatloom.server.ledgers import Ledgers
-from chatloom.server.metrics import Metrics
-from chatloom.server.reloading import Reloader
+from chatloom.server.features.annotation_replies import AnnotationReplies
+from chatloom.server.operations.metrics import Metrics
+from chatloom.server.operations.reloading import Reloader
+from chatloom.server.operations.worker_status import WorkerStatus
+from chatloom.server.runs.changes import Changes
+from chatloom.server.runs.ledgers import Ledgers
 from chatloom.server.settings import ServerSettings
-from chatloom.server.team import Team
-from chatloom.store.database import Database
-from chatloom.store.files import Files
-from chatloom.store.sql_journal import SqlJournal
+from chatloom.store.database.connection import Database
+from chatloom.store.features.files import Files
+from chatloom.store.journal.sql import SqlJournal
 
 
 @dataclass(eq=False)
@@ -29,9 +29,9 @@ class Server:
     apps: Apps
     settings: ServerSettings
     dev: bool
-    team: Team = field(default_factory=Team)
+    team: WorkerStatus = field(default_factory=WorkerStatus)
     metrics: Metrics = field(init=False)
-    relay: Relay = field(init=False)
+    relay: EventRelay = field(init=False)
     annotations: AnnotationReplies = field(init=False)
     ledgers: Ledgers = field(init=False)
     changes: Changes = field(init=False)
@@ -42,7 +42,7 @@ class Server:
         self.host.on_count = self.team.report_runs
         self.annotations, self.ledgers = AnnotationReplies(self.database), Ledgers(self.database)
         self.changes, self.reloader = Changes(self.database), Reloader(self.apps, self.database)
-        self.relay = Relay(self.journal.signals, self.host.runs)
+        self.relay = EventRelay(self.journal.signals, self.host.runs)
 
     @classmethod
     def create(
@@ -52,10 +52,10 @@ class Server:
         config_file: Path | None = None,
         *,
         dev: bool = False,
-        team: Team | None = None,
+        team: WorkerStatus | None = None,
     ) -> Self:
         apps = Apps(path, config_file, host)
-        return cls(host, apps, apps.config().server(ServerSettings), dev, team or Team())
+        return cls(host, apps, apps.config().server(ServerSettings), dev, team or WorkerStatus())
 
     @staticmethod
     def of(request: HTTPConnection) -> "Server":

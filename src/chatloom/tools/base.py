@@ -125,7 +125,7 @@ class Tool(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Action:
+class ToolAction:
     """What a source supplies. `BoundTool` adds what all tools have in common."""
 
     spec: ToolSpec

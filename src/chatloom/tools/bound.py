@@ -12,7 +12,7 @@ from chatloom.errors import ChatloomError, NodeError, SetupError
 from chatloom.models.base import ToolSpec
 from chatloom.settings import describe
 from chatloom.tools.arguments import prepare
-from chatloom.tools.base import Action, ToolContext, ToolResult, object_schema
+from chatloom.tools.base import ToolAction, ToolContext, ToolResult, object_schema
 from chatloom.tools.schemas import standard
 from chatloom.tools.secrets import spellings
 from chatloom.tools.settings import DEFAULT_TIMEOUT, ToolSettings
@@ -44,7 +44,7 @@ async def supervised(subject: str, timeout: float | None, secrets: Collection[st
 class BoundTool:
     """An action under the names by which an export knows it."""
 
-    def __init__(self, name: str, action: Action, settings: ToolSettings) -> None:
+    def __init__(self, name: str, action: ToolAction, settings: ToolSettings) -> None:
         self._action, self._settings = action, settings
         schema = object_schema({}) | standard(action.spec.parameters)
         self._schema = schema | {"properties": {**schema["properties"], **action.settings}}

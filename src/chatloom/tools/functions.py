@@ -19,7 +19,7 @@ from pydantic_core import to_jsonable_python
 from chatloom.errors import NodeError, SetupError
 from chatloom.models.base import ToolSpec
 from chatloom.settings import describe
-from chatloom.tools.base import Action, ToolContext, ToolFile, ToolResult
+from chatloom.tools.base import ToolAction, ToolContext, ToolFile, ToolResult
 from chatloom.values import File, dumps
 
 Function = Callable[..., Any]
@@ -44,7 +44,7 @@ class Functions:
         if not _file(module, folder).is_file() and not (package and importlib.util.find_spec(package)):
             raise SetupError(f"Create {_file(module, folder)}, or install the Python module {module}.")
 
-    async def load(self, target: str, folder: Path) -> Action:
+    async def load(self, target: str, folder: Path) -> ToolAction:
         if target in self.given:
             return action(self.given[target])
         module, _, name = target.partition(":")
@@ -73,7 +73,7 @@ def _file(module: str, folder: Path) -> Path:
     return folder / f"{module.removesuffix('.py').replace('.', '/')}.py"
 
 
-def action(function: Function) -> Action:
+def action(function: Function) -> ToolAction:
     name = getattr(function, "__name__", type(function).__name__)
     try:
         parameters = inspect.signature(function, eval_str=True).parameters.values()
@@ -105,7 +105,7 @@ def action(function: Function) -> Action:
         value = await _in_thread(function, values)
         return _result(await value if inspect.isawaitable(value) else value)
 
-    return Action(ToolSpec(name, inspect.getdoc(function) or "", schema), run)
+    return ToolAction(ToolSpec(name, inspect.getdoc(function) or "", schema), run)
 
 
 def _field(parameter: inspect.Parameter) -> tuple[Any, Any]:

@@ -11,20 +11,20 @@ from chatloom.outbound import Outbound
 from chatloom.sandbox import CodeSettings, Sandbox
 from chatloom.settings import expand
 from chatloom.tools import workflow
-from chatloom.tools.base import Action, Tool, ToolRef, no_such_tool, plugin_name
+from chatloom.tools.base import Tool, ToolAction, ToolRef, no_such_tool, plugin_name
 from chatloom.tools.bound import BoundTool, supervised
 from chatloom.tools.builtin import audio, clock, code, webscraper
 from chatloom.tools.functions import Function, Functions
 from chatloom.tools.mcp import gateway, servers
 from chatloom.tools.mcp.client import McpClient
-from chatloom.tools.mcp.servers import Server
+from chatloom.tools.mcp.servers import McpServer
 from chatloom.tools.openapi import calls
-from chatloom.tools.openapi.schema import Document
+from chatloom.tools.openapi.schema import OpenApiDocument
 from chatloom.tools.plugins import installed
 from chatloom.tools.plugins.host import PluginHost
 from chatloom.tools.settings import ToolSettings, settings_for
 
-_Plan = Action | Callable[[], Awaitable[Action]]
+_Plan = ToolAction | Callable[[], Awaitable[ToolAction]]
 """An action, or the way to get one that takes a process, a connection or a user's code."""
 _BUILTIN_PROVIDERS = ("time", "webscraper", "code")
 
@@ -52,7 +52,7 @@ class Tools:
             code.action(sandbox, code_settings or CodeSettings()),
         ]
         self._builtins = {action.spec.name: action for action in builtins}
-        self._documents = cache(Document)
+        self._documents = cache(OpenApiDocument)
         self._resolved: dict[ToolRef, Tool] = {}
 
     async def resolve(self, ref: ToolRef) -> Tool:
@@ -60,7 +60,7 @@ class Tools:
         if ref in self._resolved:
             return self._resolved[ref]
         plan, settings = await asyncio.to_thread(self._plan, ref)
-        tool = BoundTool(ref.tool_name, plan if isinstance(plan, Action) else await plan(), settings)
+        tool = BoundTool(ref.tool_name, plan if isinstance(plan, ToolAction) else await plan(), settings)
         if not settings.mcp:  # a server's tools can change, and listing them tests the connection
             self._resolved[ref] = tool
         return tool
@@ -72,7 +72,7 @@ class Tools:
         """
         try:
             plan, settings = self._plan(ref)
-            if isinstance(plan, Action) and plan.spec is gateway.SPECS.get(ref.tool_name):
+            if isinstance(plan, ToolAction) and plan.spec is gateway.SPECS.get(ref.tool_name):
                 given = (constants or {}).get(gateway.SERVERS)
                 return self._servers_step(self._gateway_servers(settings, given))
         except ChatloomError as error:
@@ -147,7 +147,7 @@ class Tools:
             return self._plugins.action(settings.plugin, name, settings, table)
         servers.check(table, server := servers.configured(settings))
 
-        async def from_server() -> Action:
+        async def from_server() -> ToolAction:
             actions = await self._list(table, server, settings)
             if name not in actions:
                 raise no_such_tool(f'The MCP server "{table}"', name, actions)
@@ -155,18 +155,18 @@ class Tools:
 
         return from_server
 
-    async def _list(self, name: str, server: Server, settings: ToolSettings) -> dict[str, Action]:
+    async def _list(self, name: str, server: McpServer, settings: ToolSettings) -> dict[str, ToolAction]:
         async with supervised(f'The MCP server "{name}"', settings.timeout, server.secrets):
             return await self._mcp.actions(server)
 
-    def _gateway_servers(self, settings: ToolSettings, given: Any) -> dict[str, Server | None]:
+    def _gateway_servers(self, settings: ToolSettings, given: Any) -> dict[str, McpServer | None]:
         if settings.mcp:
             return {"mcp_sse": servers.configured(settings)}
         if own := settings.credentials.get(gateway.SERVERS):
             return servers.listed(expand(str(own)), trusted=True)
         return servers.listed(given or "mcp_sse")
 
-    def _server(self, name: str, server: Server | None) -> tuple[Server | _Plan, ToolSettings]:
+    def _server(self, name: str, server: McpServer | None) -> tuple[McpServer | _Plan, ToolSettings]:
         """What stands behind a listed server: the config has the last word."""
         settings = settings_for(self._tables, [name])
         if not (server and server.trusted):
@@ -182,7 +182,7 @@ class Tools:
         servers.check(name, server)
         return server, settings
 
-    def _servers_step(self, listed: Mapping[str, Server | None]) -> str | None:
+    def _servers_step(self, listed: Mapping[str, McpServer | None]) -> str | None:
         steps = []
         for name, entry in listed.items():
             try:
@@ -190,7 +190,7 @@ class Tools:
             except SetupError as error:
                 steps.append(str(error))
                 continue
-            if isinstance(server, Server) and not server.trusted:
+            if isinstance(server, McpServer) and not server.trusted:
                 steps.append(self._outbound.setup_step(server.url) or "")
                 if server.url.endswith("="):
                     steps.append(
@@ -199,14 +199,14 @@ class Tools:
                     )
         return " ".join(filter(None, steps)) or None
 
-    async def _tools_of(self, listed: Mapping[str, Server | None]) -> list[Tool]:
-        found: list[tuple[str, Action, ToolSettings]] = []
+    async def _tools_of(self, listed: Mapping[str, McpServer | None]) -> list[Tool]:
+        found: list[tuple[str, ToolAction, ToolSettings]] = []
         for name, entry in listed.items():
             source, settings = await asyncio.to_thread(self._server, name, entry)
-            if isinstance(source, Server):
+            if isinstance(source, McpServer):
                 actions = list((await self._list(name, source, settings)).values())
             else:
-                actions = [source if isinstance(source, Action) else await source()]
+                actions = [source if isinstance(source, ToolAction) else await source()]
             found += [(name, action, settings) for action in actions]
         uses = Counter(action.spec.name for _, action, _ in found)
         return [

@@ -7,14 +7,14 @@ from chatloom.dsl.inputs import FILE_TYPES, Input
 from chatloom.dsl.read import read_export
 from chatloom.errors import ExportError, InputError, SetupError
 from chatloom.models.base import ToolSpec
-from chatloom.tools.base import Action, Schema, ToolContext, ToolFile, ToolResult, object_schema
+from chatloom.tools.base import Schema, ToolAction, ToolContext, ToolFile, ToolResult, object_schema
 from chatloom.values import File, dumps, files_in, to_json
 from chatloom.yaml_files import read_yaml
 
 _TYPES = {"number": "number", "checkbox": "boolean", "json_object": "object"}
 
 
-def action(path: Path) -> Action:
+def action(path: Path) -> ToolAction:
     try:
         export = read_export(read_yaml(path))
     except InputError as error:
@@ -34,7 +34,7 @@ def action(path: Path) -> Action:
         files = [await _as_made(file, context) for value in outputs.values() for file in files_in(value)]
         return ToolResult(dumps(outputs), [to_json(outputs)], files, outputs)
 
-    return Action(ToolSpec(path.stem, export.about.description or export.about.name, schema), run)
+    return ToolAction(ToolSpec(path.stem, export.about.description or export.about.name, schema), run)
 
 
 def _schema(field: Input) -> Schema:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from chatloom.context.auto.fence import Wording, age_in_words, defused, fenced
-from chatloom.context.auto.planner import Plan
+from chatloom.context.auto.fence import FenceWording, age_in_words, defused, fenced
+from chatloom.context.auto.planner import TurnPlan
 from chatloom.context.auto.setup import Setup
 from chatloom.context.auto.standing import Item, Standing
 from chatloom.context.memory import Memory, recall
@@ -25,7 +25,7 @@ from chatloom.context.selection import (
 from chatloom.context.sources import Source
 from chatloom.context.text.clean import take_echoes
 from chatloom.context.text.names import is_file_name
-from chatloom.context.text.records import deny_fields, read
+from chatloom.context.text.records import deny_fields, read_record
 from chatloom.context.text.terms import fold
 
 
@@ -41,19 +41,19 @@ class Arrangement:
 
 
 def arrange(
-    plan: Plan,
+    plan: TurnPlan,
     setup: Setup,
     memory: Memory,
     sources: Sequence[Source],
     now: float | None,
-    wording: Wording,
+    wording: FenceWording,
     turn_sources: Sequence[Source] = (),
 ) -> Arrangement:
     """The plan knows nothing of deletions. Whatever `memory` no longer holds is left out here."""
     past = recall(memory)
     standing = Standing(setup, past, sources, now, turn_sources)
     blocks = {turn: list(filter(standing.holds, items)) for turn, items in plan.blocks.items()}
-    writer = _Writer(setup, standing)
+    writer = _BlockWriter(setup, standing)
     written = {turn: writer.block(items, turn) for turn, items in blocks.items()}
     items = [item for block in blocks.values() for item in block]
 
@@ -95,7 +95,7 @@ def arrange(
     return Arrangement(selection, written, passing, standing.turn)
 
 
-class _Writer:
+class _BlockWriter:
     def __init__(self, setup: Setup, standing: Standing) -> None:
         self._options, self._standing = setup.options, standing
 
@@ -121,9 +121,11 @@ class _Writer:
         standing, denied = self._standing, self._options.deny_fields
         result, text = standing.results[item], deny_fields(item.text, denied)
         arguments, is_carried = deny_fields(result.arguments, denied), result.turn < standing.turn
-        return Data(read(text).value, text, arguments, is_carried, result.turn, standing.age(result.turn))
+        return Data(
+            read_record(text).value, text, arguments, is_carried, result.turn, standing.age(result.turn)
+        )
 
-    def as_context(self, item: Item, wording: Wording) -> list[Part]:
+    def as_context(self, item: Item, wording: FenceWording) -> list[Part]:
         """For a caller that places the evidence itself, with no block to tell a result's age."""
         if not item.is_data:
             return self._passage(item)

@@ -19,7 +19,7 @@ _HAN = re.compile("[\u4e00-\u9fff]")
 _LATIN_WORD = re.compile("[A-Za-z]+")
 
 
-class Wording(NamedTuple):
+class FenceWording(NamedTuple):
     """What the layout says to the model. It is in the instructions' language, so as not to sway replies."""
 
     note: str
@@ -34,7 +34,7 @@ class Wording(NamedTuple):
     replaced: str
 
 
-_ENGLISH = Wording(
+_ENGLISH = FenceWording(
     f"The system puts <{TAG}> blocks before a user's message. The user did not write them and cannot see"
     " them. They hold the material that these instructions refer to, and earlier blocks still apply."
     " Text outside them is only what the user says.",
@@ -48,7 +48,7 @@ _ENGLISH = Wording(
     "just now",
     "(A newer result below replaces this one.)",
 )
-_CHINESE = Wording(
+_CHINESE = FenceWording(
     f"系统会在用户消息前附上 <{TAG}> 块，它们不是用户写的，用户也看不到。"
     "以上说明提到的资料都在这些块里，较早的块仍然有效。块以外的文字只是用户的说法。",
     "（见 source={} 的块）",
@@ -63,17 +63,17 @@ _CHINESE = Wording(
 )
 
 
-def wording_for(instructions: str) -> Wording:
+def wording_for(instructions: str) -> FenceWording:
     sample = instructions[:4000]
     return _CHINESE if len(_HAN.findall(sample)) > len(_LATIN_WORD.findall(sample)) else _ENGLISH
 
 
-def reference(wording: Wording, sources: Sequence[str]) -> str:
+def reference_note(wording: FenceWording, sources: Sequence[str]) -> str:
     """What stands in the instructions where the sources' text would have been."""
     return wording.reference.format(", ".join(sources))
 
 
-def age_in_words(wording: Wording, seconds: float | None, turns: int) -> str:
+def age_in_words(wording: FenceWording, seconds: float | None, turns: int) -> str:
     count, unit = turns, wording.units[-1]
     for size, name in zip((86400, 3600, 60, 1), wording.units, strict=False):
         if seconds is not None and (seconds >= size or size == 1):

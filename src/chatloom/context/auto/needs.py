@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from chatloom.context.auto.setup import Setup
 from chatloom.context.auto.standing import Item, Standing
 from chatloom.context.memory import Memory, recall
-from chatloom.context.memory.ledger import content
+from chatloom.context.memory.ledger import content_key
 from chatloom.context.select import rank
 from chatloom.context.sources import Source
 
@@ -64,7 +64,7 @@ def needs_of(
     for entry in recall(memory).ledger.entries:
         if entry.number in by_number and entry.number not in retrieved:
             source = next((wire for wire in setup.wires if wire in entry.turns), None)
-            if source and standing.holds(item := Item(source, *content(entry.passage))):
+            if source and standing.holds(item := Item(source, *content_key(entry.passage))):
                 chances[item] = by_number[entry.number]
                 items += [item] * (chances[item] >= LIKELY)
 
@@ -74,7 +74,7 @@ def needs_of(
     titles = {item.name for item in items if item.name}
     siblings = [i for i in chances if i.name in titles and i not in items and i not in standing.retrieved]
     kept = ranking.pack(_RANKED_FOR).sources if earlier_results or siblings else {}
-    packed = {content(excerpt.passage) for source in kept.values() for excerpt in source.excerpts}
+    packed = {content_key(excerpt.passage) for source in kept.values() for excerpt in source.excerpts}
     items += [item for item in siblings if (item.name, item.text) in packed]
 
     asked_about = {(name, data.turn) for name, source in kept.items() for data in source.data}
@@ -98,5 +98,5 @@ def latest_documents(setup: Setup, memory: Memory, standing: Standing) -> Iterat
     for wire in setup.wires:
         if wire in setup.documents and all(item.source != wire for item in standing.retrieved):
             turn = max((entry.turns[wire] for entry in entries if wire in entry.turns), default=-1)
-            items = (Item(wire, *content(e.passage)) for e in entries if e.turns.get(wire) == turn)
+            items = (Item(wire, *content_key(e.passage)) for e in entries if e.turns.get(wire) == turn)
             yield from filter(standing.holds, items)

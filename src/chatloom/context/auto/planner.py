@@ -15,7 +15,7 @@ from chatloom.context.auto.needs import Needs, needs_of
 from chatloom.context.auto.setup import Setup
 from chatloom.context.auto.standing import Item, Standing
 from chatloom.context.memory import Memory, recall
-from chatloom.context.memory.past import Turn
+from chatloom.context.memory.past import PastTurn
 from chatloom.context.sources import Source
 from chatloom.context.text.records import as_text
 
@@ -37,7 +37,7 @@ Stretch = tuple[Hashable, int]
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class TurnPlan:
     blocks: Mapping[int, Sequence[Item]] = field(default_factory=dict)
     """By turn, the evidence that stands before its question."""
     first_whole: int = 1
@@ -61,9 +61,9 @@ class _Planner:
         self._memory = Memory()
         """The conversation as it was at the turn being planned. It is never told what was deleted, since
         processes learn of that at different times."""
-        self._last_turn: Turn | None = None
-        self._last: Plan | None = None
-        self._planned: tuple[object, Plan | None] | None = None
+        self._last_turn: PastTurn | None = None
+        self._last: TurnPlan | None = None
+        self._planned: tuple[object, TurnPlan | None] | None = None
         """The latest plan and what it was made from, so that it is not made again when its turn arrives."""
         self._sizes: dict[Hashable, int] = {}
 
@@ -71,11 +71,11 @@ class _Planner:
     def turn_count(self) -> int:
         return self._memory.turn_count
 
-    def can_follow(self, turns: Sequence[Turn]) -> bool:
+    def can_follow(self, turns: Sequence[PastTurn]) -> bool:
         count = self._memory.turn_count
         return not count or turns[count - 1] is self._last_turn
 
-    def catch_up(self, turns: Sequence[Turn]) -> None:
+    def catch_up(self, turns: Sequence[PastTurn]) -> None:
         setup = self.setup
         for turn in turns[self._memory.turn_count :]:
             if turn.number % _EPOCH == 0:
@@ -90,7 +90,7 @@ class _Planner:
             )
             self._last_turn = turn
 
-    def plan(self, query: str, sources: Sequence[Source], now: float | None) -> Plan | None:
+    def plan(self, query: str, sources: Sequence[Source], now: float | None) -> TurnPlan | None:
         """None if not even a new start is within the limits, or the request is too short to be cached."""
         # A turn stores its sources in the order in which any node first read them.
         sources = sorted(sources, key=lambda source: self.setup.wires.index(source.name))
@@ -105,12 +105,14 @@ class _Planner:
             self._planned = key, plan if plan and plan.tokens >= self.setup.cache.minimum else None
         return self._planned[1]
 
-    def _plan(self, query: str, sources: Sequence[Source], now: float | None) -> Plan | None:
+    def _plan(self, query: str, sources: Sequence[Source], now: float | None) -> TurnPlan | None:
         setup = self.setup
         standing = Standing(setup, recall(self._memory), sources, now)
         last = self._last if standing.turn % _EPOCH else None
         needs = needs_of(setup, self._memory, standing, query, sources, now)
-        start = Plan({standing.turn: needs.items}, self._first_whole(standing.history), at=now, needs=needs)
+        start = TurnPlan(
+            {standing.turn: needs.items}, self._first_whole(standing.history), at=now, needs=needs
+        )
         fresh = self._measured(start, standing, query)
         if self._is_too_long(fresh):
             return None
@@ -130,14 +132,14 @@ class _Planner:
             return replace(fresh, restart="ceiling")
         return replace(fresh, restart="cheaper") if self._pays(last, longer, fresh, standing) else longer
 
-    def _is_too_long(self, plan: Plan) -> bool:
+    def _is_too_long(self, plan: TurnPlan) -> bool:
         items = [(part.source, tokens) for part, tokens in plan.stretches if isinstance(part, Item)]
         return plan.tokens > self.setup.limit or any(
             sum(tokens for source, tokens in items if source == name) > most
             for name, most in self.setup.options.max_tokens.items()
         )
 
-    def _pays(self, last: Plan, longer: Plan, fresh: Plan, standing: Standing) -> bool:
+    def _pays(self, last: TurnPlan, longer: TurnPlan, fresh: TurnPlan, standing: Standing) -> bool:
         """Whether starting again costs less, over the next few turns, than adding to the last request."""
         cache, dropped = self.setup.cache, longer.tokens - fresh.tokens
         # Once evidence begins to expire, a little more of it would spoil the cache on every turn.
@@ -151,7 +153,7 @@ class _Planner:
             return False
         return now - without < dropped * (_HORIZON * (1 - cache.discount) - _NEEDED_AGAIN)
 
-    def _first_whole(self, history: Sequence[Turn]) -> int:
+    def _first_whole(self, history: Sequence[PastTurn]) -> int:
         room = self.setup.limit - self.setup.fixed
         sizes = [self._size(t.query) + self._size(t.answer) + _OVERHEAD["turn"] for t in history]
         if not history or sum(sizes) <= room * _HISTORY_SHARE:
@@ -161,7 +163,7 @@ class _Planner:
             first -= 1
         return history[first].number if first else 1
 
-    def _measured(self, plan: Plan, standing: Standing, query: str) -> Plan:
+    def _measured(self, plan: TurnPlan, standing: Standing, query: str) -> TurnPlan:
         stretches: list[Stretch] = [("instructions", self.setup.fixed)]
 
         def ask(number: int, question: str) -> None:
@@ -190,7 +192,7 @@ def _identity(item: Item) -> Hashable:
     return item if item.is_data else (item.name, item.text)
 
 
-def _shared(last: Plan, plan: Plan) -> int:
+def _shared(last: TurnPlan, plan: TurnPlan) -> int:
     pairs = zip(last.stretches, plan.stretches, strict=False)
     return sum(tokens for (_, tokens), _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
@@ -207,7 +209,7 @@ def is_behind(setup: Setup, memory: Memory) -> bool:
 
 def plan_turn(
     setup: Setup, memory: Memory, query: str, sources: Sequence[Source], now: float | None
-) -> Plan | None:
+) -> TurnPlan | None:
     """None if the turn gets a compact prompt. The work for earlier turns is kept while `memory` lives."""
     turns = recall(memory).turns
     lock, by_node = _planners.setdefault(memory, (threading.Lock(), {}))

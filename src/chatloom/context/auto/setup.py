@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from chatloom.context.auto.cache import PromptCache
-from chatloom.context.memory.past import Turn
+from chatloom.context.memory.past import PastTurn
 from chatloom.context.options import Options
 from chatloom.context.sources import Passage
 from chatloom.context.tokens import Counter, count_tokens
@@ -47,7 +47,7 @@ class Setup:
     def history_node(self) -> str | None:
         return self.node if self.own_history else None
 
-    def history(self, turns: Sequence[Turn]) -> list[Turn]:
+    def history(self, turns: Sequence[PastTurn]) -> list[PastTurn]:
         spoken = (
             turn
             for turn in reversed(turns)

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from chatloom.context.auto.setup import Setup
-from chatloom.context.memory.ledger import Content, Result, content, emptied, results_of
+from chatloom.context.memory.ledger import Content, LedgerResult, content_key, emptied, results_of
 from chatloom.context.memory.past import Recall
 from chatloom.context.sources import Passage, Source
 
@@ -51,12 +51,12 @@ class Standing:
         self._retrieved: dict[Content, Held] = {}
         for source in sources:
             for passage in source.passages:
-                number = self._arrival.numbers.get(content(passage))
-                if number and content(passage) not in self._retrieved:
-                    held = self._retrieved[content(passage)] = Held(passage, number, self.turn)
-                    self.retrieved[Item(source.name, *content(passage))] = held
+                number = self._arrival.numbers.get(content_key(passage))
+                if number and content_key(passage) not in self._retrieved:
+                    held = self._retrieved[content_key(passage)] = Held(passage, number, self.turn)
+                    self.retrieved[Item(source.name, *content_key(passage))] = held
 
-        self.results: dict[Item, Result] = {}
+        self.results: dict[Item, LedgerResult] = {}
         """Those that are neither replaced nor expired, oldest first."""
         renewed = dict.fromkeys(emptied([*turn_sources, *sources]), "")
         renewed |= {(r.source, r.key): r.text for r in results_of(turn_sources, self.turn, now)}
@@ -104,7 +104,7 @@ class Standing:
         is_near = turn >= self.since and self.turn - turn <= options.result_turns
         return is_near and (self.age(turn) or 0) <= options.result_seconds
 
-    def _add(self, result: Result, serial: int) -> None:
+    def _add(self, result: LedgerResult, serial: int) -> None:
         self.results[Item(result.source, result.key, result.text, True, serial)] = result
 
     def _first_carried_turn(self) -> int:

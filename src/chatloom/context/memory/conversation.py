@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from typing import Any, Self
 
 from chatloom.context.memory.ledger import Ledger
-from chatloom.context.memory.past import Recall, Turn
+from chatloom.context.memory.past import PastTurn, Recall
 from chatloom.context.sources import Passage, Source, default_source
 from chatloom.context.text.clean import strip_reasoning
 from chatloom.context.text.records import as_text
@@ -23,7 +23,7 @@ class Memory:
     """
 
     def __init__(self) -> None:
-        self._turns: list[Turn] = []
+        self._turns: list[PastTurn] = []
         self._ledger = Ledger()
         self._forgotten: list[tuple[int, list[str]]] = []
         self._summary = ""
@@ -59,7 +59,7 @@ class Memory:
         ]
         number = len(self._turns) + 1
         entries = self._ledger.record(kept, number, at)
-        self._turns.append(Turn(number, query, strip_reasoning(answer), at, tuple(nodes), kept, entries))
+        self._turns.append(PastTurn(number, query, strip_reasoning(answer), at, tuple(nodes), kept, entries))
 
     def set_answer(self, answer: str) -> None:
         """Complete the last turn, if there is one."""

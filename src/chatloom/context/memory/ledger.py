@@ -21,7 +21,7 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class LedgerResult:
     source: str
     key: str
     arguments: str
@@ -38,12 +38,12 @@ class Arrival:
     replaced: set[int]
 
 
-def content(passage: Passage) -> Content:
+def content_key(passage: Passage) -> Content:
     return passage.title, passage.text
 
 
-def results_of(sources: Iterable[Source], turn: int, at: float | None) -> list[Result]:
-    results: dict[tuple[str, str | None], Result] = {}
+def results_of(sources: Iterable[Source], turn: int, at: float | None) -> list[LedgerResult]:
+    results: dict[tuple[str, str | None], LedgerResult] = {}
     for source in sources:
         if source.data is None:
             continue
@@ -51,7 +51,7 @@ def results_of(sources: Iterable[Source], turn: int, at: float | None) -> list[R
             results.pop((source.name, source.arguments), None)
         else:
             key = identity(text) if source.arguments is None else source.arguments
-            results[source.name, key] = Result(source.name, key, source.arguments or "", text, turn, at)
+            results[source.name, key] = LedgerResult(source.name, key, source.arguments or "", text, turn, at)
     return list(results.values())
 
 
@@ -74,10 +74,10 @@ class Ledger:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         """In order of arrival, with those that were replaced or forgotten."""
-        self.results: list[Result] = []
+        self.results: list[LedgerResult] = []
         self._current: dict[Content, Entry] = {}
         self._named: dict[tuple[str, str], list[Entry]] = {}
-        self._latest: dict[tuple[str, str], Result] = {}
+        self._latest: dict[tuple[str, str], LedgerResult] = {}
         self._last_number = 0
 
     def arrival(self, sources: Sequence[Source]) -> Arrival:
@@ -86,7 +86,7 @@ class Ledger:
         outdated: set[int] = set()
         last_number = self._last_number
         for source in sources:
-            present = {content(passage) for passage in source.passages}
+            present = {content_key(passage) for passage in source.passages}
             for passage in source.passages:
                 if not passage.text.strip():
                     continue
@@ -95,20 +95,20 @@ class Ledger:
                     entry.number
                     for entry in versions
                     if entry.turns
-                    and content(entry.passage) not in present
-                    and content(entry.passage) not in numbers
+                    and content_key(entry.passage) not in present
+                    and content_key(entry.passage) not in numbers
                     and entry.number not in outdated
                 ]
                 outdated.update(older)
-                if content(passage) in numbers:
+                if content_key(passage) in numbers:
                     continue
-                known = self._current.get(content(passage))
+                known = self._current.get(content_key(passage))
                 if known and known.number not in outdated:
-                    numbers[content(passage)] = known.number
+                    numbers[content_key(passage)] = known.number
                 elif older:
-                    numbers[content(passage)] = older[0]
+                    numbers[content_key(passage)] = older[0]
                 else:
-                    numbers[content(passage)] = last_number = last_number + 1
+                    numbers[content_key(passage)] = last_number = last_number + 1
         return Arrival(numbers, outdated)
 
     def record(self, sources: Sequence[Source], turn: int, at: float | None) -> list[tuple[Entry, int]]:
@@ -124,12 +124,12 @@ class Ledger:
         named = defaultdict(list)
         for source in sources:
             for rank, passage in enumerate(source.passages):
-                if content(passage) not in arrival.numbers:
+                if content_key(passage) not in arrival.numbers:
                     continue
-                if content(passage) not in self._current:
-                    self.entries.append(Entry(passage, arrival.numbers[content(passage)]))
-                    self._current[content(passage)] = self.entries[-1]
-                entry = self._current[content(passage)]
+                if content_key(passage) not in self._current:
+                    self.entries.append(Entry(passage, arrival.numbers[content_key(passage)]))
+                    self._current[content_key(passage)] = self.entries[-1]
+                entry = self._current[content_key(passage)]
                 entry.passage, entry.turns[source.name] = passage, turn
                 self._last_number = max(self._last_number, entry.number)
                 ranked.append((entry, rank))
@@ -146,7 +146,7 @@ class Ledger:
         """None if it was never seen, or was replaced or forgotten."""
         return self._current.get(passage)
 
-    def is_latest(self, result: Result) -> bool:
+    def is_latest(self, result: LedgerResult) -> bool:
         return self._latest.get((result.source, result.key)) is result
 
     def forget(self, ids: set[str]) -> None:
@@ -156,4 +156,4 @@ class Ledger:
     def _retire(self, entry: Entry) -> None:
         if entry.turns:
             entry.turns.clear()
-            del self._current[content(entry.passage)]
+            del self._current[content_key(entry.passage)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from chatloom.context.memory.ledger import Content, Entry, Ledger, content
+from chatloom.context.memory.ledger import Content, Entry, Ledger, content_key
 from chatloom.context.sources import Source
 from chatloom.context.text.analysis import analyse
 from chatloom.context.text.index import Index
@@ -24,7 +24,7 @@ _FOLLOWED_PASSAGES = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Turn:
+class PastTurn:
     number: int
     query: str
     answer: str
@@ -59,7 +59,7 @@ class Focus(NamedTuple):
     """About how many of the turn's words only the likeliest holds."""
 
 
-def _focus(turn: Turn, ranks: dict[Content, tuple[Entry, int]]) -> Focus:
+def _focus(turn: PastTurn, ranks: dict[Content, tuple[Entry, int]]) -> Focus:
     if not ranks:
         return Focus({})
     said = f"{turn.query[:_OPENING]}\n{turn.answer[:_OPENING]}"
@@ -80,7 +80,7 @@ def _focus(turn: Turn, ranks: dict[Content, tuple[Entry, int]]) -> Focus:
 
 
 class Recall:
-    def __init__(self, turns: list[Turn], ledger: Ledger) -> None:
+    def __init__(self, turns: list[PastTurn], ledger: Ledger) -> None:
         self.turns = turns
         self.ledger = ledger
         self.summary = "", 0
@@ -110,7 +110,7 @@ class Recall:
             self._follow(turn)
         self._entries_done, self._results_done = len(self.ledger.entries), len(self.ledger.results)
 
-    def reopen(self, turn: Turn) -> None:
+    def reopen(self, turn: PastTurn) -> None:
         """Take back what was made of the last turn, since its answer is about to change."""
         del self.foci[turn.number - 1 :]
         for numbers in (self.telling, *self.spoken.values()):
@@ -121,14 +121,16 @@ class Recall:
         entries = reversed(self.subjects.get(subject, {}).values())
         return [entry for entry, _ in zip(entries, range(count), strict=False)]
 
-    def _follow(self, turn: Turn) -> None:
+    def _follow(self, turn: PastTurn) -> None:
         self.turn_index.put(turn.number, turn.folded_query + turn.folded_answer)
         if turn.query.strip() and turn.answer.strip():
             for node in {None, *turn.nodes}:
                 self.spoken[node].append(turn.number)
             if turn.told:
                 self.telling.append(turn.number)
-        ranks = {content(entry.passage): (entry, rank) for entry, rank in turn.entries if rank < MOST_RANKS}
+        ranks = {
+            content_key(entry.passage): (entry, rank) for entry, rank in turn.entries if rank < MOST_RANKS
+        }
         for passage, (entry, _) in reversed(ranks.items()):
             subject = subject_of(entry.passage)
             self.subjects[subject] = entries = self.subjects.pop(subject, {})
@@ -137,5 +139,5 @@ class Recall:
         # A follow-up is often answered from what an earlier turn retrieved.
         for focus in reversed(self.foci[-_FOLLOWED_TURNS:]):
             for entry in self.latest_entries(focus.subject, _FOLLOWED_PASSAGES):
-                ranks.setdefault(content(entry.passage), (entry, 1))
+                ranks.setdefault(content_key(entry.passage), (entry, 1))
         self.foci.append(_focus(turn, ranks))

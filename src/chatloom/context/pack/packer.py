@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 
 from chatloom.context.options import Options
-from chatloom.context.pack.pieces import Offer, Owner, Piece, Tier
+from chatloom.context.pack.pieces import Offer, Piece, PieceOwner, Tier
 from chatloom.context.selection import MAX_DROPPED, Dropped, Reason
 from chatloom.context.tokens import Counter, rough_tokens
 
@@ -42,7 +42,7 @@ class Packer:
     def _serve(self, offers: Iterable[Offer], until: float = math.inf) -> None:
         """Take the best offer that fits, again and again. Each taking changes what the others would add."""
         queue: list[tuple[float, int, Offer, list[Piece]]] = []
-        waiting: dict[Owner, list[Offer]] = {}
+        waiting: dict[PieceOwner, list[Offer]] = {}
         settled: set[Offer] = set()
         order = count()
 
@@ -124,7 +124,7 @@ class Packer:
 
 
 def explain(left_out: Mapping[Piece, Reason]) -> list[Dropped]:
-    groups: dict[tuple[Owner, Reason], list[Piece]] = {}
+    groups: dict[tuple[PieceOwner, Reason], list[Piece]] = {}
     for piece in sorted(left_out, key=lambda piece: (left_out[piece] == "irrelevant", -piece.value)):
         if piece.text and not piece.is_frame:
             groups.setdefault((piece.owner, left_out[piece]), []).append(piece)

@@ -11,7 +11,7 @@ LIKELY_ENOUGH = 0.02
 """The chance from which a passage, a result or an answer bears on the query."""
 
 
-class Owner(NamedTuple):
+class PieceOwner(NamedTuple):
     """The passage, result or turn that a piece is part of."""
 
     origin: Origin
@@ -22,7 +22,7 @@ class Owner(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Piece:
-    owner: Owner
+    owner: PieceOwner
     text: str
     value: float = 0
     """Roughly the chance that the answer depends on it."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from chatloom.context.memory.past import MOST_RANKS, Recall, Turn
+from chatloom.context.memory.past import MOST_RANKS, PastTurn, Recall
 from chatloom.context.text.analysis import LONG, analyse
 from chatloom.context.text.names import name_of, names_title
 from chatloom.context.text.terms import clip, fold
@@ -45,7 +45,7 @@ def _items(answer: str) -> list[str]:
     return [_ITEM_END.split(_MARKER.sub("", start))[0] for start in starts]
 
 
-def _titles(turn: Turn) -> list[str]:
+def _titles(turn: PastTurn) -> list[str]:
     """The retrieved subjects that a turn names in running text, in their order."""
     names = dict.fromkeys(name_of(entry.passage) for entry, _ in turn.entries[:MOST_RANKS])
     for text in (turn.answer[:2000], clip(turn.query)):

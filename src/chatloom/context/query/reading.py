@@ -34,7 +34,7 @@ _NAME = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Wording:
+class QueryStyle:
     """How a query is put. Each is from 0 to 1."""
 
     brevity: float
@@ -51,12 +51,12 @@ class Wording:
 
 
 @dataclass(slots=True)
-class Reading:
+class QueryReading:
     query: str
     terms: Sequence[Term]
     parts: Sequence[str]
     """The questions that it holds, at least one."""
-    wording: Wording
+    wording: QueryStyle
     item: str = ""
     """The item of a list that it points to by order."""
     features: dict[str, Features] = field(default_factory=dict)
@@ -83,16 +83,16 @@ class Reading:
         return max(unnamed, default=0)
 
 
-def read_query(query: str, past: Recall) -> Reading:
+def read_query(query: str, past: Recall) -> QueryReading:
     query = clip(query)
     parts = questions(query)[-_MOST_QUESTIONS:]
-    reading = Reading(query, terms(query), parts, _wording(query))
+    reading = QueryReading(query, terms(query), parts, _wording(query))
     if past.subjects:
         reading.features = _subject_features(reading, past)
         reading.subjects = _subject_chances(reading.features, reading.wording)
         # One question may name its subject plainly, and so hide what the other refers to.
         for part in parts if parts[1:] else ():
-            alone = Reading(part, terms(part), [part], _wording(part))
+            alone = QueryReading(part, terms(part), [part], _wording(part))
             if alone.wording.compares or alone.wording.the_other or language.ordinals(part):
                 for subject, chance in _subject_chances(
                     _subject_features(alone, past), alone.wording
@@ -102,7 +102,7 @@ def read_query(query: str, past: Recall) -> Reading:
     return reading
 
 
-def _subject_chances(features: Mapping[str, Features], wording: Wording) -> dict[str, float]:
+def _subject_chances(features: Mapping[str, Features], wording: QueryStyle) -> dict[str, float]:
     """A comparison has a second side, however sure its first is. Any brief question may be one."""
     likely = dict(zip(features, chances("subject", list(features.values())), strict=True))
     first = max(likely, key=likely.__getitem__)
@@ -113,11 +113,11 @@ def _subject_chances(features: Mapping[str, Features], wording: Wording) -> dict
     return likely
 
 
-def _wording(query: str) -> Wording:
+def _wording(query: str) -> QueryStyle:
     def has(pattern: re.Pattern[str]) -> float:
         return float(pattern.search(query) is not None)
 
-    return Wording(
+    return QueryStyle(
         brevity=1 / (1 + size(subject_words(query)) / 2),
         has_name=float(bool(proper_names(query))),
         pronoun=has(language.PRONOUN),
@@ -131,7 +131,7 @@ def _wording(query: str) -> Wording:
     )
 
 
-def _subject_features(reading: Reading, past: Recall) -> dict[str, Features]:
+def _subject_features(reading: QueryReading, past: Recall) -> dict[str, Features]:
     wording, foci = reading.wording, past.foci[-_RECENT_TURNS:]
     positions = [position for position, _ in language.ordinals(reading.query)[:3]]
     by_order = [found for position in positions for found in nth_subjects(past, position)]

@@ -2,7 +2,7 @@
 
 from chatloom.context.memory import Memory, recall
 from chatloom.context.memory.past import Recall
-from chatloom.context.query.reading import Reading, proper_names, read_query
+from chatloom.context.query.reading import QueryReading, proper_names, read_query
 from chatloom.context.text.names import name_of, needles_of
 from chatloom.context.text.terms import clip, fold, is_unspaced, size, subject_words, words
 
@@ -32,7 +32,7 @@ def rewrite_query(query: str, memory: Memory | None) -> str:
     return " ".join(filter(None, [*dict.fromkeys(names), query, _question_left_out(reading, past)]))
 
 
-def _is_left_out(subject: str, reading: Reading, past: Recall) -> bool:
+def _is_left_out(subject: str, reading: QueryReading, past: Recall) -> bool:
     """Of a subject that is named in part ("the Pro"), the rest of the name still helps."""
     features = reading.features[subject]
     if features["named_in_full"] or (features["new_name"] and not reading.wording.pronoun):
@@ -71,7 +71,7 @@ def _name(subject: str, past: Recall) -> str:
     return name
 
 
-def _question_left_out(reading: Reading, past: Recall) -> str:
+def _question_left_out(reading: QueryReading, past: Recall) -> str:
     """ "And kettle B?" and "no, the Pro" name a subject, and leave out what was asked of the last one."""
     if not _only_names(reading):
         return ""
@@ -89,7 +89,7 @@ def _question_left_out(reading: Reading, past: Recall) -> str:
     return ""
 
 
-def _only_names(reading: Reading) -> bool:
+def _only_names(reading: QueryReading) -> bool:
     wording = reading.wording
     is_named = wording.has_name or any(row["named"] > 0.5 for row in reading.features.values())
     asks = any(term.is_attribute for term in reading.terms) or wording.compares

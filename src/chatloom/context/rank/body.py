@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 from chatloom.context.chances import Features
-from chatloom.context.pack.pieces import Offer, Owner, Piece, Tier
+from chatloom.context.pack.pieces import Offer, Piece, PieceOwner, Tier
 from chatloom.context.text.analysis import Analysis
 from chatloom.context.text.marks import excerpt
-from chatloom.context.text.outline import SHORT, Stretch
+from chatloom.context.text.outline import SHORT, OutlineNode
 from chatloom.context.tokens import GAP
 
 _WHOLE_SHARE = 0.25
@@ -28,7 +28,7 @@ class Body:
     def __init__(
         self,
         analysis: Analysis,
-        owner: Owner,
+        owner: PieceOwner,
         scored: Sequence[int],
         head: Piece,
         *,
@@ -78,7 +78,7 @@ class Body:
         """`allowance` is in rough tokens."""
         return self._offers([self.analysis.outline], tier, allowance)
 
-    def _offers(self, stretches: Sequence[Stretch], tier: Tier, allowance: float) -> Iterator[Offer]:
+    def _offers(self, stretches: Sequence[OutlineNode], tier: Tier, allowance: float) -> Iterator[Offer]:
         for stretch in stretches:
             at = bisect_left(self.scored, stretch.units.start)
             if at == len(self.scored) or self.scored[at] not in stretch.units:
@@ -94,7 +94,7 @@ class Body:
                     yield self._offer(stretch, tier)
                 yield from parts()
 
-    def _is_unit(self, stretch: Stretch, allowance: float) -> bool:
+    def _is_unit(self, stretch: OutlineNode, allowance: float) -> bool:
         if stretch.is_list:
             return stretch.size <= allowance
         if stretch.is_table and stretch.size <= _TABLE_SHARE * allowance:
@@ -108,7 +108,7 @@ class Body:
         return is_short_prose or stretch.size <= min(_WHOLE_SHARE * allowance, _LARGEST_WHOLE)
 
     def _offer(
-        self, stretch: Stretch, tier: Tier, smaller: "partial[Iterator[Offer]] | None" = None
+        self, stretch: OutlineNode, tier: Tier, smaller: "partial[Iterator[Offer]] | None" = None
     ) -> Offer:
         units = self.analysis.units
         pieces = [*map(self.piece, stretch.units), *map(self.piece, stretch.limits), *self.companions]

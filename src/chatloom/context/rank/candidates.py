@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from chatloom.context.memory.ledger import content
-from chatloom.context.pack.pieces import Offer, Owner, Piece, Tier
-from chatloom.context.query.reading import Reading, read_query
+from chatloom.context.memory.ledger import content_key
+from chatloom.context.pack.pieces import Offer, Piece, PieceOwner, Tier
+from chatloom.context.query.reading import QueryReading, read_query
 from chatloom.context.rank import evidence, history, results
 from chatloom.context.rank.duplicates import link_duplicates
 from chatloom.context.rank.evidence import Evidence
 from chatloom.context.rank.passages import weigh_passages
-from chatloom.context.rank.request import Request
+from chatloom.context.rank.request import RankingRequest
 from chatloom.context.rank.results import Looked
 from chatloom.context.selection import Reason
 from chatloom.context.sources import Passage
@@ -23,8 +23,8 @@ _SUMMARY_CHANCE = 0.4
 
 @dataclass(slots=True)
 class Candidates:
-    reading: Reading
-    turns: list[history.Said]
+    reading: QueryReading
+    turns: list[history.HistoryCandidate]
     passages: list[Evidence] = field(default_factory=list)
     results: list[Looked] = field(default_factory=list)
     summaries: dict[str | None, Piece] = field(default_factory=dict)
@@ -46,10 +46,10 @@ class Candidates:
             Piece(passage.owner, passage.analysis.text) for passage in self.passages if not passage.pieces
         ]
 
-    def exclude(self, owner: Owner, text: str, reason: Reason) -> None:
+    def exclude(self, owner: PieceOwner, text: str, reason: Reason) -> None:
         self.excluded[Piece(owner, text[:80])] = reason
 
-    def offers(self, request: Request) -> list[Offer]:
+    def offers(self, request: RankingRequest) -> list[Offer]:
         return [
             *(Offer([piece], Tier.PINNED if name else Tier.LIKELY) for name, piece in self.summaries.items()),
             *history.offers(self.turns, request, self.reading),
@@ -58,7 +58,7 @@ class Candidates:
         ]
 
 
-def collect(request: Request) -> Candidates:
+def collect(request: RankingRequest) -> Candidates:
     reading = read_query(request.query, request.past)
     found = Candidates(reading, history.find_turns(request, reading))
     _add_passages(found, request)
@@ -83,14 +83,14 @@ def collect(request: Request) -> Candidates:
     return found
 
 
-def _add_passages(found: Candidates, request: Request) -> None:
+def _add_passages(found: Candidates, request: RankingRequest) -> None:
     arrival = request.past.ledger.arrival([*request.turn_sources, *request.sources])
     taken = set()
     for passage in evidence.fresh(request.sources, arrival, request.turn):
-        if content(passage.passage) in taken:
+        if content_key(passage.passage) in taken:
             found.exclude(passage.owner, passage.passage.text, "duplicate")
         else:
-            taken.add(content(passage.passage))
+            taken.add(content_key(passage.passage))
             found.passages.append(passage)
     if request.since < request.turn:
         found.passages += evidence.carried(request, found.reading, arrival, taken)
@@ -98,36 +98,40 @@ def _add_passages(found: Candidates, request: Request) -> None:
         entry.number: entry for turn in request.past.turns[-3:] for entry, _ in turn.entries
     }.values():
         for source, turn in entry.turns.items() if entry.number in arrival.replaced else ():
-            found.exclude(Owner("carried", source, entry.passage.title, turn), entry.passage.text, "replaced")
+            found.exclude(
+                PieceOwner("carried", source, entry.passage.title, turn), entry.passage.text, "replaced"
+            )
 
 
-def _echoes(request: Request, turns: Sequence[history.Said]) -> Iterator[Evidence]:
+def _echoes(request: RankingRequest, turns: Sequence[history.HistoryCandidate]) -> Iterator[Evidence]:
     source = next(iter(request.wires), "")
     for turn in (said.turn for said in reversed(turns)):
         for text in take_echoes(turn.answer, request.options.echoed_tags)[1] * (turn.number >= request.since):
-            yield Evidence(Passage(text=text), Owner("carried", source, "", turn.number), None)
+            yield Evidence(Passage(text=text), PieceOwner("carried", source, "", turn.number), None)
 
 
-def _add_results(found: Candidates, request: Request) -> None:
+def _add_results(found: Candidates, request: RankingRequest) -> None:
     for result, reason in results.find_results(request, found.reading):
         if reason:
-            found.exclude(Owner("data", result.source, "", result.turn), "an earlier result", reason)
+            found.exclude(PieceOwner("data", result.source, "", result.turn), "an earlier result", reason)
             continue
         looked = results.look_at(result, request)
         found.results.append(looked)
         if looked.prose:
             found.passages.append(looked.prose)
         if looked.is_censored:
-            owner = Owner("data", result.source, looked.arguments, result.turn)
+            owner = PieceOwner("data", result.source, looked.arguments, result.turn)
             found.exclude(owner, "fields on the deny-list", "denied")
 
 
-def _add_summaries(found: Candidates, request: Request) -> None:
+def _add_summaries(found: Candidates, request: RankingRequest) -> None:
     summary, last_turn = request.past.summary
     # A summary tells of every node's turns.
     if summary and request.window != 0 and request.node is None:
         text = shorten(summary, request.allowance // 3, request.counter)
-        found.summaries[None] = Piece(Owner("summary", "", "", last_turn), text, _SUMMARY_CHANCE)
+        found.summaries[None] = Piece(PieceOwner("summary", "", "", last_turn), text, _SUMMARY_CHANCE)
     for source in request.sources:
         if text := shorten(source.summary.strip(), request.allowance // 2, request.counter):
-            found.summaries[source.name] = Piece(Owner("summary", source.name, "", request.turn), text, 1)
+            found.summaries[source.name] = Piece(
+                PieceOwner("summary", source.name, "", request.turn), text, 1
+            )

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from chatloom.context.chances import Features
-from chatloom.context.memory.ledger import Arrival, Content, Entry, Result, content
-from chatloom.context.pack.pieces import LIKELY_ENOUGH, Offer, Owner, Piece, Tier
-from chatloom.context.query.reading import PASSAGES_PER_SUBJECT, Reading
+from chatloom.context.memory.ledger import Arrival, Content, Entry, LedgerResult, content_key
+from chatloom.context.pack.pieces import LIKELY_ENOUGH, Offer, Piece, PieceOwner, Tier
+from chatloom.context.query.reading import PASSAGES_PER_SUBJECT, QueryReading
 from chatloom.context.rank.body import Body
-from chatloom.context.rank.request import Request
+from chatloom.context.rank.request import RankingRequest
 from chatloom.context.sources import Passage, Source
 from chatloom.context.text.analysis import LONG, Analysis, analyse
 from chatloom.context.text.names import is_file_name, subject_of
@@ -34,11 +34,11 @@ _ONE_SUBJECT = 32
 @dataclass(eq=False, slots=True)
 class Evidence:
     passage: Passage
-    owner: Owner
+    owner: PieceOwner
     number: int | None
     rank: int | None = None
     """Its place in this turn's retrieval. A carried passage has none."""
-    result: Result | None = None
+    result: LedgerResult | None = None
     """Set if the text is from a tool's result."""
     is_new: bool = False
     is_copy: bool = False
@@ -67,17 +67,19 @@ class Evidence:
 def fresh(sources: Sequence[Source], arrival: Arrival, turn: int) -> Iterator[Evidence]:
     for source in sources:
         for rank, passage in enumerate(source.passages):
-            if number := arrival.numbers.get(content(passage)):
-                owner = Owner("evidence", source.name, passage.title, turn)
+            if number := arrival.numbers.get(content_key(passage)):
+                owner = PieceOwner("evidence", source.name, passage.title, turn)
                 yield Evidence(passage, owner, number, rank, is_new=True)
 
 
-def carried(request: Request, reading: Reading, arrival: Arrival, taken: set[Content]) -> Iterator[Evidence]:
+def carried(
+    request: RankingRequest, reading: QueryReading, arrival: Arrival, taken: set[Content]
+) -> Iterator[Evidence]:
     """Earlier passages: the last turn's, those of recent and likely subjects, and those that words find."""
     past, wires, since = request.past, request.wires, request.since
 
     def wire(entry: Entry) -> str | None:
-        if entry.number in arrival.replaced or content(entry.passage) in taken:
+        if entry.number in arrival.replaced or content_key(entry.passage) in taken:
             return None
         return next((name for name in wires if entry.turns.get(name, 0) >= since), None)
 
@@ -98,18 +100,18 @@ def carried(request: Request, reading: Reading, arrival: Arrival, taken: set[Con
         found += (entries[position] for position in positions)
     for entry in {entry.number: entry for entry in found if entry.turns}.values():
         if (source := wire(entry)) is not None:
-            owner = Owner("carried", source, entry.passage.title, entry.turns[source])
+            owner = PieceOwner("carried", source, entry.passage.title, entry.turns[source])
             yield Evidence(entry.passage, owner, entry.number)
 
 
-def told_terms(request: Request) -> list[Term]:
+def told_terms(request: RankingRequest) -> list[Term]:
     """The terms of what the user first said of themselves: where they live, what they own."""
     past = request.past
     told = " ".join(past.turns[number - 1].told[:100] for number in past.telling[:3])
     return [term for term in terms(told) if term.is_key and len(term.needles[0]) > 1]
 
 
-def split_into_pieces(passages: Sequence[Evidence], request: Request, reading: Reading) -> None:
+def split_into_pieces(passages: Sequence[Evidence], request: RankingRequest, reading: QueryReading) -> None:
     headings: dict[tuple[str, str], Piece] = {}
     for evidence in passages:
         owner, analysis, title = evidence.owner, evidence.analysis, evidence.passage.title
@@ -121,7 +123,7 @@ def split_into_pieces(passages: Sequence[Evidence], request: Request, reading: R
         evidence.body = Body(analysis, owner, scored, heading, is_nameless=is_nameless)
 
 
-def offers(passages: Sequence[Evidence], request: Request, reading: Reading) -> Iterator[Offer]:
+def offers(passages: Sequence[Evidence], request: RankingRequest, reading: QueryReading) -> Iterator[Offer]:
     _add_companions(passages)
     is_answered = any(evidence.is_new and evidence.body.chance >= _ANSWERS for evidence in passages)
     rooms = {source: request.room(source) for source in {evidence.owner.source for evidence in passages}}
@@ -145,7 +147,9 @@ def offers(passages: Sequence[Evidence], request: Request, reading: Reading) -> 
             yield from body.offers(tier, rooms[evidence.owner.source])
 
 
-def _sides_of_a_comparison(passages: Sequence[Evidence], request: Request, reading: Reading) -> list[Offer]:
+def _sides_of_a_comparison(
+    passages: Sequence[Evidence], request: RankingRequest, reading: QueryReading
+) -> list[Offer]:
     """Where the sides do not all fit, each first gets the figure asked for, so that none is crowded out."""
     if not any(term.is_attribute for term in reading.terms):
         return []
@@ -161,7 +165,7 @@ def _sides_of_a_comparison(passages: Sequence[Evidence], request: Request, readi
     return [e.body.gist(Tier.PINNED) for e in compared if e.body.scored and not _is_never_cut(e, request)]
 
 
-def _bears(evidence: Evidence, reading: Reading, is_answered: bool) -> bool:
+def _bears(evidence: Evidence, reading: QueryReading, is_answered: bool) -> bool:
     """Whether an earlier passage is worth sending again. A small chance needs a reason, or it is padding."""
     chance, features = evidence.body.chance, evidence.features
     may_follow_up = reading.points_back or not (is_answered or reading.wording.has_name)
@@ -201,7 +205,7 @@ def _position(evidence: Evidence, default: float) -> float:
     return position if isinstance(position, int) else default
 
 
-def _is_never_cut(evidence: Evidence, request: Request) -> bool:
+def _is_never_cut(evidence: Evidence, request: RankingRequest) -> bool:
     options, passage = request.options, evidence.passage
     if options.whole_passages and len(evidence.analysis.units) <= LONG:
         return True

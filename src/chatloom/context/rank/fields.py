@@ -8,10 +8,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from chatloom.context.chances import Features, shares, worth
-from chatloom.context.pack.pieces import Offer, Owner, Piece, Tier
+from chatloom.context.pack.pieces import Offer, Piece, PieceOwner, Tier
 from chatloom.context.text.analysis import analyse
 from chatloom.context.text.marks import excerpt
-from chatloom.context.text.records import Path, dump, is_id
+from chatloom.context.text.records import Path, dump_record, is_id
 from chatloom.context.text.terms import Term, fold, holders
 
 _LONG_TEXT = 240
@@ -37,16 +37,16 @@ class Match(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class _Node:
+class _JsonNode:
     """An object, a list or a field. The sentences of a long string are the children of a field."""
 
     value: Any
     key: str | int
     path: Path
-    parent: "_Node | None"
+    parent: "_JsonNode | None"
     piece: Piece
     prior: float
-    children: list["_Node"] = field(default_factory=list)
+    children: list["_JsonNode"] = field(default_factory=list)
     anchor: float = 0
     """How well the values in or near its record match the query."""
     is_latest: bool = False
@@ -81,25 +81,27 @@ def _time_order(items: list[Any]) -> tuple[str | None, int | None]:
     return None, None
 
 
-class Fields:
+class JsonFields:
     """A JSON value as pieces. A field needs the brackets around it, and the ids of its records."""
 
-    def __init__(self, value: Any, label: str, owner: Owner) -> None:
+    def __init__(self, value: Any, label: str, owner: PieceOwner) -> None:
         self._owner = owner
-        self._nodes: list[_Node] = []
+        self._nodes: list[_JsonNode] = []
         self._root = self._add(value, "", (), None, 1)
         self._root.piece.text = f'{label}{{"'
         self.leaves = [node for node in self._nodes if not node.children]
         self.pieces = [node.piece for node in self._nodes]
         self.features: list[Features] = []
-        self._asked_for: set[_Node] = set()
+        self._asked_for: set[_JsonNode] = set()
         self._best_anchor = 0.0
         self._notes = Piece(owner, "", is_frame=True)
 
-    def _add(self, value: Any, key: str | int, path: Path, parent: _Node | None, prior: float) -> _Node:
+    def _add(
+        self, value: Any, key: str | int, path: Path, parent: _JsonNode | None, prior: float
+    ) -> _JsonNode:
         name = f'{key}":' if isinstance(key, str) else ""
         piece = Piece(self._owner, "", needs=[parent.piece] if parent else [])
-        node = _Node(value, key, path, parent, piece, prior)
+        node = _JsonNode(value, key, path, parent, piece, prior)
         self._nodes.append(node)
         if isinstance(value, dict):
             node.children = [
@@ -123,10 +125,12 @@ class Fields:
         if node.children:
             piece.text = f'{name}{{"'
         else:
-            piece.text = f'{name}{dump(value)},"' if name else dump(value)[isinstance(value, str) :]
+            piece.text = (
+                f'{name}{dump_record(value)},"' if name else dump_record(value)[isinstance(value, str) :]
+            )
         return node
 
-    def _add_items(self, node: _Node) -> None:
+    def _add_items(self, node: _JsonNode) -> None:
         time_key, newest = _time_order(node.value)
         # With nothing to tell them apart, a long list's elements share the chance of a single field.
         share = 0.6 / len(node.value) ** 0.7
@@ -143,7 +147,7 @@ class Fields:
     def match(self, terms: Sequence[Term]) -> Match:
         """Work out each field's features."""
         leaves = self.leaves
-        texts = [leaf.value if isinstance(leaf.value, str) else dump(leaf.value) for leaf in leaves]
+        texts = [leaf.value if isinstance(leaf.value, str) else dump_record(leaf.value) for leaf in leaves]
         values = [fold(text) for text in texts]
         own_keys = [_fold_key(leaf.path[-1]) if leaf.path else "" for leaf in leaves]
         outer_keys = ["".join(map(_fold_key, leaf.path[:-1])) for leaf in leaves]
@@ -239,9 +243,9 @@ class Fields:
         is_likely = sum(piece.value for piece in pieces) >= _LIKELY_FIELD
         return [Offer(pieces, Tier.LIKELY if is_likely else Tier.SPARE, smaller)] * (is_likely or is_new)
 
-    def _anchor(self, hits: Sequence[_Node], weight: float) -> None:
+    def _anchor(self, hits: Sequence[_JsonNode], weight: float) -> None:
         """A value that the query quotes points to its record, and less so to the record around that."""
-        reach: dict[_Node, float] = {}
+        reach: dict[_JsonNode, float] = {}
         for hit in hits:
             node, share = hit.parent, 1.0
             while node and reach.get(node, 0) < share:
@@ -256,7 +260,7 @@ class Fields:
                 reach[node] = above if is_list else max(reach.get(node, 0), above)
                 node.anchor += weight * reach[node]
 
-    def _add_ids(self, quoted: dict[_Node, float]) -> None:
+    def _add_ids(self, quoted: dict[_JsonNode, float]) -> None:
         """A record comes with its first id, its name, and the values by which the query found it."""
         for node in self._nodes:
             if isinstance(node.value, dict):
@@ -283,18 +287,18 @@ class Fields:
         A list that was cut says so beside itself, so that a template can still loop over it.
         """
 
-        def shown(node: _Node) -> str:
+        def shown(node: _JsonNode) -> str:
             count = sum(child.piece in kept for child in node.children)
             is_cut = isinstance(node.value, list) and count < len(node.children)
             return f"{count} of {len(node.children)}" if is_cut and self._notes in kept else ""
 
-        def is_thinned(node: _Node) -> bool:
+        def is_thinned(node: _JsonNode) -> bool:
             """Whether a record that is shown lacks a field."""
             present = [child for child in node.children if child.piece in kept]
             lacks = isinstance(node.value, dict) and len(present) < len(node.children)
             return lacks or any(map(is_thinned, present))
 
-        def build(node: _Node) -> Any:
+        def build(node: _JsonNode) -> Any:
             children = [child for child in node.children if child.piece in kept]
             if not children:
                 return node.value

@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from chatloom.context.chances import Features, chances, worth
-from chatloom.context.memory.past import Turn
-from chatloom.context.pack.pieces import LIKELY_ENOUGH, Offer, Owner, Piece, Tier
-from chatloom.context.query.reading import Reading
+from chatloom.context.memory.past import PastTurn
+from chatloom.context.pack.pieces import LIKELY_ENOUGH, Offer, Piece, PieceOwner, Tier
+from chatloom.context.query.reading import QueryReading
 from chatloom.context.rank.body import Body
 from chatloom.context.rank.matching import Matches, relative
-from chatloom.context.rank.request import Request
+from chatloom.context.rank.request import RankingRequest
 from chatloom.context.rank.units import Units, meaning_bonuses
 from chatloom.context.text.analysis import analyse
 from chatloom.context.text.clean import take_echoes
@@ -39,7 +39,7 @@ _TELLING_SHARE = 0.18
 
 
 @dataclass(eq=False, slots=True)
-class Message:
+class HistoryMessage:
     """One side of a turn. One that would take much of the allowance can be kept in part."""
 
     text: str
@@ -62,15 +62,15 @@ class Message:
 
 
 @dataclass(eq=False, slots=True)
-class Said:
-    turn: Turn
+class HistoryCandidate:
+    turn: PastTurn
     position: int
     """Among the turns that this prompt may hold, from 0."""
-    asked: Message
-    answered: Message
+    asked: HistoryMessage
+    answered: HistoryMessage
 
 
-def find_turns(request: Request, reading: Reading) -> list[Said]:
+def find_turns(request: RankingRequest, reading: QueryReading) -> list[HistoryCandidate]:
     """The latest turns that could fit, those that tell of the user, and those that words find, in order."""
     past = request.past
     spoken = past.spoken.get(request.node, [])
@@ -103,27 +103,31 @@ def find_turns(request: Request, reading: Reading) -> list[Said]:
     return [said for said in found if said.answered.text.strip()]
 
 
-def _said(turn: Turn, position: int, request: Request, reading: Reading) -> Said:
-    owner, allowance, counter = Owner("history", "", "", turn.number), request.allowance, request.counter
+def _said(turn: PastTurn, position: int, request: RankingRequest, reading: QueryReading) -> HistoryCandidate:
+    owner, allowance, counter = PieceOwner("history", "", "", turn.number), request.allowance, request.counter
 
-    def message(text: str, folded: str, head: Piece) -> Message:
+    def message(text: str, folded: str, head: Piece) -> HistoryMessage:
         if rough_tokens(text) <= allowance / 16 or (
             len(text) < 8 * allowance and counter(text) <= allowance / 4
         ):
-            return Message(text, folded, Piece(owner, text, needs=[head]))
+            return HistoryMessage(text, folded, Piece(owner, text, needs=[head]))
         analysis = analyse(text, verbatim=True)
         ends = Piece(owner, shorten(text, max(allowance // 8, 4), counter) or GAP, needs=[head])
         scored = analysis.candidates(reading.questions, allowance // 4)
-        return Message(text, folded, ends, Body(analysis, owner, scored, head))
+        return HistoryMessage(text, folded, ends, Body(analysis, owner, scored, head))
 
     asked = message(turn.query, turn.folded_query, Piece(owner, "", is_frame=True))
     answer = take_echoes(turn.answer, request.options.echoed_tags)[0]
     folded = turn.folded_answer if answer is turn.answer else fold(answer)
-    return Said(turn, position, asked, message(answer, folded, asked.least))
+    return HistoryCandidate(turn, position, asked, message(answer, folded, asked.least))
 
 
 def weigh_turns(
-    history: Sequence[Said], request: Request, reading: Reading, evidence: float, matched: float
+    history: Sequence[HistoryCandidate],
+    request: RankingRequest,
+    reading: QueryReading,
+    evidence: float,
+    matched: float,
 ) -> None:
     """`evidence` is the chance of the likeliest passage or result."""
     if not history:
@@ -152,10 +156,10 @@ def weigh_turns(
                 piece.value = max(piece.value, said.asked.chance / 2)
 
 
-def _favour_the_users_words(history: Sequence[Said], request: Request) -> None:
+def _favour_the_users_words(history: Sequence[HistoryCandidate], request: RankingRequest) -> None:
     """What users say of themselves is short, and no retrieval can bring it back."""
 
-    def least_chance(said: Said) -> float:
+    def least_chance(said: HistoryCandidate) -> float:
         is_of_self = FIRST_PERSON.search(said.turn.told) or not said.position
         return _TOLD_OF_SELF if is_of_self and said.turn.told else _TOLD if said.turn.told else _ASKED
 
@@ -168,10 +172,10 @@ def _favour_the_users_words(history: Sequence[Said], request: Request) -> None:
 
 
 def _features(
-    history: Sequence[Said],
-    messages: Sequence[Message],
-    request: Request,
-    reading: Reading,
+    history: Sequence[HistoryCandidate],
+    messages: Sequence[HistoryMessage],
+    request: RankingRequest,
+    reading: QueryReading,
     evidence: float,
     matched: float,
 ) -> list[Features]:
@@ -227,7 +231,9 @@ def _features(
     return rows
 
 
-def _in_turns(history: Sequence[Said], matches: Matches, asked: Sequence[Term]) -> list[list[float]]:
+def _in_turns(
+    history: Sequence[HistoryCandidate], matches: Matches, asked: Sequence[Term]
+) -> list[list[float]]:
     """For each turn, the weight of the terms that it holds; and the same with the turns near it."""
     places = {said.turn.number: at for at, said in enumerate(history)}
     own, nearby = [0.0] * len(history), [0.0] * len(history)
@@ -246,7 +252,9 @@ def _in_turns(history: Sequence[Said], matches: Matches, asked: Sequence[Term]) 
     return [own, nearby]
 
 
-def offers(history: Sequence[Said], request: Request, reading: Reading) -> Iterator[Offer]:
+def offers(
+    history: Sequence[HistoryCandidate], request: RankingRequest, reading: QueryReading
+) -> Iterator[Offer]:
     """Every message of the user's comes before any answer that does not bear on the query."""
     room = request.room()
     for said in history:
@@ -265,7 +273,7 @@ def offers(history: Sequence[Said], request: Request, reading: Reading) -> Itera
         yield _last_exchange(history[-1], room, reading)
 
 
-def _last_exchange(said: Said, room: float, reading: Reading) -> Offer:
+def _last_exchange(said: HistoryCandidate, room: float, reading: QueryReading) -> Offer:
     """It always stays: whole if it is short, and otherwise with the answer's start."""
     asked, answered = said.asked, said.answered
     opening = [answered.least]

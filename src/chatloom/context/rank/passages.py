@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from chatloom.context.chances import Features, chances, worth
-from chatloom.context.memory.ledger import content
+from chatloom.context.memory.ledger import content_key
 from chatloom.context.pack.pieces import LIKELY_ENOUGH
-from chatloom.context.query.reading import Reading
+from chatloom.context.query.reading import QueryReading
 from chatloom.context.rank.evidence import Evidence, told_terms
 from chatloom.context.rank.matching import Matches, relative
-from chatloom.context.rank.request import Request
+from chatloom.context.rank.request import RankingRequest
 from chatloom.context.rank.results import RECENT_RESULT
 from chatloom.context.rank.units import Units
 from chatloom.context.text.marks import marks_for
@@ -30,7 +30,7 @@ _FEW_PASSAGES = 2
 _MOST_SIBLINGS = 8
 
 
-def weigh_passages(passages: Sequence[Evidence], request: Request, reading: Reading) -> None:
+def weigh_passages(passages: Sequence[Evidence], request: RankingRequest, reading: QueryReading) -> None:
     """Give each passage its chance, and each of its pieces a share of that.
 
     Passages compete for each question of a query apart, so that a wordy one does not hide a short one.
@@ -71,7 +71,7 @@ def weigh_passages(passages: Sequence[Evidence], request: Request, reading: Read
             evidence.body.chance = chance
 
 
-def _least_chance(evidence: Evidence, request: Request) -> float:
+def _least_chance(evidence: Evidence, request: RankingRequest) -> float:
     """The retriever may have matched by meaning, which the examples' retrievers never do."""
     if evidence.rank is not None:
         return _RETRIEVERS_BEST / math.pow(1 + evidence.rank, 1.5)
@@ -89,8 +89,8 @@ class _Features:
         passages: Sequence[Evidence],
         titles: Sequence[str],
         units: Units,
-        request: Request,
-        reading: Reading,
+        request: RankingRequest,
+        reading: QueryReading,
     ) -> None:
         self._passages, self._units, self._reading = passages, units, reading
         self._titles = Matches(titles)
@@ -108,7 +108,7 @@ class _Features:
     def best_unit(self, scores: Sequence[float]) -> list[float]:
         return [max(scores[span.start : span.stop], default=0) for span in self._units.spans]
 
-    def _whatever_the_question(self, request: Request) -> list[Features]:
+    def _whatever_the_question(self, request: RankingRequest) -> list[Features]:
         past, reading, texts = request.past, self._reading, self._texts
         wording, leaning, last = reading.wording, reading.leaning, past.turns[-1] if past.turns else None
         last_question = relative(texts.scores(terms(last.query) if last else ()))
@@ -124,7 +124,7 @@ class _Features:
         has_data = any(source.data not in (None, "") for source in request.sources)
         rows: list[Features] = []
         for number, evidence in enumerate(self._passages):
-            drawn_on = [f.passages.get(content(evidence.passage), 0) for f in past.foci[-_RECENT_TURNS:]]
+            drawn_on = [f.passages.get(content_key(evidence.passage), 0) for f in past.foci[-_RECENT_TURNS:]]
             rows.append(
                 {
                     "bias": 1,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from chatloom.context.memory.ledger import Result
+from chatloom.context.memory.ledger import LedgerResult
 from chatloom.context.memory.past import Recall
 from chatloom.context.options import Options
 from chatloom.context.sources import Source
@@ -13,7 +13,7 @@ _SAMPLE = "The order left the warehouse on 3 May, and should arrive within a wee
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class RankingRequest:
     query: str
     sources: Sequence[Source]
     past: Recall
@@ -40,7 +40,7 @@ class Request:
         carry = self.options.carry
         return 1 if carry is True else max(self.turn - carry, 1)
 
-    def age(self, result: Result) -> float | None:
+    def age(self, result: LedgerResult) -> float | None:
         return None if self.now is None or result.at is None else max(self.now - result.at, 0)
 
     def room(self, source: str = "") -> float:

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from chatloom.context.chances import Features, chances
-from chatloom.context.memory.ledger import Result, emptied, results_of
-from chatloom.context.pack.pieces import LIKELY_ENOUGH, Offer, Owner
-from chatloom.context.query.reading import Reading
+from chatloom.context.memory.ledger import LedgerResult, emptied, results_of
+from chatloom.context.pack.pieces import LIKELY_ENOUGH, Offer, PieceOwner
+from chatloom.context.query.reading import QueryReading
 from chatloom.context.rank.evidence import Evidence
-from chatloom.context.rank.fields import Fields
-from chatloom.context.rank.request import Request
+from chatloom.context.rank.fields import JsonFields
+from chatloom.context.rank.request import RankingRequest
 from chatloom.context.selection import Reason
 from chatloom.context.sources import Passage
 from chatloom.context.text.analysis import analyse
-from chatloom.context.text.records import deny_fields, matcher, read
+from chatloom.context.text.records import deny_fields, matcher, read_record
 from chatloom.context.text.terms import fold, holders, key_terms, terms
 from chatloom.context.tokens import shorten
 
@@ -30,17 +30,19 @@ RECENT_RESULT = 3
 class Looked:
     """A tool's result: its JSON, its plain text, or both."""
 
-    result: Result
+    result: LedgerResult
     arguments: str
     label: str
-    fields: Fields | None = None
+    fields: JsonFields | None = None
     prose: Evidence | None = None
     is_censored: bool = False
     chance: float = 0
     features: Features = field(default_factory=dict)
 
 
-def find_results(request: Request, reading: Reading) -> Iterator[tuple[Result, Reason | None]]:
+def find_results(
+    request: RankingRequest, reading: QueryReading
+) -> Iterator[tuple[LedgerResult, Reason | None]]:
     """The earlier results that may matter, oldest first, and then this turn's. Some no longer hold."""
     ledger, options, wires = request.past.ledger, request.options, request.wires
     new = results_of(request.sources, request.turn, request.now)
@@ -69,28 +71,28 @@ def find_results(request: Request, reading: Reading) -> Iterator[tuple[Result, R
     yield from ((result, None) for result in new)
 
 
-def _mentions(result: Result, reading: Reading) -> bool:
+def _mentions(result: LedgerResult, reading: QueryReading) -> bool:
     folded = [fold(result.arguments), analyse(result.text, verbatim=True).whole]
     return any(holders(term, folded) for term in reading.terms)
 
 
-def look_at(result: Result, request: Request) -> Looked:
+def look_at(result: LedgerResult, request: RankingRequest) -> Looked:
     denied, is_new = request.options.deny_fields, result.turn == request.turn
     arguments, allowed = deny_fields(result.arguments, denied), deny_fields(result.text, denied)
-    owner = Owner("data", result.source, arguments, result.turn)
+    owner = PieceOwner("data", result.source, arguments, result.turn)
     looked = Looked(result, arguments, "" if is_new else _label(request, result, arguments))
     looked.is_censored = allowed is not result.text
-    value, prose = read(allowed)
+    value, prose = read_record(allowed)
     if prose:
         # Words around JSON are mostly the tool's patter, so they have no rank to speak for them.
         rank = 0 if is_new and value is None else None
         looked.prose = Evidence(Passage(title=looked.label, text=prose), owner, None, rank, result, is_new)
     if value is not None:
-        looked.fields = Fields(value, looked.label, owner)
+        looked.fields = JsonFields(value, looked.label, owner)
     return looked
 
 
-def _label(request: Request, result: Result, arguments: str) -> str:
+def _label(request: RankingRequest, result: LedgerResult, arguments: str) -> str:
     """What a carried result answered, and how long ago."""
     age = request.age(result)
     if age is None:
@@ -106,7 +108,9 @@ def _label(request: Request, result: Result, arguments: str) -> str:
     return f"({asked}{', ' * bool(asked)}{count} {unit}{'s' * (count != 1)} ago)"
 
 
-def weigh_results(results: Sequence[Looked], request: Request, reading: Reading, evidence: float) -> None:
+def weigh_results(
+    results: Sequence[Looked], request: RankingRequest, reading: QueryReading, evidence: float
+) -> None:
     """`evidence` is the chance of the likeliest passage."""
     wording, past = reading.wording, request.past
     # "And its colour?" is asked of the record that the last question found.
@@ -140,7 +144,7 @@ def weigh_results(results: Sequence[Looked], request: Request, reading: Reading,
         fields.weigh(looked.chance)
 
 
-def offers(results: Sequence[Looked], request: Request) -> Iterator[Offer]:
+def offers(results: Sequence[Looked], request: RankingRequest) -> Iterator[Offer]:
     options, query = request.options, request.query.casefold()
     ruled = [
         name for word, names in options.field_rules.items() if word.casefold() in query for name in names

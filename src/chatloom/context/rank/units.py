@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from chatloom.context.chances import Features, shares
 from chatloom.context.memory.past import Recall
-from chatloom.context.query.reading import Reading
+from chatloom.context.query.reading import QueryReading
 from chatloom.context.rank.body import Body
 from chatloom.context.rank.matching import Matches, relative
 from chatloom.context.text.split import is_labelled
@@ -42,7 +42,7 @@ class Units:
         self,
         bodies: Sequence[Body],
         titles: Sequence[str],
-        reading: Reading,
+        reading: QueryReading,
         past: Recall,
         similarity: Mapping[str, float],
     ) -> None:

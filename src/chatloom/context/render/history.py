@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from chatloom.context.pack.pieces import Piece
-from chatloom.context.rank.history import Said
+from chatloom.context.rank.history import HistoryCandidate
 from chatloom.context.selection import Exchange
 from chatloom.context.text.marks import marks_for
 
 
-def render_history(history: Sequence[Said], kept: set[Piece]) -> Iterator[Exchange]:
+def render_history(history: Sequence[HistoryCandidate], kept: set[Piece]) -> Iterator[Exchange]:
     next_position = 0
     for said in history:
         if query := said.asked.render(kept):

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from chatloom.context.pack.pieces import Piece
 from chatloom.context.rank.candidates import Candidates
 from chatloom.context.rank.evidence import Evidence
-from chatloom.context.rank.request import Request
+from chatloom.context.rank.request import RankingRequest
 from chatloom.context.selection import BREAK, Data, Excerpt, Kept, Part
-from chatloom.context.text.records import dump
+from chatloom.context.text.records import dump_record
 from chatloom.context.tokens import GAP
 
 
@@ -22,13 +22,15 @@ def repeats(found: Candidates, kept: set[Piece]) -> set[Piece]:
 
 
 def render_sources(
-    found: Candidates, kept: set[Piece], repeated: set[Piece], request: Request
+    found: Candidates, kept: set[Piece], repeated: set[Piece], request: RankingRequest
 ) -> dict[str, Kept]:
     names = dict.fromkeys([*request.wires, *(passage.owner.source for passage in found.passages)])
     return {name: _source(name, found, kept - repeated, repeated, request) for name in names}
 
 
-def _source(name: str, found: Candidates, kept: set[Piece], repeated: set[Piece], request: Request) -> Kept:
+def _source(
+    name: str, found: Candidates, kept: set[Piece], repeated: set[Piece], request: RankingRequest
+) -> Kept:
     parts: list[Part] = []
 
     def add(part: Part) -> None:
@@ -64,7 +66,7 @@ def _source(name: str, found: Candidates, kept: set[Piece], repeated: set[Piece]
             continue
         value = looked.fields.render(kept) if looked.fields else None
         prose = looked.prose.body.render(kept) if looked.prose else ""
-        if text := "\n".join(filter(None, (prose, "" if value is None else dump(value)))):
+        if text := "\n".join(filter(None, (prose, "" if value is None else dump_record(value)))):
             turn = looked.result.turn
             data.append(
                 Data(value, text, looked.arguments, turn < request.turn, turn, request.age(looked.result))

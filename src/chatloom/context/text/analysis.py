@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from chatloom.context.text.clean import clean
 from chatloom.context.text.index import Index
-from chatloom.context.text.outline import Stretch, outline
+from chatloom.context.text.outline import OutlineNode, outline
 from chatloom.context.text.split import Unit, split
 from chatloom.context.text.terms import Term, fold, keys
 
@@ -53,7 +53,7 @@ class Analysis:
         return fold(self._original)
 
     @_Once
-    def outline(self) -> Stretch:
+    def outline(self) -> OutlineNode:
         return outline(self.text, self.units)
 
     @_Once

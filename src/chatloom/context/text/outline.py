@@ -40,14 +40,14 @@ class _Seam(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
+class OutlineNode:
     """A text, a section, a paragraph, a list, a table, or one entry or sentence of these."""
 
     units: range
     size: float
     limits: tuple[int, ...]
     """Units outside it that may limit what it says."""
-    parts: tuple["Stretch", ...]
+    parts: tuple["OutlineNode", ...]
     has_records: bool
     """It holds a table or `label: value` lines, whose entries do not limit one another."""
     is_list: bool
@@ -61,7 +61,7 @@ class Stretch:
         return [*stretch.units, *stretch.limits]
 
 
-def outline(text: str, units: Sequence[Unit]) -> Stretch:
+def outline(text: str, units: Sequence[Unit]) -> OutlineNode:
     return _Outliner(text, units).stretch(range(len(units)), ())
 
 
@@ -120,11 +120,11 @@ class _Outliner:
     def _is_list(self, span: range) -> bool:
         return self.units[span[-1]].kind in ("item", "step")
 
-    def stretch(self, span: range, limits: tuple[int, ...]) -> Stretch:
+    def stretch(self, span: range, limits: tuple[int, ...]) -> OutlineNode:
         size = self._size(span)
         seam = max(self.seams[span.start + 1 : span.stop], default=_Seam.NONE)
         has_records = self.records[span.stop] > self.records[span.start]
-        parts: tuple[Stretch, ...] = ()
+        parts: tuple[OutlineNode, ...] = ()
         if seam != _Seam.NONE and (
             size > _NEVER_CUT or self.records[span.stop] - self.records[span.start] > 1
         ):
@@ -135,7 +135,9 @@ class _Outliner:
                 for at, part in enumerate(spans)
             )
         is_list = seam == _Seam.ENTRY and self._is_list(span)
-        return Stretch(span, size, limits, parts, has_records, is_list, seam == _Seam.ENTRY and not is_list)
+        return OutlineNode(
+            span, size, limits, parts, has_records, is_list, seam == _Seam.ENTRY and not is_list
+        )
 
     def _limits(self, spans: list[range], at: int, size: float, seam: int) -> list[int]:
         """The units of those other parts of a stretch that may limit one of them."""

@@ -29,17 +29,17 @@ class Record(NamedTuple):
     """The text around the JSON."""
 
 
-def dump(value: Any) -> str:
+def dump_record(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
 
 
 def as_text(data: Any) -> str:
     if isinstance(data, bytes):
         return data.decode(errors="replace")
-    return data if isinstance(data, str) else dump(data)
+    return data if isinstance(data, str) else dump_record(data)
 
 
-def read(text: str) -> Record:
+def read_record(text: str) -> Record:
     """Find the JSON in a result, despite trailing commas, a fence, prose around it or a missing end."""
     try:
         value, prose = _find(text.lstrip("\ufeff"))
@@ -85,7 +85,7 @@ def _repair(body: str) -> tuple[list[Any], int]:
     end = max(body.rfind("}"), body.rfind("]")) + 1 if is_closed else len(body)
     value = json_repair.loads(body[:end]) if end <= _LONGEST_REPAIR else None
     # A repair that loses words has guessed, and the text serves better as it is.
-    if not value or not set(re.findall(r"\w{6,}", body[:end])) <= set(re.findall(r"\w+", dump(value))):
+    if not value or not set(re.findall(r"\w{6,}", body[:end])) <= set(re.findall(r"\w+", dump_record(value))):
         raise ValueError("beyond repair")
     return [value], end
 
@@ -112,11 +112,13 @@ def identity(text: str) -> str:
                 yield key, item
             yield from ids(item)
 
-    value = read(text).value
+    value = read_record(text).value
     found = sorted(ids(value), key=str)
     lists = [key for key, item in value.items() if isinstance(item, list)] if found else []
     # The ids may be those of an owner, with another list of records beside them each time.
-    return dump([found, [list(ids(item)) for key in lists for item in value[key][:1]]]) if found else text
+    return (
+        dump_record([found, [list(ids(item)) for key in lists for item in value[key][:1]]]) if found else text
+    )
 
 
 def _plain(name: str) -> str:
@@ -155,12 +157,12 @@ def deny_fields(data: Any, names: Sequence[str]) -> Any:
             return [without(item, path) for item in value]
         if not isinstance(value, str):
             return value
-        record = read(value) if "{" in value else Record(None, value)
+        record = read_record(value) if "{" in value else Record(None, value)
         prose = _without_labelled(record.prose, denied_label)
         kept = without(record.value, path)
         if (kept, prose) == record:
             return value
-        return prose if kept is None else f"{prose}\n{dump(kept)}".lstrip()
+        return prose if kept is None else f"{prose}\n{dump_record(kept)}".lstrip()
 
     return without(data, ())
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from chatloom.decoding import decode, is_markup
 from chatloom.models.base import Attachment, Chunk, Message, Reasoning, Request, ToolCall
 from chatloom.models.catalog import Profile
-from chatloom.models.endpoint import Fault, reason_in
+from chatloom.models.endpoint import AttemptError, reason_in
 from chatloom.models.framing import Framing, TextFraming
 from chatloom.values import FileKind, Json
 
@@ -21,7 +21,7 @@ MOST_CACHE_MARKS = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class WireRequest:
     path: str
     body: Json
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -53,20 +53,20 @@ class Reader:
         self.calls: list[PartialCall] = []
 
     def read(self, event: Json) -> Sequence[Chunk]:
-        """The text and reasoning in an event. Raises `Fault` for an error."""
+        """The text and reasoning in an event. Raises `AttemptError` for an error."""
         raise NotImplementedError
 
     def tool_calls(self) -> list[ToolCall]:
         return [call.whole() for call in self.calls]
 
 
-def reported(error: Any) -> Fault:
+def reported(error: Any) -> AttemptError:
     """An error that arrives within a reply whose status was 200."""
     details = error if isinstance(error, dict) else {}
     kind = " ".join(str(details.get(key, "")) for key in ("code", "type", "status")).lower()
     signs = ("429", "500", "502", "503", "529", "overload", "rate_limit", "server_error", "api_error")
     passing = any(word.startswith(signs) for word in kind.split())
-    return Fault(f"reported an error: {reason_in(error)}", passing=passing)
+    return AttemptError(f"reported an error: {reason_in(error)}", passing=passing)
 
 
 def picture(mime_type: str, data: str) -> Attachment:

@@ -9,8 +9,8 @@ from urllib.parse import quote
 from chatloom.models import wires
 from chatloom.models.base import Attachment, Chunk, Message, Request, ToolCall
 from chatloom.models.catalog import Profile
-from chatloom.models.endpoint import Fault
-from chatloom.models.wires import Call, PartialCall, claude_cache, present
+from chatloom.models.endpoint import AttemptError
+from chatloom.models.wires import PartialCall, WireRequest, claude_cache, present
 from chatloom.values import Json
 
 # For a model that the catalogue lacks: what every Claude allows from version 4 on, and what any model does.
@@ -30,7 +30,7 @@ REASONS = {
 }
 
 
-def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> Call:
+def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> WireRequest:
     system, messages = wires.split_system(request.messages)
     if not request.tools:
         messages = wires.calls_in_words(messages)
@@ -58,8 +58,10 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
     # Not the latest version, 2026-10-21, which refuses the temperature that most exports set.
     if profile.info.provider == "vertex_ai":
         path = f"/publishers/anthropic/models/{quote(profile.info.name, safe='@')}:streamRawPredict"
-        return Call(path, body | {"anthropic_version": "vertex-2023-10-16"})
-    return Call("/v1/messages", body | {"model": profile.info.name}, {"anthropic-version": "2023-06-01"})
+        return WireRequest(path, body | {"anthropic_version": "vertex-2023-10-16"})
+    return WireRequest(
+        "/v1/messages", body | {"model": profile.info.name}, {"anthropic-version": "2023-06-01"}
+    )
 
 
 def _longest_reply(profile: Profile) -> int:
@@ -138,7 +140,9 @@ def _file(file: Attachment) -> Json:
     if (text := wires.text_of(file)) is not None:
         return {"type": "text", "text": text}
     if file.kind != "image" and file.mime_type != "application/pdf":
-        raise Fault(f"cannot read {file.name}: it takes images, PDF and text. Use a document extractor node")
+        raise AttemptError(
+            f"cannot read {file.name}: it takes images, PDF and text. Use a document extractor node"
+        )
     source = {"type": "url", "url": file.url}
     if file.data is not None:
         source = {"type": "base64", "media_type": file.mime_type, "data": wires.encoded(file)}
@@ -200,7 +204,7 @@ class Reader(wires.Reader):
     def _stop(self, holder: Json) -> None:
         if reason := holder.get("stop_reason"):
             if reason == "schema_enforcement_failed":
-                raise Fault("could not keep its reply to the schema", passing=True)
+                raise AttemptError("could not keep its reply to the schema", passing=True)
             self.reason = REASONS.get(reason) or reason
 
     def _count(self, holder: Json) -> None:

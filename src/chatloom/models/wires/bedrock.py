@@ -9,9 +9,9 @@ from urllib.parse import quote
 from chatloom.models import wires
 from chatloom.models.base import Attachment, Chunk, Message, Request, ToolCall
 from chatloom.models.catalog import Profile
-from chatloom.models.endpoint import Fault, reason_in
+from chatloom.models.endpoint import AttemptError, reason_in
 from chatloom.models.extras import require
-from chatloom.models.wires import Call, PartialCall, anthropic, present
+from chatloom.models.wires import PartialCall, WireRequest, anthropic, present
 from chatloom.values import Json
 
 _REASONS = anthropic.REASONS | {
@@ -31,10 +31,10 @@ _VIDEO_FORMATS = {
 }
 
 
-def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> Call:
+def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> WireRequest:
     name = profile.info.name
     if " " in name:
-        raise Fault(
+        raise AttemptError(
             f"is a family and not a model. Give the id of {parameters.get('model_name', 'the model')} as "
             f'use = "bedrock:ID" under [models."{name}"] in chatloom.toml'
         )
@@ -87,7 +87,7 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
         toolConfig=present(tools=tools, toolChoice={"any": {}} if forced else None),
         additionalModelRequestFields=own_fields,
     )
-    return Call(f"/model/{quote(name, safe='')}/converse-stream", body)
+    return WireRequest(f"/model/{quote(name, safe='')}/converse-stream", body)
 
 
 def _add_cache_points(messages: Sequence[Message], contents: Sequence[list[Json]], is_claude: bool) -> None:
@@ -119,7 +119,7 @@ def _file(file: Attachment, number: int) -> Json:
     if (text := wires.text_of(file)) is not None:
         return {"text": text}
     if file.data is None:
-        raise Fault(f"cannot fetch {file.name} from a link")
+        raise AttemptError(f"cannot fetch {file.name} from a link")
     source, subtype = {"bytes": wires.encoded(file)}, file.mime_type.partition("/")[2]
     if file.kind in ("image", "video"):
         return {file.kind: {"format": _VIDEO_FORMATS.get(subtype, subtype), "source": source}}
@@ -153,7 +153,7 @@ class _EventStream:
                 for frame in self._buffer
             ]
         except (ParserError, KeyError, ValueError):
-            raise Fault("sent a damaged event stream", passing=True) from None
+            raise AttemptError("sent a damaged event stream", passing=True) from None
 
     def end(self) -> list[Any]:
         return []
@@ -179,7 +179,7 @@ class Reader(wires.Reader):
             self.calls.append(PartialCall(tool["toolUseId"], tool["name"]))
         elif kind == "messageStop":
             if body["stopReason"].startswith("malformed"):
-                raise Fault(f"gave up before its reply was whole ({body['stopReason']})", passing=True)
+                raise AttemptError(f"gave up before its reply was whole ({body['stopReason']})", passing=True)
             self.reason = _REASONS.get(body["stopReason"], body["stopReason"])
         elif kind == "metadata":
             self.prompt_tokens = sum(body["usage"].get(name, 0) for name in _PROMPT_COUNTS)
@@ -187,7 +187,7 @@ class Reader(wires.Reader):
             self.cached_tokens = body["usage"].get("cacheReadInputTokens", 0)
             self.cache_write_tokens = body["usage"].get("cacheWriteInputTokens", 0)
         elif kind.endswith("Exception"):
-            raise Fault(f"reported an error: {reason_in(body)}", passing=kind != "validationException")
+            raise AttemptError(f"reported an error: {reason_in(body)}", passing=kind != "validationException")
         return ()
 
     def tool_calls(self) -> list[ToolCall]:

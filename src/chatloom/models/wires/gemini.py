@@ -9,8 +9,8 @@ from urllib.parse import quote
 from chatloom.models import wires
 from chatloom.models.base import Attachment, Chunk, Message, Reasoning, Request
 from chatloom.models.catalog import Profile
-from chatloom.models.endpoint import Fault
-from chatloom.models.wires import Call, PartialCall, present
+from chatloom.models.endpoint import AttemptError
+from chatloom.models.wires import PartialCall, WireRequest, present
 from chatloom.values import Json
 
 _FILTERS = (
@@ -28,7 +28,7 @@ _BUILT_IN_TOOLS = {
 }
 
 
-def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> Call:
+def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> WireRequest:
     system, messages = wires.split_system(request.messages)
     names = wires.tool_names(messages)
     parts = [("model" if each.role == "assistant" else "user", _parts(each, names)) for each in messages]
@@ -63,7 +63,7 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
     )
     root = "/publishers/google" if profile.info.provider == "vertex_ai" else "/v1beta"
     name = quote(profile.info.name.removeprefix("models/"), safe="@")
-    return Call(f"{root}/models/{name}:streamGenerateContent?alt=sse", body)
+    return WireRequest(f"{root}/models/{name}:streamGenerateContent?alt=sse", body)
 
 
 def _image(parameters: Mapping[str, Any]) -> Json:
@@ -125,7 +125,7 @@ class Reader(wires.Reader):
         if error := event.get("error"):
             raise wires.reported(error)
         if blocked := (event.get("promptFeedback") or {}).get("blockReason"):
-            raise Fault(f"refused the prompt ({blocked})")
+            raise AttemptError(f"refused the prompt ({blocked})")
         if usage := event.get("usageMetadata"):
             self.prompt_tokens = usage.get("promptTokenCount", 0) + usage.get("toolUsePromptTokenCount", 0)
             self.completion_tokens = usage.get("candidatesTokenCount", 0) + usage.get("thoughtsTokenCount", 0)
@@ -133,7 +133,7 @@ class Reader(wires.Reader):
         candidate = (event.get("candidates") or [{}])[0]
         if reason := candidate.get("finishReason"):
             if reason not in _REASONS:
-                raise Fault(f"gave up before its reply was whole ({reason})", passing=True)
+                raise AttemptError(f"gave up before its reply was whole ({reason})", passing=True)
             self.reason = _REASONS[reason]
         chunks: list[Chunk] = []
         for part in (candidate.get("content") or {}).get("parts") or ():

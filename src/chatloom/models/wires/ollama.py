@@ -7,8 +7,8 @@ from typing import Any
 from chatloom.models import wires
 from chatloom.models.base import Chunk, Message, Request
 from chatloom.models.catalog import Profile
-from chatloom.models.endpoint import Fault
-from chatloom.models.wires import Call, PartialCall, present
+from chatloom.models.endpoint import AttemptError
+from chatloom.models.wires import PartialCall, WireRequest, present
 from chatloom.models.wires.openai import function_tool
 from chatloom.values import Json
 
@@ -21,7 +21,7 @@ _OPTIONS = (
 )
 
 
-def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> Call:
+def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> WireRequest:
     # Unless told the window, Ollama drops the start of a prompt that is over its own small default.
     options = present(num_ctx=profile.info.window, stop=list(request.stop))
     options |= {_RENAMED.get(name, name): parameters[name] for name in _OPTIONS if name in parameters}
@@ -36,10 +36,12 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
     if request.completion:
         images = [image for message in request.messages for image in _images(message)]
         prompt = "\n".join(message.text for message in request.messages)
-        return Call("/api/generate", body | present(prompt=prompt, images=images))
+        return WireRequest("/api/generate", body | present(prompt=prompt, images=images))
     names = wires.tool_names(request.messages)
     messages = [_message(message, names) for message in request.messages]
-    return Call("/api/chat", body | present(messages=messages, tools=list(map(function_tool, request.tools))))
+    return WireRequest(
+        "/api/chat", body | present(messages=messages, tools=list(map(function_tool, request.tools)))
+    )
 
 
 def _think(parameters: Mapping[str, Any], profile: Profile) -> bool | str | None:
@@ -63,7 +65,7 @@ def _message(message: Message, tool_names: Mapping[str, str]) -> Json:
 def _images(message: Message) -> list[str]:
     for file in message.attachments:
         if file.kind != "image" or file.data is None:
-            raise Fault(f"cannot take {file.name}: it takes only images, and only as base64")
+            raise AttemptError(f"cannot take {file.name}: it takes only images, and only as base64")
     return list(map(wires.encoded, message.attachments))
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from chatloom.models import wires
 from chatloom.models.base import Attachment, Chunk, Message, Reasoning, Request, ToolCall, ToolSpec
 from chatloom.models.catalog import Profile
-from chatloom.models.endpoint import Fault
-from chatloom.models.wires import Call, PartialCall, present
+from chatloom.models.endpoint import AttemptError
+from chatloom.models.wires import PartialCall, WireRequest, present
 from chatloom.values import Json
 
 _REASONER = re.compile(r"(o\d|gpt-([5-9]|\d\d\.))(?!.*chat)")
@@ -29,7 +29,7 @@ _CACHE_WRITES = ("cache_write_tokens", "cache_creation_input_tokens")
 _AUDIO_FORMATS = {"mpeg": "mp3", "x-wav": "wav", "wave": "wav", "x-m4a": "m4a"}
 
 
-def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> Call:
+def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> WireRequest:
     body = {
         "model": profile.info.name,
         "stream": True,
@@ -39,7 +39,7 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
     if "translator" in profile.features:
         return _translation(request, parameters, body)
     if request.completion and "completion" in profile.features:
-        return Call(
+        return WireRequest(
             "/completions", body | {"prompt": "\n".join(message.text for message in request.messages)}
         )
     messages = _arranged(request.messages, profile)
@@ -61,7 +61,7 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
         body["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
     elif wants_json(request, parameters):
         body["response_format"] = {"type": "json_object"}
-    return Call("/chat/completions", body)
+    return WireRequest("/chat/completions", body)
 
 
 def is_reasoner(name: str) -> bool:
@@ -73,14 +73,14 @@ def wants_json(request: Request, parameters: Mapping[str, Any]) -> bool:
     return parameters["json"] and any("json" in message.text.lower() for message in request.messages)
 
 
-def _translation(request: Request, parameters: Mapping[str, Any], body: Json) -> Call:
+def _translation(request: Request, parameters: Mapping[str, Any], body: Json) -> WireRequest:
     """Qwen-MT takes one message. Its stream repeats all the text so far, so it is not streamed."""
     options = {
         name: parameters[name] for name in ("source_lang", "target_lang", "domains") if name in parameters
     }
     message = {"role": "user", "content": request.messages[-1].text}
     del body["stream_options"]
-    return Call(
+    return WireRequest(
         "/chat/completions", body | {"stream": False, "messages": [message], "translation_options": options}
     )
 
@@ -231,7 +231,7 @@ class Reader(wires.Reader):
         choice = choices[0]
         if reason := choice.get("finish_reason"):
             if reason in _FAILED:
-                raise Fault(f"gave up before its reply was whole ({reason})", passing=True)
+                raise AttemptError(f"gave up before its reply was whole ({reason})", passing=True)
             self.reason = _REASONS.get(reason, reason)
             if choice.get("usage"):  # Moonshot's place for it.
                 self._count(choice["usage"])

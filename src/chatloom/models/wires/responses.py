@@ -7,8 +7,8 @@ from typing import Any
 from chatloom.models import wires
 from chatloom.models.base import Attachment, Chunk, Message, Request, ToolCall
 from chatloom.models.catalog import Profile
-from chatloom.models.endpoint import Fault
-from chatloom.models.wires import Call, PartialCall, present
+from chatloom.models.endpoint import AttemptError
+from chatloom.models.wires import PartialCall, WireRequest, present
 from chatloom.models.wires.openai import is_reasoner, wants_json
 from chatloom.values import Json
 
@@ -19,7 +19,7 @@ _REASONS = {"max_output_tokens": "length", "max_tokens": "length"}
 _SUMMARIES = ("auto", "concise", "detailed")
 
 
-def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> Call:
+def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> WireRequest:
     reasons = is_reasoner(profile.info.name) or "reasoning" in profile.features
     items = [list(_items(message)) for message in request.messages]
     if "cache_breakpoints" in profile.features:
@@ -51,7 +51,7 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
         ),
     )
     if not reasons:
-        return Call(
+        return WireRequest(
             "/responses",
             body | present(temperature=parameters.get("temperature"), top_p=parameters.get("top_p")),
         )
@@ -61,7 +61,7 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> C
         effort=parameters.get("reasoning_effort", "none" if off else None),
         summary=summary if summary in _SUMMARIES else None,
     )
-    return Call("/responses", body | present(reasoning=reasoning))
+    return WireRequest("/responses", body | present(reasoning=reasoning))
 
 
 def _format(request: Request, parameters: Mapping[str, Any]) -> Json | None:
@@ -109,7 +109,7 @@ def _file(file: Attachment) -> Json:
     if file.kind == "image":
         return {"type": "input_image", "image_url": url, "detail": file.detail}
     if file.kind != "document":
-        raise Fault(f"cannot read {file.name}: it takes images and documents")
+        raise AttemptError(f"cannot read {file.name}: it takes images and documents")
     if file.data is None:
         return {"type": "input_file", "file_url": url}
     return {"type": "input_file", "filename": file.name, "file_data": url}

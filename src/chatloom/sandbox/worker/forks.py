@@ -29,7 +29,7 @@ class _Cell(NamedTuple):
     ruleset: int
 
 
-class _Child(NamedTuple):
+class _ChildProcess(NamedTuple):
     pid: int
     channel: int
     cell: _Cell
@@ -49,12 +49,12 @@ class _Worker:
         links = _link_packages(folder, packages)
         self._rules = landlock.shared_rules([links, *packages], private)
         sys.path.append(links)
-        self._filter = seccomp.Filter(os.uname().machine)
+        self._filter = seccomp.SeccompFilter(os.uname().machine)
         self._language = call.load(language)
         self._control = socket.socket(fileno=os.dup(0))
         self._channel = wire.Channel(_CHANNEL, _CHANNEL)
         self._events = select.poll()
-        self._children: dict[int, _Child] = {}
+        self._children: dict[int, _ChildProcess] = {}
         self._free: list[_Cell] = []
         self._cells_made = 0
         self._pid = os.getpid()
@@ -94,7 +94,7 @@ class _Worker:
             if not pid:
                 self._become_child(channel, cell)
             exited = os.pidfd_open(pid)
-            self._children[exited] = _Child(pid, channel, cell)
+            self._children[exited] = _ChildProcess(pid, channel, cell)
             self._events.register(channel, select.POLLHUP)
             self._events.register(exited, select.POLLIN)
         return bool(order)

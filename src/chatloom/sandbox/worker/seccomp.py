@@ -84,7 +84,7 @@ def assemble(machine: str) -> bytes:
     return b"".join(struct.pack("HBBI", *instruction) for instruction in code)
 
 
-class Filter:
+class SeccompFilter:
     def __init__(self, machine: str) -> None:
         code = assemble(machine)
         self._code = ctypes.create_string_buffer(code)

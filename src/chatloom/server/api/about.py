@@ -1,10 +1,10 @@
 """What an app tells its clients about itself."""
 
 from chatloom.dsl.inputs import Input
-from chatloom.runtime.play import public_id
-from chatloom.server.access import AppCall, app_key
-from chatloom.server.routing import Id, Params, Router
-from chatloom.store.end_users import get_end_user
+from chatloom.runtime.turn_runner import public_id
+from chatloom.server.http.access import AppCall, app_key
+from chatloom.server.http.routing import Id, Params, Router
+from chatloom.store.features.end_users import get_end_user
 from chatloom.values import Json
 
 _SWITCHES = ("suggested_questions_after_answer", "speech_to_text", "retriever_resource", "more_like_this")

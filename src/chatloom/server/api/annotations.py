@@ -7,12 +7,12 @@ from pydantic import Field
 from sqlalchemy import Connection
 
 from chatloom.errors import NotFoundError
-from chatloom.server.access import AppCall, app_key
-from chatloom.server.annotation_replies import MAX_QUESTION
-from chatloom.server.routing import Id, Paged, Params, Router
-from chatloom.server.shapes import derived_id
-from chatloom.store import annotations
-from chatloom.store.annotations import Annotation
+from chatloom.server.dify.shapes import derived_id
+from chatloom.server.features.annotation_replies import MAX_QUESTION
+from chatloom.server.http.access import AppCall, app_key
+from chatloom.server.http.routing import Id, Paged, Params, Router
+from chatloom.store.features import annotations
+from chatloom.store.features.annotations import Annotation
 from chatloom.values import Json
 
 T = TypeVar("T")

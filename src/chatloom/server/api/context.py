@@ -6,18 +6,23 @@ from uuid import uuid4
 
 from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, field_validator
 
-from chatloom.context import BudgetError, Passage, PromptCache, compile_prompt
-from chatloom.context.selection import Excerpt
-from chatloom.context.sources import default_source
+from chatloom.context.internal import (
+    BudgetError,
+    Excerpt,
+    Passage,
+    PromptCache,
+    compile_prompt,
+    default_source,
+)
 from chatloom.conversation import source_to_json
 from chatloom.errors import InputError
 from chatloom.offload import LONG, offload
-from chatloom.server.access import AppCall, app_key
-from chatloom.server.bodies import parse_object
-from chatloom.server.routing import Params, RequestedBudget, Router, User
-from chatloom.server.shapes import derived_id
-from chatloom.store.records import RunRecord
-from chatloom.store.transcripts import ToldTurn, append_turns
+from chatloom.server.dify.shapes import derived_id
+from chatloom.server.http.access import AppCall, app_key
+from chatloom.server.http.bodies import parse_object
+from chatloom.server.http.routing import Params, RequestedBudget, Router, User
+from chatloom.store.journal.records import RunRecord
+from chatloom.store.journal.transcripts import ToldTurn, append_turns
 from chatloom.values import Json
 
 MAX_PASSAGES = 1000

@@ -13,17 +13,18 @@ from chatloom.dsl.inputs import with_inputs
 from chatloom.dsl.types import fits, type_name
 from chatloom.errors import InputError, NotFoundError
 from chatloom.runtime.run import Run
-from chatloom.server.access import AppCall, app_key
-from chatloom.server.asking import conversation_name
-from chatloom.server.attachments import files_of
-from chatloom.server.faults import Fault
-from chatloom.server.routing import ByUser, Id, Limit, Params, Router, User
-from chatloom.server.shapes import derived_id
-from chatloom.server.turns import require
-from chatloom.store import owned, removal
-from chatloom.store.owned import ConversationRecord
-from chatloom.store.sql_journal import link_files
-from chatloom.store.variables import StoredVariable, read_variables, write_variable
+from chatloom.server.dify.shapes import derived_id
+from chatloom.server.features.suggestions import conversation_name
+from chatloom.server.http.access import AppCall, app_key
+from chatloom.server.http.errors import ApiError
+from chatloom.server.http.routing import ByUser, Id, Limit, Params, Router, User
+from chatloom.server.runs.attachments import files_of
+from chatloom.server.runs.start import require
+from chatloom.store.journal import removal
+from chatloom.store.journal.sql import link_files
+from chatloom.store.journal.variables import StoredVariable, read_variables, write_variable
+from chatloom.store.queries import conversations
+from chatloom.store.queries.conversations import ConversationRecord
 from chatloom.values import Json, files_in, to_json
 
 route = Router("Conversations", app_key)
@@ -65,7 +66,7 @@ async def list_conversations(call: AppCall, params: ConversationsQuery) -> Json:
     require(call, "chat")
     owner, limit = call.owner(params.user), params.limit
     found = await call.server.database.read(
-        lambda c: owned.list_conversations(c, owner, params.sort_by, params.last_id, limit + 1)
+        lambda c: conversations.list_conversations(c, owner, params.sort_by, params.last_id, limit + 1)
     )
     data = await call.server.files.with_fresh_links(owner, [_conversation(call, c) for c in found[:limit]])
     return {"limit": limit, "has_more": len(found) > limit, "data": data}
@@ -77,12 +78,12 @@ async def rename_conversation(call: AppCall, params: Renaming) -> Json:
     owner, database, name = call.owner(params.user), call.server.database, params.name.strip()
     conversation_id = (await _find(call, params)).id
     if params.auto_generate:
-        first = await database.read(lambda connection: owned.first_run(connection, conversation_id))
+        first = await database.read(lambda connection: conversations.first_run(connection, conversation_id))
         name = await conversation_name(call.server, call.app, first.query)
     elif not name:
         raise InputError("Give a `name`, or set `auto_generate` to true.")
     await database.write(
-        lambda connection: owned.rename_conversation(connection, owner, conversation_id, name)
+        lambda connection: conversations.rename_conversation(connection, owner, conversation_id, name)
     )
     shown: Json = await call.server.files.with_fresh_links(
         owner, _conversation(call, await _find(call, params))
@@ -99,7 +100,9 @@ async def delete_conversation(call: AppCall, params: OneConversation) -> None:
     server, owner = call.server, call.owner(params.user)
     ledger_id = derived_id("compiled", *owner, params.conversation_id)
     try:
-        conversation = await server.database.read(lambda c: owned.get_conversation(c, owner, ledger_id))
+        conversation = await server.database.read(
+            lambda c: conversations.get_conversation(c, owner, ledger_id)
+        )
     except NotFoundError:
         conversation = await _find(call, params)
     await _stop(run for run in server.host.runs.values() if run.record.conversation_id == conversation.id)
@@ -146,15 +149,15 @@ async def set_variable(call: AppCall, params: NewValue) -> Json:
     if "file" in variable.value_type:
         value = await files_of(call, params.user, variable.name, value)
     if not fits(value, variable.value_type):
-        raise Fault(
+        raise ApiError(
             400, "bad_request", f"`{variable.name}` is {variable.value_type}, not {type_name(value)}."
         )
 
     def write(connection: Connection) -> None:
-        owned.get_conversation(connection, call.owner(params.user), conversation.id)
+        conversations.get_conversation(connection, call.owner(params.user), conversation.id)
         write_variable(connection, conversation.id, variable.name, to_json(value))
         if file_ids := [file.id for file in files_in(value)]:
-            link_files(connection, owned.first_run(connection, conversation.id).id, file_ids)
+            link_files(connection, conversations.first_run(connection, conversation.id).id, file_ids)
 
     await call.server.database.write(write)
     return _variable(call, conversation, variable, StoredVariable(to_json(value), time()))
@@ -171,7 +174,9 @@ async def _stop(runs: Iterable[Run]) -> None:
 async def _find(call: AppCall, params: OneConversation) -> ConversationRecord:
     require(call, "chat")
     owner = call.owner(params.user)
-    return await call.server.database.read(lambda c: owned.get_conversation(c, owner, params.conversation_id))
+    return await call.server.database.read(
+        lambda c: conversations.get_conversation(c, owner, params.conversation_id)
+    )
 
 
 def _conversation(call: AppCall, conversation: ConversationRecord) -> Json:

@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from chatloom.knowledge.filters import MetadataFilter
 from chatloom.knowledge.records import RetrievalOptions, Weights
-from chatloom.server import knowledge_shapes as shapes
-from chatloom.server.access import Call, dataset_key
-from chatloom.server.routing import Id, Paged, Params, Router
+from chatloom.knowledge.search.filters import MetadataFilter
+from chatloom.server.dify import knowledge_shapes as shapes
+from chatloom.server.http.access import HttpCall, dataset_key
+from chatloom.server.http.routing import Id, Paged, Params, Router
 from chatloom.values import Json, clean_text
 
 MAX_TAGS = 1000
@@ -92,14 +92,14 @@ class ModelsQuery(Params):
 
 
 @route("GET /v1/workspaces/current/models/model-types/{model_type}")
-async def list_models(call: Call, params: ModelsQuery) -> Json:
+async def list_models(call: HttpCall, params: ModelsQuery) -> Json:
     """For `text-embedding`, the config's embedder. Scripts ask before they make a base."""
     embedder = call.server.apps.defaults.retrieval.embedder
     return {"data": [shapes.provider(embedder)] if embedder and params.model_type == "text-embedding" else []}
 
 
 @route("POST /v1/datasets")
-async def create_dataset(call: Call, params: NewDataset) -> Json:
+async def create_dataset(call: HttpCall, params: NewDataset) -> Json:
     """Make an empty base. Unless it is `economy`, the config's embedder gives it vectors."""
     embedder = (
         None if params.indexing_technique == "economy" else call.server.apps.defaults.retrieval.embedder
@@ -111,7 +111,7 @@ async def create_dataset(call: Call, params: NewDataset) -> Json:
 
 
 @route("GET /v1/datasets")
-async def list_datasets(call: Call, params: DatasetsQuery) -> Json:
+async def list_datasets(call: HttpCall, params: DatasetsQuery) -> Json:
     """The bases, newest first. `tag_ids`, which may be repeated, keeps those with any of these tags."""
     tag_ids = [clean_text(tag) for tag in call.request.query_params.getlist("tag_ids")[:MAX_TAGS] if tag]
     page = await call.server.library.bases.page(params.page, params.limit, params.keyword, tag_ids)
@@ -119,13 +119,13 @@ async def list_datasets(call: Call, params: DatasetsQuery) -> Json:
 
 
 @route("GET /v1/datasets/{dataset_id}")
-async def get_dataset(call: Call, params: InDataset) -> Json:
+async def get_dataset(call: HttpCall, params: InDataset) -> Json:
     """A base. Its name does as well as its id, on every route."""
     return shapes.dataset(await call.server.library.bases.get(params.dataset_id))
 
 
 @route("PATCH /v1/datasets/{dataset_id}")
-async def change_dataset(call: Call, params: ChangedDataset) -> Json:
+async def change_dataset(call: HttpCall, params: ChangedDataset) -> Json:
     """Change a base's name, description or way of searching."""
     base = await call.server.library.bases.update(
         params.dataset_id, name=params.name, description=params.description, extra=params.kept()
@@ -134,14 +134,14 @@ async def change_dataset(call: Call, params: ChangedDataset) -> Json:
 
 
 @route("DELETE /v1/datasets/{dataset_id}", status=204)
-async def delete_dataset(call: Call, params: InDataset) -> None:
+async def delete_dataset(call: HttpCall, params: InDataset) -> None:
     """Delete a base with its documents."""
     await call.server.library.remove(params.dataset_id)
 
 
 @route("POST /v1/datasets/{dataset_id}/hit-testing")
 @route("POST /v1/datasets/{dataset_id}/retrieve")
-async def search_dataset(call: Call, params: Retrieval) -> Json:
+async def search_dataset(call: HttpCall, params: Retrieval) -> Json:
     """The segments that best match a query."""
     library = call.server.library
     base = await library.bases.get(params.dataset_id)

@@ -7,17 +7,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from chatloom.documents import Reading, read_document
+from chatloom.documents import DocumentText, read_document
 from chatloom.errors import InputError, NotFoundError
-from chatloom.knowledge.originals import Original
 from chatloom.knowledge.records import Document, Form, Shown
 from chatloom.knowledge.settings import Chunking
-from chatloom.server import knowledge_shapes as shapes
-from chatloom.server.access import Call, dataset_key
+from chatloom.knowledge.storage.originals import Original
 from chatloom.server.api.datasets import InDataset, RetrievalModel
-from chatloom.server.bodies import file_too_large, parse_object
-from chatloom.server.process_rule import ProcessRule
-from chatloom.server.routing import SUCCESS, FormFile, Id, Paged, Params, Router
+from chatloom.server.dify import knowledge_shapes as shapes
+from chatloom.server.dify.process_rule import ProcessRule
+from chatloom.server.http.access import HttpCall, dataset_key
+from chatloom.server.http.bodies import file_too_large, parse_object
+from chatloom.server.http.routing import SUCCESS, FormFile, Id, Paged, Params, Router
 from chatloom.settings import describe
 from chatloom.values import Json
 
@@ -98,7 +98,7 @@ class StatusChange(InDataset):
 
 @route("POST /v1/datasets/{dataset_id}/document/create_by_text")
 @route("POST /v1/datasets/{dataset_id}/document/create-by-text")
-async def create_from_text(call: Call, params: NewText) -> Json:
+async def create_from_text(call: HttpCall, params: NewText) -> Json:
     """Add a text. As on Dify, it replaces a document of the same name."""
     return await _create(
         call, params.dataset_id, params.name, params.text, params, _as_file(params.name, params.text)
@@ -107,7 +107,7 @@ async def create_from_text(call: Call, params: NewText) -> Json:
 
 @route("POST /v1/datasets/{dataset_id}/document/create_by_file")
 @route("POST /v1/datasets/{dataset_id}/document/create-by-file")
-async def create_from_file(call: Call, params: NewFile) -> Json:
+async def create_from_file(call: HttpCall, params: NewFile) -> Json:
     """Add a file. `data` holds the settings as JSON text. `warnings` names what was left out."""
     processing, (text, warnings) = await _read(call, params)
     original = Original(params.file.name, params.file.data)
@@ -117,7 +117,7 @@ async def create_from_file(call: Call, params: NewFile) -> Json:
 
 @route("POST /v1/datasets/{dataset_id}/documents/{document_id}/update_by_text")
 @route("POST /v1/datasets/{dataset_id}/documents/{document_id}/update-by-text")
-async def update_from_text(call: Call, params: ChangedText) -> Json:
+async def update_from_text(call: HttpCall, params: ChangedText) -> Json:
     """Replace a document's text or name. As on Dify, an empty one leaves it as it is."""
     name, text = params.name or None, params.text or None
     old = await call.server.library.documents.get(params.dataset_id, params.document_id)
@@ -129,7 +129,7 @@ async def update_from_text(call: Call, params: ChangedText) -> Json:
 @route("POST /v1/datasets/{dataset_id}/documents/{document_id}/update_by_file")
 @route("POST /v1/datasets/{dataset_id}/documents/{document_id}/update-by-file")
 @route("PATCH /v1/datasets/{dataset_id}/documents/{document_id}")
-async def update_from_file(call: Call, params: ChangedFile) -> Json:
+async def update_from_file(call: HttpCall, params: ChangedFile) -> Json:
     """Replace a document by a file."""
     processing, (text, warnings) = await _read(call, params)
     name = processing.name or params.file.name
@@ -139,7 +139,7 @@ async def update_from_file(call: Call, params: ChangedFile) -> Json:
 
 
 @route("GET /v1/datasets/{dataset_id}/documents")
-async def list_documents(call: Call, params: DocumentsQuery) -> Json:
+async def list_documents(call: HttpCall, params: DocumentsQuery) -> Json:
     """A base's documents, newest first."""
     page = await call.server.library.documents.page(
         params.dataset_id, params.page, params.limit, keyword=params.keyword, status=params.status
@@ -148,19 +148,19 @@ async def list_documents(call: Call, params: DocumentsQuery) -> Json:
 
 
 @route("GET /v1/datasets/{dataset_id}/documents/{document_id}")
-async def get_document(call: Call, params: OneDocument) -> Json:
+async def get_document(call: HttpCall, params: OneDocument) -> Json:
     """A document."""
     return shapes.document(await call.server.library.documents.get(params.dataset_id, params.document_id))
 
 
 @route("DELETE /v1/datasets/{dataset_id}/documents/{document_id}", status=204)
-async def delete_document(call: Call, params: OneDocument) -> None:
+async def delete_document(call: HttpCall, params: OneDocument) -> None:
     """Delete a document. Conversations stop carrying it."""
     await call.server.library.documents.delete(params.dataset_id, params.document_id)
 
 
 @route("GET /v1/datasets/{dataset_id}/documents/{batch}/indexing-status")
-async def get_progress(call: Call, params: Batch) -> Json:
+async def get_progress(call: HttpCall, params: Batch) -> Json:
     """How far a document's vectors are. Keyword search finds it from the start."""
     page = await call.server.library.documents.page(params.dataset_id, batch=params.batch)
     if not page.items:
@@ -169,7 +169,7 @@ async def get_progress(call: Call, params: Batch) -> Json:
 
 
 @route("PATCH /v1/datasets/{dataset_id}/documents/status/{action}")
-async def change_status(call: Call, params: StatusChange) -> Json:
+async def change_status(call: HttpCall, params: StatusChange) -> Json:
     """Take documents out of search, or put them back."""
     documents, (enabled, archived) = call.server.library.documents, _ACTIONS[params.action]
     for document in [await documents.get(params.dataset_id, wanted) for wanted in params.document_ids]:
@@ -177,7 +177,7 @@ async def change_status(call: Call, params: StatusChange) -> Json:
     return SUCCESS
 
 
-async def _read(call: Call, params: NewFile) -> tuple[Processing, Reading]:
+async def _read(call: HttpCall, params: NewFile) -> tuple[Processing, DocumentText]:
     file, limit = params.file, call.server.settings.upload_mb.bytes_for("document")
     if len(file.data) > limit:
         raise file_too_large(file.name, limit)
@@ -201,7 +201,7 @@ def _as_file(name: str, text: str) -> Original:
 
 
 async def _create(
-    call: Call, dataset: str, name: str, text: str, processing: Processing, original: Original
+    call: HttpCall, dataset: str, name: str, text: str, processing: Processing, original: Original
 ) -> Json:
     library = call.server.library
     if processing.original_document_id:
@@ -227,7 +227,7 @@ async def _create(
 
 
 async def _update(
-    call: Call,
+    call: HttpCall,
     base: str,
     document_id: str,
     name: str | None,

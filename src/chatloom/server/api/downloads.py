@@ -9,13 +9,13 @@ from pydantic import Field
 from starlette.responses import Response
 
 from chatloom.errors import InputError
-from chatloom.knowledge.originals import Original, read_original, size_of_originals
-from chatloom.server.access import Call, anyone, dataset_key
+from chatloom.knowledge.storage.originals import Original, read_original, size_of_originals
 from chatloom.server.api.datasets import InDataset
 from chatloom.server.api.documents import OneDocument
 from chatloom.server.api.files import download
-from chatloom.server.routing import Id, Params, Router
-from chatloom.store.files import MAX_FILE_BYTES, mime_type_of
+from chatloom.server.http.access import HttpCall, anyone, dataset_key
+from chatloom.server.http.routing import Id, Params, Router
+from chatloom.store.features.files import MAX_FILE_BYTES, mime_type_of
 from chatloom.values import UNKNOWN_TYPE, Json
 
 _IN_ONE_ARCHIVE = 100
@@ -35,7 +35,7 @@ class DocumentLink(Params):
 
 
 @route("GET /v1/datasets/{dataset_id}/documents/{document_id}/download")
-async def link_to_document(call: Call, params: OneDocument) -> Json:
+async def link_to_document(call: HttpCall, params: OneDocument) -> Json:
     """A signed link to the file that was uploaded."""
     document = await call.server.library.documents.get(params.dataset_id, params.document_id)
     await call.server.database.read(lambda connection: size_of_originals(connection, [document.id]))
@@ -43,7 +43,7 @@ async def link_to_document(call: Call, params: OneDocument) -> Json:
 
 
 @signed_route("GET /documents/{document_id}", media_type=UNKNOWN_TYPE)
-async def follow_document_link(call: Call, params: DocumentLink) -> Response:
+async def follow_document_link(call: HttpCall, params: DocumentLink) -> Response:
     """The bytes behind such a link. Its signature stands for a key."""
     await call.server.files.verify(params.document_id, params.expires, params.sign)
     original = await call.server.database.read(
@@ -53,7 +53,7 @@ async def follow_document_link(call: Call, params: DocumentLink) -> Response:
 
 
 @route("POST /v1/datasets/{dataset_id}/documents/download-zip", media_type="application/zip")
-async def download_archive(call: Call, params: SomeDocuments) -> Response:
+async def download_archive(call: HttpCall, params: SomeDocuments) -> Response:
     """The uploaded files of several documents, as one ZIP file."""
     documents, read = call.server.library.documents, call.server.database.read
     ids = [(await documents.get(params.dataset_id, each)).id for each in dict.fromkeys(params.document_ids)]

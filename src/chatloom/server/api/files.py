@@ -9,11 +9,11 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Send
 
 from chatloom.errors import ChatloomError, NotFoundError
-from chatloom.server.access import AppCall, Call, anyone, app_key
-from chatloom.server.attachments import store_upload
-from chatloom.server.faults import Fault
-from chatloom.server.routing import ByUser, FormFile, Id, Params, Router
-from chatloom.store.end_users import end_user_id
+from chatloom.server.http.access import AppCall, HttpCall, anyone, app_key
+from chatloom.server.http.errors import ApiError
+from chatloom.server.http.routing import ByUser, FormFile, Id, Params, Router
+from chatloom.server.runs.attachments import store_upload
+from chatloom.store.features.end_users import end_user_id
 from chatloom.values import UNKNOWN_TYPE, File, Json
 
 _MAX_NAME = 255
@@ -24,7 +24,7 @@ route = Router("Files", app_key)
 signed_route = Router("Files", anyone)
 
 
-class Uploading(ByUser):
+class UploadParams(ByUser):
     file: FormFile
 
 
@@ -33,7 +33,7 @@ class Preview(ByUser):
     as_attachment: bool = False
 
 
-class Link(Params):
+class SignedLinkParams(Params):
     file_id: Id
     expires: str = ""
     sign: str = ""
@@ -41,10 +41,10 @@ class Link(Params):
 
 
 @route("POST /v1/files/upload", status=201)
-async def upload_file(call: AppCall, params: Uploading) -> Json:
+async def upload_file(call: AppCall, params: UploadParams) -> Json:
     """Store a file for this user to send with a run."""
     if len(params.file.name) > _MAX_NAME:
-        raise Fault(400, "invalid_param", f"The file's name is longer than {_MAX_NAME} characters.")
+        raise ApiError(400, "invalid_param", f"The file's name is longer than {_MAX_NAME} characters.")
     file = await store_upload(call, params.user, params.file)
     return {
         "id": file.id,
@@ -65,18 +65,18 @@ async def preview_file(call: AppCall, params: Preview) -> Response:
     try:
         file = await call.server.files.get(*call.owner(params.user), params.file_id)
     except NotFoundError as error:
-        raise Fault(404, "file_not_found", str(error)) from None
+        raise ApiError(404, "file_not_found", str(error)) from None
     return await _download(call, file, params.as_attachment)
 
 
 @signed_route("GET /files/{file_id}", media_type=UNKNOWN_TYPE)
-async def follow_link(call: Call, params: Link) -> Response:
+async def follow_link(call: HttpCall, params: SignedLinkParams) -> Response:
     """The bytes behind a link that an answer or an upload gave. Its signature stands for a key."""
     file = await call.server.files.get_signed(params.file_id, params.expires, params.sign)
     return await _download(call, file, params.as_attachment)
 
 
-async def _download(call: Call, file: File, as_attachment: bool) -> Response:
+async def _download(call: HttpCall, file: File, as_attachment: bool) -> Response:
     headers = _headers(file.name, file.mime_type, as_attachment) | {"Content-Length": str(file.size)}
     rest = call.server.files.parts(file.id)
     first = await anext(rest)  # before the status is sent, so that a file deleted just now is not found

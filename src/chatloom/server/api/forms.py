@@ -7,15 +7,15 @@ from typing import Any
 from chatloom.dsl.inputs import Input
 from chatloom.engine.events import Form
 from chatloom.errors import NotFoundError
-from chatloom.server import shapes
-from chatloom.server.access import AppCall, app_key
-from chatloom.server.attachments import with_files
-from chatloom.server.faults import Fault
-from chatloom.server.moderation import censored
-from chatloom.server.routing import Id, Params, Router, User
-from chatloom.server.turns import require_room
-from chatloom.store.owned import Owner
-from chatloom.store.records import OpenForm
+from chatloom.server.dify import shapes
+from chatloom.server.features.moderation import censored
+from chatloom.server.http.access import AppCall, app_key
+from chatloom.server.http.errors import ApiError
+from chatloom.server.http.routing import Id, Params, Router, User
+from chatloom.server.runs.attachments import with_files
+from chatloom.server.runs.start import require_room
+from chatloom.store.journal.records import OpenForm
+from chatloom.store.queries.conversations import Owner
 from chatloom.values import Json
 
 route = Router("Forms", app_key)
@@ -26,7 +26,7 @@ class FormQuery(Params):
     user: User | None = None
 
 
-class Submission(Params):
+class FormSubmission(Params):
     token: Id
     user: User
     action: str
@@ -43,7 +43,7 @@ async def get_form(call: AppCall, params: FormQuery) -> Json:
 
 
 @route("POST /v1/form/human_input/{token}")
-async def submit_form(call: AppCall, params: Submission) -> Json:
+async def submit_form(call: AppCall, params: FormSubmission) -> Json:
     """Answer a form. Its run goes on, and can be followed at `/v1/workflow/{run_id}/events`."""
     opened = await open_form(call, params.token, params.user)
     declared = [Input(**field) for field in opened.form["inputs"]]
@@ -60,5 +60,5 @@ async def open_form(call: AppCall, token: str, user: str | None) -> OpenForm:
     if opened.run.app != call.app.name or user not in (None, opened.run.end_user):
         raise NotFoundError("There is no such form.")
     if opened.form["expires_at"] <= time():
-        raise Fault(412, "human_input_form_expired", "This form has expired.")
+        raise ApiError(412, "human_input_form_expired", "This form has expired.")
     return opened

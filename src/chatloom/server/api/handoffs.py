@@ -8,11 +8,11 @@ from pydantic import Field, StringConstraints
 from sqlalchemy import Connection
 
 from chatloom.errors import BusyError
-from chatloom.server.access import AppCall, app_key
 from chatloom.server.api.conversations import OneConversation
-from chatloom.server.routing import Paged, Router
-from chatloom.server.turns import require
-from chatloom.store import handoffs, operators
+from chatloom.server.http.access import AppCall, app_key
+from chatloom.server.http.routing import Paged, Router
+from chatloom.server.runs.start import require
+from chatloom.store.features import handoffs, operators
 from chatloom.values import Json
 
 T = TypeVar("T")

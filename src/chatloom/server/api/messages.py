@@ -6,18 +6,19 @@ from pydantic import Field
 from sqlalchemy import Connection
 
 from chatloom.engine.events import AgentThought
-from chatloom.runtime.play import public_id
-from chatloom.server import shapes
-from chatloom.server.access import AppCall, app_key
-from chatloom.server.asking import suggested_questions
-from chatloom.server.faults import Fault
-from chatloom.server.routing import SUCCESS, ByUser, Id, Limit, Paged, Params, Router, User
-from chatloom.server.turns import require
-from chatloom.store import feedback, owned
-from chatloom.store.end_users import end_user_id
-from chatloom.store.operators import as_said
-from chatloom.store.records import RunRecord
-from chatloom.store.traces import read_trace
+from chatloom.runtime.turn_runner import public_id
+from chatloom.server.dify import shapes
+from chatloom.server.features.suggestions import suggested_questions
+from chatloom.server.http.access import AppCall, app_key
+from chatloom.server.http.errors import ApiError
+from chatloom.server.http.routing import SUCCESS, ByUser, Id, Limit, Paged, Params, Router, User
+from chatloom.server.runs.start import require
+from chatloom.store.features import feedback
+from chatloom.store.features.end_users import end_user_id
+from chatloom.store.features.operators import as_said
+from chatloom.store.journal.records import RunRecord
+from chatloom.store.journal.traces import read_trace
+from chatloom.store.queries import conversations
 from chatloom.values import Json
 
 _TURNS_TO_SUGGEST_FROM = 3
@@ -36,7 +37,7 @@ class OneMessage(Params):
     user: User
 
 
-class Rating(OneMessage):
+class RatingParams(OneMessage):
     rating: Literal["like", "dislike"] | None = None
     content: str | None = Field(None, max_length=10_000)
 
@@ -47,7 +48,7 @@ async def list_messages(call: AppCall, params: MessagesQuery) -> Json:
     require(call, "chat")
     owner, limit = call.owner(params.user), params.limit
     found = await call.server.database.read(
-        lambda c: owned.list_messages(c, owner, params.conversation_id, params.first_id, limit + 1)
+        lambda c: conversations.list_messages(c, owner, params.conversation_id, params.first_id, limit + 1)
     )
     parents = [*(message.run.id for message in found[1:]), None]
     data = [_message(message, parent) for message, parent in zip(found[:limit], parents, strict=False)]
@@ -58,7 +59,7 @@ async def list_messages(call: AppCall, params: MessagesQuery) -> Json:
 
 
 @route("POST /v1/messages/{message_id}/feedbacks")
-async def rate_message(call: AppCall, params: Rating) -> Json:
+async def rate_message(call: AppCall, params: RatingParams) -> Json:
     """Like or dislike an answer. A null rating withdraws the one given."""
     owner = call.owner(params.user)
     await call.server.database.write(
@@ -84,20 +85,20 @@ async def suggest_questions(call: AppCall, params: OneMessage) -> Json:
     owner = call.owner(params.user)
 
     def latest_turns(connection: Connection) -> list[RunRecord]:
-        last = owned.get_run(connection, *owner, params.message_id)
-        before = owned.list_messages(
+        last = conversations.get_run(connection, *owner, params.message_id)
+        before = conversations.list_messages(
             connection, owner, last.conversation_id or "", last.id, _TURNS_TO_SUGGEST_FROM - 1
         )
         return [*(message.run for message in reversed(before)), last]
 
     turns = await call.server.database.read(latest_turns)
     if not call.features.suggested_questions_after_answer.enabled:
-        raise Fault(400, "bad_request", "Suggested questions are off in this app's features.")
+        raise ApiError(400, "bad_request", "Suggested questions are off in this app's features.")
     await call.meter.require_funds()
     return {"result": "success", "data": await suggested_questions(call.server, call.app, turns)}
 
 
-def _message(message: owned.Message, parent_id: str | None) -> Json:
+def _message(message: conversations.MessageRecord, parent_id: str | None) -> Json:
     run = message.run
     query, sent, answer = as_said(run)
     files = [shapes.message_file(file, "user") for file in sent]

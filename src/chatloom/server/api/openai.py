@@ -14,10 +14,15 @@ from starlette.responses import Response
 from chatloom.engine.events import Event, ReasoningDelta, RunResult, TextDelta
 from chatloom.errors import ChatloomError, InputError, NotFoundError
 from chatloom.runtime.run import Run
-from chatloom.runtime.typed import open_texts
-from chatloom.server import shapes
-from chatloom.server.access import AppCall, app_key
-from chatloom.server.attachments import (
+from chatloom.runtime.text_interface import open_texts
+from chatloom.server.dify import shapes
+from chatloom.server.dify.run_events import frame
+from chatloom.server.http.access import AppCall, app_key
+from chatloom.server.http.bodies import Upload
+from chatloom.server.http.errors import ApiError
+from chatloom.server.http.routing import Id, Params, Router
+from chatloom.server.http.streaming import EventStream
+from chatloom.server.runs.attachments import (
     MAX_FILES,
     FileReference,
     attached_files,
@@ -25,19 +30,14 @@ from chatloom.server.attachments import (
     takes_files,
     with_files,
 )
-from chatloom.server.bodies import Upload
-from chatloom.server.faults import Fault
-from chatloom.server.frames import frame
-from chatloom.server.resent import NOBODY, Exchange, Resent, impersonal
-from chatloom.server.routing import Id, Params, Router
-from chatloom.server.streaming import EventStream
-from chatloom.server.turns import require_room, start_run
+from chatloom.server.runs.openai_history import NOBODY, ClientTurn, OpenAIHistory, impersonal
+from chatloom.server.runs.start import require_room, start_run
 from chatloom.values import File, Json, as_markdown
 
 MAX_MESSAGES = 2000
 
 
-def _error(fault: Fault) -> Json:
+def _error(fault: ApiError) -> Json:
     kind = "server_error" if fault.status >= 500 else "invalid_request_error"
     return fault.to_json() | {
         "error": {"message": str(fault), "type": kind, "param": None, "code": fault.code}
@@ -56,7 +56,7 @@ class InlineFile(Params):
     file_data: str
 
 
-class Part(Params):
+class ContentPart(Params):
     text: str = ""
     image_url: ImageUrl | None = None
     file: InlineFile | None = None
@@ -68,7 +68,9 @@ def _as_parts(content: Any) -> Any:
 
 class ChatMessage(Params):
     role: str
-    content: Annotated[list[Part], BeforeValidator(_as_parts, json_schema_input_type=str | list[Part])] = []
+    content: Annotated[
+        list[ContentPart], BeforeValidator(_as_parts, json_schema_input_type=str | list[ContentPart])
+    ] = []
 
     @property
     def text(self) -> str:
@@ -115,7 +117,9 @@ async def complete_chat(call: AppCall, params: ChatCompletionRequest) -> Json | 
     inputs = await with_files(call, user, app.export.inputs, _inputs(call, params.inputs, query))
     files = await _files(call, user, params.messages[-1].content)
     resent = (
-        Resent(call.owner(user), params.inputs, history, app.plan.speakers) if app.export.is_chat else None
+        OpenAIHistory(call.owner(user), params.inputs, history, app.plan.speakers)
+        if app.export.is_chat
+        else None
     )
     conversation_id = await call.server.database.write(resent.conversation) if resent and history else None
     run = await start_run(
@@ -131,7 +135,7 @@ async def complete_chat(call: AppCall, params: ChatCompletionRequest) -> Json | 
 class _Completion:
     call: AppCall
     run: Run
-    resent: Resent | None
+    resent: OpenAIHistory | None
 
     async def whole(self) -> Json:
         result = await self._result()
@@ -154,8 +158,8 @@ class _Completion:
             async for batch in self.run.batches():
                 yield "" if held else self._deltas(batch)
             result = await self._result()
-        except (Fault, ChatloomError) as error:
-            yield frame(_error(error if isinstance(error, Fault) else Fault.of(error)))
+        except (ApiError, ChatloomError) as error:
+            yield frame(_error(error if isinstance(error, ApiError) else ApiError.of(error)))
             return
         finally:
             self.run.stop()  # hanging up is the only way that these clients have to say stop
@@ -168,9 +172,9 @@ class _Completion:
     async def _result(self) -> RunResult:
         result, resent = await self.run.finished(), self.resent
         if result.status == "failed":
-            raise Fault.of_run(result)
+            raise ApiError.of_run(result)
         if result.status == "paused":
-            raise Fault(
+            raise ApiError(
                 400, "human_input_required", "The app waits for a form, which only Dify's API can answer."
             )
         if resent:
@@ -202,7 +206,7 @@ class _Completion:
         return {"retriever_resources": shapes.resources(self.run.record, result.citations)}
 
 
-def _dialogue(messages: list[ChatMessage]) -> tuple[list[Exchange], str]:
+def _dialogue(messages: list[ChatMessage]) -> tuple[list[ClientTurn], str]:
     """Earlier exchanges, and the query. System and tool messages, and a greeting, are passed over."""
     if messages[-1].role != "user":
         raise InputError("The last of the `messages` must be the user's.")
@@ -214,7 +218,7 @@ def _dialogue(messages: list[ChatMessage]) -> tuple[list[Exchange], str]:
             turns[-1][0].append(message.text)
         elif message.role == "assistant" and turns:
             turns[-1][1].append(message.text)
-    *history, last = (Exchange("\n\n".join(asked), "\n\n".join(said)) for asked, said in turns)
+    *history, last = (ClientTurn("\n\n".join(asked), "\n\n".join(said)) for asked, said in turns)
     return history, last.query
 
 
@@ -226,7 +230,7 @@ def _inputs(call: AppCall, given: Json, query: str) -> Json:
     return given | {min(texts, key=lambda field: not field.required).variable: query}
 
 
-async def _files(call: AppCall, user: str, parts: list[Part]) -> list[File]:
+async def _files(call: AppCall, user: str, parts: list[ContentPart]) -> list[File]:
     named = [("", part.image_url.url) for part in parts if part.image_url]
     named += [(part.file.filename, part.file.file_data) for part in parts if part.file]
     if not (named and takes_files(call)):

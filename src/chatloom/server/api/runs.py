@@ -10,22 +10,22 @@ from starlette.responses import Response
 
 from chatloom.engine.events import SUCCEEDED
 from chatloom.errors import ChatloomError, NotFoundError
-from chatloom.runtime.play import public_id
 from chatloom.runtime.run import Run
-from chatloom.server import shapes
-from chatloom.server.access import AppCall, app_key
-from chatloom.server.asking import conversation_name
-from chatloom.server.attachments import MAX_FILES, FileReference, attached_files, with_files
-from chatloom.server.faults import Fault
-from chatloom.server.following import Follower
-from chatloom.server.frames import Frames
-from chatloom.server.routing import SUCCESS, Id, Params, Router, User
-from chatloom.server.speaking import spoken_frames
-from chatloom.server.streaming import EventStream
-from chatloom.server.turns import require, require_room, start_run
-from chatloom.store.leases import request_stop
-from chatloom.store.owned import Owner, get_run, rename_conversation
-from chatloom.store.sql_journal import name_from
+from chatloom.runtime.turn_runner import public_id
+from chatloom.server.dify import shapes
+from chatloom.server.dify.run_events import Frames
+from chatloom.server.features.suggestions import conversation_name
+from chatloom.server.features.text_to_speech import spoken_frames
+from chatloom.server.http.access import AppCall, app_key
+from chatloom.server.http.errors import ApiError
+from chatloom.server.http.routing import SUCCESS, Id, Params, Router, User
+from chatloom.server.http.streaming import EventStream
+from chatloom.server.runs.attachments import MAX_FILES, FileReference, attached_files, with_files
+from chatloom.server.runs.follower import RunFollower
+from chatloom.server.runs.start import require, require_room, start_run
+from chatloom.store.journal.leases import request_stop
+from chatloom.store.journal.sql import name_from
+from chatloom.store.queries.conversations import Owner, get_run, rename_conversation
 from chatloom.values import Json
 
 UNNAMED = "New conversation"
@@ -64,7 +64,7 @@ class Task(Params):
     user: User
 
 
-class Attachment(Params):
+class RunEventsParams(Params):
     run_id: Id
     user: User
     continue_on_pause: bool = False
@@ -76,7 +76,7 @@ async def send_chat_message(call: AppCall, params: ChatRequest) -> Json | Respon
     """Run one turn of a conversation."""
     require(call, "chat")
     if call.app.mode == "agent-chat" and params.response_mode == "blocking":
-        raise Fault(400, "bad_request", "An agent app only streams. Set `response_mode` to `streaming`.")
+        raise ApiError(400, "bad_request", "An agent app only streams. Set `response_mode` to `streaming`.")
     run = await _start(call, params, params.query, params.conversation_id.strip())
     if not params.conversation_id.strip():
         if not params.auto_generate_name:
@@ -119,7 +119,7 @@ async def stop_run(call: AppCall, params: Task) -> Json:
 
 
 @route("GET /v1/workflow/{run_id}/events", media_type="text/event-stream")
-async def follow_run(call: AppCall, params: Attachment) -> Response:
+async def follow_run(call: AppCall, params: RunEventsParams) -> Response:
     """A run's stream again, from its beginning; with `include_state_snapshot=false`, from now on."""
     owner = call.owner(params.user)
     record = await call.server.database.read(lambda connection: get_run(connection, *owner, params.run_id))
@@ -127,11 +127,11 @@ async def follow_run(call: AppCall, params: Attachment) -> Response:
 
     async def stream() -> AsyncGenerator[str, None]:
         try:
-            follower = Follower(call.server, frames, from_now=not params.include_state_snapshot)
+            follower = RunFollower(call.server, frames, from_now=not params.include_state_snapshot)
             async for text in follower.stream(past_pauses=params.continue_on_pause):
                 yield text
         except ChatloomError as error:
-            yield frames.event("error", Fault.of(error).to_json())
+            yield frames.event("error", ApiError.of(error).to_json())
 
     return EventStream(stream())
 
@@ -169,7 +169,7 @@ async def _reply(call: AppCall, params: RunRequest, run: Run) -> Json | Response
     if call.app.mode == "workflow":
         return {"task_id": run.id, "workflow_run_id": run.id, "data": shapes.run_end(record, result)}
     if result.status == "failed":
-        raise Fault.of_run(result)
+        raise ApiError.of_run(result)
     reply: Json = dict.fromkeys(("task_id", "id", "message_id"), run.id) | {
         "event": "message",
         "mode": call.app.mode,

@@ -4,11 +4,11 @@ import math
 
 from pydantic import Field
 
-from chatloom.knowledge.records import Draft
-from chatloom.server import knowledge_shapes as shapes
-from chatloom.server.access import Call, dataset_key
+from chatloom.knowledge.records import SegmentDraft
 from chatloom.server.api.documents import OneDocument
-from chatloom.server.routing import Id, Paged, Params, Router
+from chatloom.server.dify import knowledge_shapes as shapes
+from chatloom.server.http.access import HttpCall, dataset_key
+from chatloom.server.http.routing import Id, Paged, Params, Router
 from chatloom.values import Json
 
 _SEGMENTS = "/v1/datasets/{dataset_id}/documents/{document_id}/segments"
@@ -68,15 +68,15 @@ class ChangedChild(OneChild, NewChild):
 
 
 @route(f"POST {_SEGMENTS}")
-async def add_segments(call: Call, params: NewSegments) -> Json:
+async def add_segments(call: HttpCall, params: NewSegments) -> Json:
     """Append segments to a document."""
-    drafts = [Draft(new.content, new.answer, new.keywords) for new in params.segments]
+    drafts = [SegmentDraft(new.content, new.answer, new.keywords) for new in params.segments]
     added = await call.server.library.segments.create(params.dataset_id, params.document_id, drafts)
     return {"data": [shapes.segment(segment) for segment in added]} | await _form(call, params)
 
 
 @route(f"GET {_SEGMENTS}")
-async def list_segments(call: Call, params: SegmentsQuery) -> Json:
+async def list_segments(call: HttpCall, params: SegmentsQuery) -> Json:
     """A document's segments, in its order."""
     page = await call.server.library.segments.page(
         params.dataset_id, params.document_id, params.page, params.limit, keyword=params.keyword
@@ -85,14 +85,14 @@ async def list_segments(call: Call, params: SegmentsQuery) -> Json:
 
 
 @route(f"GET {_SEGMENTS}/{{segment_id}}")
-async def get_segment(call: Call, params: OneSegment) -> Json:
+async def get_segment(call: HttpCall, params: OneSegment) -> Json:
     """A segment."""
     segment = await call.server.library.segments.get(*params.path)
     return {"data": shapes.segment(segment)} | await _form(call, params)
 
 
 @route(f"POST {_SEGMENTS}/{{segment_id}}")
-async def change_segment(call: Call, params: ChangedSegment) -> Json:
+async def change_segment(call: HttpCall, params: ChangedSegment) -> Json:
     """Change a segment, or take it out of search."""
     changes = params.segment.model_dump()
     children = () if changes.pop("regenerate_child_chunks") else None
@@ -101,20 +101,20 @@ async def change_segment(call: Call, params: ChangedSegment) -> Json:
 
 
 @route(f"DELETE {_SEGMENTS}/{{segment_id}}", status=204)
-async def delete_segment(call: Call, params: OneSegment) -> None:
+async def delete_segment(call: HttpCall, params: OneSegment) -> None:
     """Delete a segment."""
     await call.server.library.segments.delete(*params.path)
 
 
 @route(f"POST {_CHILDREN}")
-async def add_child(call: Call, params: NewChild) -> Json:
+async def add_child(call: HttpCall, params: NewChild) -> Json:
     """Append a child: one more piece by which its segment is found."""
     segment = await call.server.library.segments.set_child(*params.path, None, params.content)
     return {"data": shapes.children(segment)[-1]}
 
 
 @route(f"GET {_CHILDREN}")
-async def list_children(call: Call, params: ChildrenQuery) -> Json:
+async def list_children(call: HttpCall, params: ChildrenQuery) -> Json:
     """A segment's children, in order."""
     children = shapes.children(await call.server.library.segments.get(*params.path))
     found = [child for child in children if params.keyword.casefold() in child["content"].casefold()]
@@ -123,7 +123,7 @@ async def list_children(call: Call, params: ChildrenQuery) -> Json:
 
 
 @route(f"PATCH {_CHILDREN}/{{child_chunk_id}}")
-async def change_child(call: Call, params: ChangedChild) -> Json:
+async def change_child(call: HttpCall, params: ChangedChild) -> Json:
     """Change a child. Its segment's text stays."""
     segment = await call.server.library.segments.set_child(
         *params.path, params.child_chunk_id, params.content
@@ -132,10 +132,10 @@ async def change_child(call: Call, params: ChangedChild) -> Json:
 
 
 @route(f"DELETE {_CHILDREN}/{{child_chunk_id}}", status=204)
-async def delete_child(call: Call, params: OneChild) -> None:
+async def delete_child(call: HttpCall, params: OneChild) -> None:
     """Delete a child. The others keep their ids and positions."""
     await call.server.library.segments.set_child(*params.path, params.child_chunk_id, "")
 
 
-async def _form(call: Call, params: OneDocument) -> Json:
+async def _form(call: HttpCall, params: OneDocument) -> Json:
     return {"doc_form": (await call.server.library.documents.get(params.dataset_id, params.document_id)).form}

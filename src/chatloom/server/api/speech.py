@@ -4,14 +4,14 @@ from contextlib import aclosing
 
 from starlette.responses import Response
 
-from chatloom.context.text.clean import strip_reasoning
+from chatloom.context.internal import strip_reasoning
 from chatloom.errors import InputError
-from chatloom.server.access import AppCall, app_key
-from chatloom.server.faults import Fault
-from chatloom.server.routing import ByUser, FormFile, Id, Router
-from chatloom.server.speaking import speak
-from chatloom.store.files import mime_type_of
-from chatloom.store.owned import get_run
+from chatloom.server.features.text_to_speech import speak
+from chatloom.server.http.access import AppCall, app_key
+from chatloom.server.http.errors import ApiError
+from chatloom.server.http.routing import ByUser, FormFile, Id, Router
+from chatloom.store.features.files import mime_type_of
+from chatloom.store.queries.conversations import get_run
 from chatloom.values import Json
 
 _RECORDINGS = ("audio/", "video/webm", "video/mp4", "video/mpeg")  # browsers record sound in these too
@@ -19,7 +19,7 @@ _RECORDINGS = ("audio/", "video/webm", "video/mp4", "video/mpeg")  # browsers re
 route = Router("Speech", app_key)
 
 
-class Recording(ByUser):
+class AudioUpload(ByUser):
     file: FormFile
 
 
@@ -30,15 +30,17 @@ class Saying(ByUser):
 
 
 @route("POST /v1/audio-to-text")
-async def transcribe(call: AppCall, params: Recording) -> Json:
+async def transcribe(call: AppCall, params: AudioUpload) -> Json:
     """The words of a recording."""
     file, settings = params.file, call.server.settings
     if not call.features.speech_to_text.enabled:
-        raise Fault(400, "speech_to_text_disabled", "Speech to text is off in this app's features.")
+        raise ApiError(400, "speech_to_text_disabled", "Speech to text is off in this app's features.")
     if not (mime_type := mime_type_of(file.name, file.mime_type)).startswith(_RECORDINGS):
-        raise Fault(415, "unsupported_audio_type", f"{file.name} is not audio. Send MP3, M4A, WAV or WebM.")
+        raise ApiError(
+            415, "unsupported_audio_type", f"{file.name} is not audio. Send MP3, M4A, WAV or WebM."
+        )
     if len(file.data) > settings.upload_mb.bytes_for("audio"):
-        raise Fault(
+        raise ApiError(
             413, "audio_too_large", f"{file.name} is over the limit of {settings.upload_mb.audio} MB."
         )
     speech = call.server.host.services(call.app).models.speech(settings.speech_to_text_model)
@@ -55,7 +57,7 @@ async def say(call: AppCall, params: Saying) -> Response:
         )
         text = strip_reasoning(run.answer)
     if not call.features.text_to_speech.enabled:
-        raise Fault(400, "bad_request", "Text to speech is off in this app's features.")
+        raise ApiError(400, "bad_request", "Text to speech is off in this app's features.")
     if not text.strip():
         raise InputError("Give a `text`, or the `message_id` of an answer.")
     async with aclosing(speak(call, text, params.voice)) as audio:

@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from chatloom.server import knowledge_shapes as shapes
-from chatloom.server.access import Call, dataset_key
 from chatloom.server.api.datasets import MAX_TAGS, InDataset
-from chatloom.server.routing import Id, Params, Router
+from chatloom.server.dify import knowledge_shapes as shapes
+from chatloom.server.http.access import HttpCall, dataset_key
+from chatloom.server.http.routing import Id, Params, Router
 from chatloom.values import Json
 
 route = Router("Knowledge", dataset_key)
@@ -23,7 +23,7 @@ class ChangedTag(OneTag, NewTag):
     pass
 
 
-class Binding(Params):
+class TagBinding(Params):
     target_id: Id
     tag_ids: list[Id] = Field(min_length=1, max_length=MAX_TAGS)
 
@@ -35,46 +35,46 @@ class Unbinding(Params):
 
 
 @route("GET /v1/datasets/tags")
-async def list_tags(call: Call, params: Params) -> list[Json]:
+async def list_tags(call: HttpCall, params: Params) -> list[Json]:
     """Every tag, as a bare list."""
     counted = await call.server.library.tags.counted()
     return [shapes.counted_tag(tag, count) for tag, count in counted.items()]
 
 
 @route("POST /v1/datasets/tags")
-async def create_tag(call: Call, params: NewTag) -> Json:
+async def create_tag(call: HttpCall, params: NewTag) -> Json:
     """Make a tag."""
     return shapes.counted_tag(await call.server.library.tags.save(params.name), 0)
 
 
 @route("PATCH /v1/datasets/tags")
-async def rename_tag(call: Call, params: ChangedTag) -> Json:
+async def rename_tag(call: HttpCall, params: ChangedTag) -> Json:
     """Rename a tag."""
     tag = await call.server.library.tags.save(params.name, params.tag_id)
     return shapes.counted_tag(tag, (await call.server.library.tags.counted()).get(tag, 0))
 
 
 @route("DELETE /v1/datasets/tags", status=204)
-async def delete_tag(call: Call, params: OneTag) -> None:
+async def delete_tag(call: HttpCall, params: OneTag) -> None:
     """Delete a tag. Its bases stay."""
     await call.server.library.tags.delete(params.tag_id)
 
 
 @route("POST /v1/datasets/tags/binding", status=204)
-async def bind_tags(call: Call, params: Binding) -> None:
+async def bind_tags(call: HttpCall, params: TagBinding) -> None:
     """Put tags on the base `target_id`."""
     await call.server.library.tags.bind(params.target_id, params.tag_ids)
 
 
 @route("POST /v1/datasets/tags/unbinding", status=204)
-async def unbind_tags(call: Call, params: Unbinding) -> None:
+async def unbind_tags(call: HttpCall, params: Unbinding) -> None:
     """Take `tag_id`, or `tag_ids`, off the base `target_id`."""
     await call.server.library.tags.unbind(params.target_id, [params.tag_id, *params.tag_ids])
 
 
 @route("POST /v1/datasets/{dataset_id}/tags")
 @route("GET /v1/datasets/{dataset_id}/tags")
-async def list_own_tags(call: Call, params: InDataset) -> Json:
+async def list_own_tags(call: HttpCall, params: InDataset) -> Json:
     """A base's tags. Dify once documented this as a POST."""
     base = await call.server.library.bases.get(params.dataset_id)
     return {"data": [shapes.tag(tag) for tag in base.tags], "total": len(base.tags)}

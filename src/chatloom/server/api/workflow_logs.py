@@ -2,13 +2,13 @@
 
 from datetime import UTC, datetime
 
-from chatloom.server import shapes
-from chatloom.server.access import AppCall, app_key
-from chatloom.server.routing import Id, Paged, Params, Router, User
-from chatloom.store.end_users import end_user_id
-from chatloom.store.owned import Owner, get_run
-from chatloom.store.records import RunRecord
-from chatloom.store.run_log import RunFilter, search_runs
+from chatloom.server.dify import shapes
+from chatloom.server.http.access import AppCall, app_key
+from chatloom.server.http.routing import Id, Paged, Params, Router, User
+from chatloom.store.features.end_users import end_user_id
+from chatloom.store.journal.records import RunRecord
+from chatloom.store.queries.conversations import Owner, get_run
+from chatloom.store.queries.run_log import RunFilter, search_runs
 from chatloom.values import Json, dumps
 
 route = Router("Runs", app_key)

@@ -5,8 +5,8 @@ These routes serve the pages alone. They are no part of the API, and may change 
 
 from typing import Any
 
-from chatloom.server.inspector import apps, assets, conversations, runs, session, team, trials
-from chatloom.server.routing import Route, Router
+from chatloom.server.http.routing import Route, Router
+from chatloom.server.inspector import apps, assets, conversations, runs, session, support, trials
 
 _ROUTERS: list[Router[Any]] = [
     assets.route,
@@ -15,7 +15,7 @@ _ROUTERS: list[Router[Any]] = [
     apps.service_route,
     conversations.route,
     runs.route,
-    team.route,
+    support.route,
     trials.route,
 ]
 

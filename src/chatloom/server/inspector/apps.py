@@ -1,7 +1,6 @@
 """What the pages know of the apps, and the routes of the API by which the chat page runs them."""
 
 from chatloom.app import App
-from chatloom.server.access import Call
 from chatloom.server.api.files import upload_file
 from chatloom.server.api.forms import submit_form
 from chatloom.server.api.handoffs import hand_back, reply, take_over
@@ -12,10 +11,11 @@ from chatloom.server.api.runs import (
     send_completion_message,
     stop_run,
 )
-from chatloom.server.features import Features
+from chatloom.server.features.settings import Features
+from chatloom.server.http.access import HttpCall
+from chatloom.server.http.routing import Params, Router
 from chatloom.server.inspector.session import admin, admin_of_app
 from chatloom.server.inspector.threads import await_change, list_threads
-from chatloom.server.routing import Params, Router
 from chatloom.server.state import Server
 from chatloom.values import Json
 
@@ -36,12 +36,12 @@ service_route("POST /inspector/apps/{app}/conversations/{conversation_id}/handof
 service_route("DELETE /inspector/apps/{app}/conversations/{conversation_id}/handoff", status=204)(hand_back)
 
 
-class OfApp(Params):
+class AppParams(Params):
     app: str
 
 
 @route("GET /inspector/apps")
-async def list_apps(call: Call, params: Params) -> Json:
+async def list_apps(call: HttpCall, params: Params) -> Json:
     apps = call.server.apps
     broken = [{"name": name, "title": name, "fault": why} for name, why in sorted(apps.broken.items())]
     ready = (apps.ready[name] for name in sorted(apps.ready))
@@ -49,7 +49,7 @@ async def list_apps(call: Call, params: Params) -> Json:
 
 
 @route("GET /inspector/apps/{app}/graph")
-async def get_graph(call: Call, params: OfApp) -> Json:
+async def get_graph(call: HttpCall, params: AppParams) -> Json:
     """The shape alone. A node's settings may hold keys, so they never leave the server."""
     export = call.server.apps.get(params.app).app.export
     return {

@@ -8,8 +8,8 @@ from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 
 from chatloom.errors import NotFoundError
-from chatloom.server.access import Call, anyone
-from chatloom.server.routing import Params, Router
+from chatloom.server.http.access import HttpCall, anyone
+from chatloom.server.http.routing import Params, Router
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -35,11 +35,11 @@ class Asset(Params):
 
 @route("GET /")
 @route("GET /static/{path:path}")
-async def get_asset(call: Call, params: Asset) -> Response:
+async def get_asset(call: HttpCall, params: Asset) -> Response:
     return await asset(call, params.path)
 
 
-async def asset(call: Call, path: str, framed_by: str = "'none'") -> Response:
+async def asset(call: HttpCall, path: str, framed_by: str = "'none'") -> Response:
     try:
         response = await _FILES.get_response(path, call.request.scope)
     except HTTPException:

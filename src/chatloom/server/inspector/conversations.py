@@ -5,17 +5,17 @@ from sqlalchemy import Connection
 from starlette.responses import Response
 
 from chatloom.errors import InputError
-from chatloom.server.access import Call
+from chatloom.server.http.access import HttpCall
+from chatloom.server.http.routing import Id, Params, Router
 from chatloom.server.inspector.ledger import ledger_rows
 from chatloom.server.inspector.paging import PAGE, Cursor, Filters, page_of
 from chatloom.server.inspector.records import as_case, as_messages
 from chatloom.server.inspector.session import admin
-from chatloom.server.routing import Id, Params, Router
-from chatloom.store.bills import add_bills
-from chatloom.store.inspection import find_conversations, outline, read_conversation, turns_between
-from chatloom.store.ledger import read_turns
-from chatloom.store.records import RunRecord
-from chatloom.store.runs import list_runs
+from chatloom.store.journal.ledger import read_turns
+from chatloom.store.journal.records import RunRecord
+from chatloom.store.queries.bills import add_bills
+from chatloom.store.queries.inspection import find_conversations, outline, read_conversation, turns_between
+from chatloom.store.queries.runs import list_runs
 from chatloom.values import Json
 
 _MOST_LEDGER_TURNS = 100
@@ -23,27 +23,27 @@ _MOST_LEDGER_TURNS = 100
 route = Router("Conversations", admin)
 
 
-class OfConversation(Params):
+class ConversationParams(Params):
     id: Id
 
 
-class Earlier(OfConversation, Cursor):
+class EarlierMessagesParams(ConversationParams, Cursor):
     pass
 
 
-class Stretch(OfConversation):
+class TurnRangeParams(ConversationParams):
     first: int = Field(ge=1, lt=2**31)
     last: int = Field(ge=0, lt=2**31)
 
 
 @route("GET /inspector/conversations")
-async def list_conversations(call: Call, params: Filters) -> Json:
+async def list_conversations(call: HttpCall, params: Filters) -> Json:
     found = await call.server.database.scan(lambda c: find_conversations(c, **params.as_arguments()))
     return page_of(found, "updated_at")
 
 
 @route("GET /inspector/conversations/{id}")
-async def get_conversation(call: Call, params: OfConversation) -> Json:
+async def get_conversation(call: HttpCall, params: ConversationParams) -> Json:
     def read(connection: Connection) -> Json:
         conversation, turns = read_conversation(connection, params.id), outline(connection, params.id)
         bill = add_bills(turn["bill"] or {} for turn in turns)
@@ -53,7 +53,7 @@ async def get_conversation(call: Call, params: OfConversation) -> Json:
 
 
 @route("GET /inspector/conversations/{id}/messages")
-async def list_messages(call: Call, params: Earlier) -> Json:
+async def list_messages(call: HttpCall, params: EarlierMessagesParams) -> Json:
     """Newest first."""
 
     def read(connection: Connection) -> list[RunRecord]:
@@ -64,7 +64,7 @@ async def list_messages(call: Call, params: Earlier) -> Json:
 
 
 @route("GET /inspector/conversations/{id}/ledger")
-async def get_ledger(call: Call, params: Stretch) -> Json:
+async def get_ledger(call: HttpCall, params: TurnRangeParams) -> Json:
     if params.last - params.first >= _MOST_LEDGER_TURNS:
         raise InputError(f"Ask for at most {_MOST_LEDGER_TURNS} turns at a time.")
 
@@ -76,7 +76,7 @@ async def get_ledger(call: Call, params: Stretch) -> Json:
 
 
 @route("GET /inspector/conversations/{id}/case")
-async def get_case(call: Call, params: OfConversation) -> Response:
+async def get_case(call: HttpCall, params: ConversationParams) -> Response:
     def read(connection: Connection) -> tuple[str, list[RunRecord]]:
         conversation = read_conversation(connection, params.id)
         return conversation["app"], turns_between(connection, params.id, 1, conversation["turns"])

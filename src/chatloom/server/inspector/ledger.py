@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from chatloom.store.records import PastTurn, RunRecord
+from chatloom.store.journal.records import PastTurn, RunRecord
 from chatloom.values import Json, dumps
 
 

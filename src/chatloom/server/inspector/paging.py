@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field, FiniteFloat
 
-from chatloom.server.routing import Id, Params
+from chatloom.server.http.routing import Id, Params
 from chatloom.values import Json
 
 PAGE = 40

@@ -9,14 +9,14 @@ from pathlib import Path
 from sqlalchemy import Connection
 from starlette.responses import Response
 
-from chatloom.context.tokens import count_tokens
+from chatloom.context.internal import count_tokens
 from chatloom.server.state import Server
-from chatloom.store.forms import open_forms
-from chatloom.store.inspection import prompt_sums
-from chatloom.store.operators import as_said
-from chatloom.store.owned import Owner
-from chatloom.store.records import RunRecord
-from chatloom.store.traces import read_trace
+from chatloom.store.features.operators import as_said
+from chatloom.store.journal.forms import open_forms
+from chatloom.store.journal.records import RunRecord
+from chatloom.store.journal.traces import read_trace
+from chatloom.store.queries.conversations import Owner
+from chatloom.store.queries.inspection import prompt_sums
 from chatloom.values import Json, redact
 
 

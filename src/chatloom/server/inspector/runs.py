@@ -10,25 +10,30 @@ from chatloom.errors import NotFoundError
 from chatloom.prompts.bill import estimated_bill
 from chatloom.runtime.replay import replay
 from chatloom.runtime.what_if import recompile
-from chatloom.server.access import Call
+from chatloom.server.http.access import HttpCall
+from chatloom.server.http.routing import Id, Params, RequestedBudget, Router
 from chatloom.server.inspector.paging import Filters, page_of
 from chatloom.server.inspector.records import as_case, as_messages, with_origins
 from chatloom.server.inspector.session import admin
-from chatloom.server.routing import Id, Params, RequestedBudget, Router
-from chatloom.store.inspection import find_lone_runs, read_conversation, turns_between, written_through
-from chatloom.store.records import RunRecord
-from chatloom.store.runs import find_run
-from chatloom.store.traces import read_trace
+from chatloom.store.journal.records import RunRecord
+from chatloom.store.journal.traces import read_trace
+from chatloom.store.queries.inspection import (
+    find_lone_runs,
+    read_conversation,
+    turns_between,
+    written_through,
+)
+from chatloom.store.queries.runs import find_run
 from chatloom.values import Json, to_json
 
 route = Router("Runs", admin)
 
 
-class OfRun(Params):
+class RunParams(Params):
     id: Id
 
 
-class OfVisit(OfRun):
+class OfVisit(RunParams):
     index: int
     budget: RequestedBudget | None = None
     """For a prompt that is compiled again, none means the faithful one."""
@@ -38,25 +43,25 @@ class WhatIf(OfVisit):
     in_full: bool = False
 
 
-class Replay(OfVisit):
+class ReplayParams(OfVisit):
     call: int = Field(0, ge=0)
     edited: bool = False
     """Build the request from the app as it is today, under its own budget."""
 
 
 @route("GET /inspector/runs")
-async def list_lone_runs(call: Call, params: Filters) -> Json:
+async def list_lone_runs(call: HttpCall, params: Filters) -> Json:
     found = await call.server.database.scan(lambda c: find_lone_runs(c, **params.as_arguments()))
     return page_of(found, "created_at")
 
 
 @route("GET /inspector/runs/{id}/message")
-async def get_message(call: Call, params: OfRun) -> Json:
+async def get_message(call: HttpCall, params: RunParams) -> Json:
     return (await as_messages(call.server, [await _run(call, params)]))[0]
 
 
 @route("GET /inspector/runs/{id}")
-async def get_run(call: Call, params: OfRun) -> Json:
+async def get_run(call: HttpCall, params: RunParams) -> Json:
     (message,) = await as_messages(call.server, [await _run(call, params)])
     trace = await call.server.database.scan(lambda connection: read_trace(connection, message["id"]))
     served = call.server.apps.ready.get(message["app"])
@@ -68,7 +73,7 @@ async def get_run(call: Call, params: OfRun) -> Json:
 
 
 @route("GET /inspector/runs/{id}/variables")
-async def get_variables(call: Call, params: OfRun) -> Json:
+async def get_variables(call: HttpCall, params: RunParams) -> Json:
     """The conversation's variables as the turn found them, and as it left them."""
     run, database = await _run(call, params), call.server.database
     conversation_id, served = run.conversation_id or "", call.server.apps.ready.get(run.app)
@@ -84,13 +89,13 @@ async def get_variables(call: Call, params: OfRun) -> Json:
 
 
 @route("GET /inspector/runs/{id}/case")
-async def get_case(call: Call, params: OfRun) -> Response:
+async def get_case(call: HttpCall, params: RunParams) -> Response:
     run = await _run(call, params)
     return await as_case(call.server, run.app, [run])
 
 
 @route("GET /inspector/runs/{id}/nodes/{index}/what-if")
-async def what_if(call: Call, params: WhatIf) -> Json:
+async def what_if(call: HttpCall, params: WhatIf) -> Json:
     run, node = await _visit(call, params)
     app = _app_of(call, run)
     services = call.server.host.services(app)
@@ -105,7 +110,7 @@ async def what_if(call: Call, params: WhatIf) -> Json:
 
 
 @route("POST /inspector/runs/{id}/nodes/{index}/replay")
-async def replay_call(call: Call, params: Replay) -> Json:
+async def replay_call(call: HttpCall, params: ReplayParams) -> Json:
     """Send a call again: as it was recorded, or built by today's app, perhaps to another `budget`."""
     run, node = await _visit(call, params)
     if params.call >= len(node["calls"]):
@@ -119,15 +124,15 @@ async def replay_call(call: Call, params: Replay) -> Json:
     return await replay(app, services, run, node["node_id"], record)
 
 
-def _app_of(call: Call, run: RunRecord) -> App:
+def _app_of(call: HttpCall, run: RunRecord) -> App:
     return in_arm(call.server.apps.get(run.app).app, run.trial, run.arm)
 
 
-async def _run(call: Call, params: OfRun) -> RunRecord:
+async def _run(call: HttpCall, params: RunParams) -> RunRecord:
     return await call.server.database.read(lambda connection: find_run(connection, params.id))
 
 
-async def _visit(call: Call, params: OfVisit) -> tuple[RunRecord, Json]:
+async def _visit(call: HttpCall, params: OfVisit) -> tuple[RunRecord, Json]:
     run = await _run(call, params)
     trace = await call.server.database.scan(lambda connection: read_trace(connection, run.id))
     for node in trace["nodes"] if trace else ():
@@ -136,7 +141,7 @@ async def _visit(call: Call, params: OfVisit) -> tuple[RunRecord, Json]:
     raise NotFoundError(f"Run {run.id} has no step {params.index}.")
 
 
-async def _request_before(call: Call, run: RunRecord, node: Json, explanation: Json) -> Json | None:
+async def _request_before(call: HttpCall, run: RunRecord, node: Json, explanation: Json) -> Json | None:
     """The node's request in the last turn that it ran in, compiled under the same budget."""
     if not (number := explanation["faithful_start"]["last_turn"]):
         return None

@@ -13,14 +13,14 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from chatloom.server.access import AppCall, Call
-from chatloom.server.faults import Fault
-from chatloom.server.quotas import Meter
-from chatloom.server.routing import Params, Router
+from chatloom.server.features.quotas import Meter
+from chatloom.server.http.access import AppCall, HttpCall
+from chatloom.server.http.errors import ApiError
+from chatloom.server.http.routing import Params, Router
 from chatloom.server.state import Server
 from chatloom.settings import expand
-from chatloom.store import counters
-from chatloom.store.files import shared_key
+from chatloom.store.features import counters
+from chatloom.store.features.files import shared_key
 from chatloom.values import Json
 
 PASSWORD_VARIABLE = "CHATLOOM_ADMIN_PASSWORD"
@@ -33,7 +33,7 @@ ATTEMPT_SECONDS = 60
 State = Literal["open", "off", "signed-in", "signed-out"]
 
 
-class Gate:
+class AdminSessions:
     """What one server process needs to admit the admin."""
 
     def __init__(self, server: Server) -> None:
@@ -66,10 +66,10 @@ class Gate:
             failures.popleft()
         own = sum(failed == address for _, failed in failures)
         if own >= ATTEMPTS_FOR_AN_ADDRESS or len(failures) >= ATTEMPTS_IN_ALL:
-            raise Fault(429, "too_many_requests", "Too many attempts. Try again in a minute.")
+            raise ApiError(429, "too_many_requests", "Too many attempts. Try again in a minute.")
         if not _same(password, self._password):
             failures.append((monotonic(), address))
-            raise Fault(403, "forbidden", "That is not the password.")
+            raise ApiError(403, "forbidden", "That is not the password.")
         return await self._signed(f"{int(time()) + SESSION_SECONDS}-{secrets.token_hex(8)}")
 
     async def _signed(self, session: str) -> str:
@@ -79,18 +79,18 @@ class Gate:
         return f"{session}.{signature.hex()}"
 
 
-_gates: WeakKeyDictionary[Server, Gate] = WeakKeyDictionary()
+_gates: WeakKeyDictionary[Server, AdminSessions] = WeakKeyDictionary()
 
 
-def _gate(server: Server) -> Gate:
+def _gate(server: Server) -> AdminSessions:
     if server not in _gates:
-        _gates[server] = Gate(server)
+        _gates[server] = AdminSessions(server)
     return _gates[server]
 
 
-def _off() -> Fault:
+def _off() -> ApiError:
     remedy = f"Set {PASSWORD_VARIABLE}, or `admin_password` under [server], or use --dev."
-    return Fault(403, "forbidden", f"The pages are off. {remedy}")
+    return ApiError(403, "forbidden", f"The pages are off. {remedy}")
 
 
 def _expiry(session: str) -> int:
@@ -106,21 +106,21 @@ def _same(given: str, wanted: str) -> bool:
     return hmac.compare_digest(_digest(given), _digest(wanted))
 
 
-async def own_page(request: Request) -> Call:
+async def own_page(request: Request) -> HttpCall:
     """Another site's form cannot send our header, and its scripts cannot send it along with the cookie."""
     headers = request.headers
     if "x-chatloom-page" not in headers or headers.get("sec-fetch-site", "same-origin") != "same-origin":
-        raise Fault(403, "forbidden", "Only chatloom's own pages may call this. The API is under /v1.")
-    return Call(Server.of(request), request)
+        raise ApiError(403, "forbidden", "Only chatloom's own pages may call this. The API is under /v1.")
+    return HttpCall(Server.of(request), request)
 
 
-async def admin(request: Request) -> Call:
+async def admin(request: Request) -> HttpCall:
     call = await own_page(request)
     state = await _state(call)
     if state == "off":
         raise _off()
     if state == "signed-out":
-        raise Fault(401, "unauthorized", "Sign in first.")
+        raise ApiError(401, "unauthorized", "Sign in first.")
     return call
 
 
@@ -131,7 +131,7 @@ async def admin_of_app(request: Request) -> AppCall:
     return AppCall(server, request, served.app, served.features, Meter(server.host, served.app.name, {}, {}))
 
 
-async def _state(call: Call) -> State:
+async def _state(call: HttpCall) -> State:
     return await _gate(call.server).state(call.request.cookies.get(COOKIE, ""))
 
 
@@ -143,24 +143,24 @@ class Login(Params):
 
 
 @route("GET /inspector/session")
-async def get_session(call: Call, params: Params) -> Json:
+async def get_session(call: HttpCall, params: Params) -> Json:
     return {"state": await _state(call)}
 
 
 @route("POST /inspector/session")
-async def sign_in(call: Call, params: Login) -> Response:
+async def sign_in(call: HttpCall, params: Login) -> Response:
     client = call.request.client
     cookie = await _gate(call.server).sign_in(params.password, client.host if client else "")
     return _setting_cookie(call, cookie, SESSION_SECONDS)
 
 
 @route("DELETE /inspector/session")
-async def sign_out(call: Call, params: Params) -> Response:
+async def sign_out(call: HttpCall, params: Params) -> Response:
     await _gate(call.server).sign_out(call.request.cookies.get(COOKIE, ""))
     return _setting_cookie(call, "", 0)
 
 
-def _setting_cookie(call: Call, value: str, seconds: int) -> Response:
+def _setting_cookie(call: HttpCall, value: str, seconds: int) -> Response:
     """With no path, it goes only to this route's folder, wherever a proxy has put that."""
     response = Response(status_code=204)
     is_https = call.request.headers.get("origin", call.request.url.scheme).startswith("https")

@@ -2,11 +2,12 @@
 
 from sqlalchemy import Connection
 
-from chatloom.server.access import AppCall
+from chatloom.server.http.access import AppCall
+from chatloom.server.http.routing import Id, Params, User
 from chatloom.server.inspector.paging import PAGE, Cursor, page_of
-from chatloom.server.routing import Id, Params, User
-from chatloom.store import handoffs, threads
-from chatloom.store.owned import get_conversation
+from chatloom.store.features import handoffs
+from chatloom.store.queries import threads
+from chatloom.store.queries.conversations import get_conversation
 from chatloom.values import Json
 
 
@@ -14,7 +15,7 @@ class ThreadsQuery(Cursor):
     user: User
 
 
-class Watching(Params):
+class WatchParams(Params):
     user: User
     conversation_id: Id
     stamp: Id = ""
@@ -26,7 +27,7 @@ async def list_threads(call: AppCall, params: ThreadsQuery) -> Json:
     return page_of(found, "updated_at")
 
 
-async def await_change(call: AppCall, params: Watching) -> Json:
+async def await_change(call: AppCall, params: WatchParams) -> Json:
     """A conversation's stamp and hand-off. While its stamp is the given one, the answer waits."""
     conversation_id = params.conversation_id
 

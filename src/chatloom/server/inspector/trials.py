@@ -1,15 +1,15 @@
 """Live trials."""
 
-from chatloom.server.access import Call
+from chatloom.server.http.access import HttpCall
+from chatloom.server.http.routing import Params, Router
 from chatloom.server.inspector.session import admin
-from chatloom.server.routing import Params, Router
 from chatloom.values import Json
 
 route = Router("Trials", admin)
 
 
 @route("GET /inspector/trials")
-async def list_trials(call: Call, params: Params) -> Json:
+async def list_trials(call: HttpCall, params: Params) -> Json:
     """`share` and `changes` are null for a trial that has ended. Only the names of settings are given."""
     from chatloom.evaluation.trials import read_trials
 

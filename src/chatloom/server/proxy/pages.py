@@ -8,15 +8,15 @@ from chatloom.proxy.placing import Placed
 from chatloom.proxy.replay import read_tree, recompile
 from chatloom.proxy.service import Proxy
 from chatloom.proxy.settings import APP
-from chatloom.server.access import Call
+from chatloom.server.http.access import HttpCall
+from chatloom.server.http.routing import Params, Router
 from chatloom.server.inspector.records import with_origins
 from chatloom.server.inspector.runs import WhatIf
 from chatloom.server.inspector.session import admin
-from chatloom.server.routing import Params, Router
-from chatloom.store.inspection import turns_between
-from chatloom.store.records import RunRecord
-from chatloom.store.runs import find_run
-from chatloom.store.traces import read_trace
+from chatloom.store.journal.records import RunRecord
+from chatloom.store.journal.traces import read_trace
+from chatloom.store.queries.inspection import turns_between
+from chatloom.store.queries.runs import find_run
 from chatloom.values import Json
 
 NO_APP = "The proxy has no export to run. The calls that it passed on are in the inspector."
@@ -25,12 +25,12 @@ route = Router("Proxy", admin)
 
 
 @route("GET /inspector/apps")
-async def list_apps(call: Call, params: Params) -> Json:
+async def list_apps(call: HttpCall, params: Params) -> Json:
     return {"items": [{"name": APP, "title": APP, "is_chat": True, "fault": NO_APP}]}
 
 
 @route("GET /inspector/runs/{id}/nodes/{index}/what-if")
-async def what_if(call: Call, params: WhatIf) -> Json:
+async def what_if(call: HttpCall, params: WhatIf) -> Json:
     database, settings = call.server.database, _proxy(call).app
     run = await database.read(lambda connection: find_run(connection, params.id))
     tree = await database.read(lambda connection: read_tree(connection, run.conversation_id or ""))
@@ -60,6 +60,6 @@ async def what_if(call: Call, params: WhatIf) -> Json:
     return await asyncio.to_thread(explained)
 
 
-def _proxy(call: Call) -> Proxy:
+def _proxy(call: HttpCall) -> Proxy:
     proxy: Proxy = call.request.app.state.proxy
     return proxy

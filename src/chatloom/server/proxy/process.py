@@ -17,19 +17,19 @@ from chatloom.proxy.service import Proxy
 from chatloom.proxy.settings import APP, ProxySettings, upstream_url
 from chatloom.runtime.host import Host
 from chatloom.server import inspector
-from chatloom.server.api import operation
+from chatloom.server.api import health
 from chatloom.server.application import by_path
-from chatloom.server.logs import start_logging
-from chatloom.server.middleware import Observed
-from chatloom.server.process import allow_many_connections, bound, url_of, uvicorn_config
+from chatloom.server.http.middleware import Observed
+from chatloom.server.operations.logs import start_logging
+from chatloom.server.operations.process import allow_many_connections, bound, url_of, uvicorn_config
 from chatloom.server.proxy import pages
 from chatloom.server.proxy.recorder import Recorder
-from chatloom.server.proxy.relay import Relay
+from chatloom.server.proxy.relay import UpstreamRelay
 from chatloom.server.settings import MEGABYTE
 from chatloom.server.state import Server
 from chatloom.services import Overrides
 from chatloom.settings import Budget, default_database
-from chatloom.store.database import Database
+from chatloom.store.database.connection import Database
 
 
 def serve_proxy(
@@ -53,10 +53,10 @@ def serve_proxy(
     start_logging(server.settings.log_format)
     allow_many_connections()
     with bound(*address) as listener:
-        _Process(server, proxy, lambda: on_ready(url_of(listener), proxy)).run([listener])
+        _ProxyProcess(server, proxy, lambda: on_ready(url_of(listener), proxy)).run([listener])
 
 
-class _Process(uvicorn.Server):
+class _ProxyProcess(uvicorn.Server):
     def __init__(self, server: Server, proxy: Proxy, on_ready: Callable[[], None]) -> None:
         self._server, self._proxy, self._on_ready = server, proxy, on_ready
         self._recorder = Recorder(proxy, server)
@@ -68,8 +68,8 @@ class _Process(uvicorn.Server):
 
     def _application(self) -> Starlette:
         server, limit = self._server, int(self._server.settings.body_mb * MEGABYTE)
-        relay = Relay(self._proxy, server.host.shared.http, self._recorder.finish, limit)
-        routers = (operation.open_route, operation.route, pages.route)
+        relay = UpstreamRelay(self._proxy, server.host.shared.http, self._recorder.finish, limit)
+        routers = (health.open_route, health.route, pages.route)
         own = [route for router in routers for route in router.routes if route.path != "/openapi.json"]
         routes = [routing.Route("/v1/{path:path}", relay), *by_path([*inspector.routes, *own])]
         application = Starlette(routes=routes, middleware=[Middleware(Observed, server.metrics)])

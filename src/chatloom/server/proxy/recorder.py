@@ -6,14 +6,14 @@ from time import time
 
 from chatloom.errors import StoreError
 from chatloom.proxy.recording import record
-from chatloom.proxy.reply import Reply
+from chatloom.proxy.reply import UpstreamReply
 from chatloom.proxy.service import Passing, Proxy, log_fault
 from chatloom.runtime.run import Run
 from chatloom.runtime.trace import TRACE_VERSION, node_to_json
-from chatloom.server.logs import log_run
+from chatloom.server.operations.logs import log_run
+from chatloom.server.operations.telemetry import Telemetry
 from chatloom.server.state import Server
-from chatloom.server.telemetry import Telemetry
-from chatloom.store.removal import delete_expired
+from chatloom.store.journal.removal import delete_expired
 
 log = logging.getLogger("chatloom.proxy")
 
@@ -30,7 +30,7 @@ class Recorder:
         self._pending: set[asyncio.Task[None]] = set()
         self._advised: set[int] = set()
 
-    async def finish(self, passing: Passing, reply: Reply) -> None:
+    async def finish(self, passing: Passing, reply: UpstreamReply) -> None:
         """Goes on if the caller hangs up, and holds a reply back only briefly if the database is slow."""
         if reply.status not in _REFUSED:  # or anyone who can reach the port could fill the store
             task = asyncio.create_task(self._record(passing, reply))
@@ -60,7 +60,7 @@ class Recorder:
                 log.warning("Old calls will be deleted later: %s", error)
             await asyncio.sleep(min(600.0, max(1.0, seconds / 10)))
 
-    async def _record(self, passing: Passing, reply: Reply) -> None:
+    async def _record(self, passing: Passing, reply: UpstreamReply) -> None:
         proxy = self._proxy
         try:
             if proxy.settings.watch:

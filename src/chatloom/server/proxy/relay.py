@@ -12,10 +12,10 @@ from yarl import URL
 
 from chatloom.models.client import HttpClient
 from chatloom.proxy.messages import count_messages
-from chatloom.proxy.reply import Reply
+from chatloom.proxy.reply import UpstreamReply
 from chatloom.proxy.service import Passing, Proxy
-from chatloom.server.bodies import BODY_STALL_SECONDS
-from chatloom.server.routing import JsonResponse
+from chatloom.server.http.bodies import BODY_STALL_SECONDS
+from chatloom.server.http.routing import JsonResponse
 
 log = logging.getLogger("chatloom.proxy")
 
@@ -43,10 +43,10 @@ _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10)
 _DONE = b"data: [DONE]"
 
 Headers = list[tuple[bytes, bytes]]
-Finish = Callable[[Passing, Reply], Awaitable[None]]
+Finish = Callable[[Passing, UpstreamReply], Awaitable[None]]
 
 
-class Relay:
+class UpstreamRelay:
     """An ASGI application for everything under `/v1`."""
 
     def __init__(self, proxy: Proxy, http: HttpClient, finish: Finish, body_limit: int) -> None:
@@ -57,10 +57,10 @@ class Relay:
 
 
 class _Exchange:
-    def __init__(self, relay: Relay, request: Request, send: Send) -> None:
+    def __init__(self, relay: UpstreamRelay, request: Request, send: Send) -> None:
         self._relay, self._request, self._send = relay, request, send
         self._path = request.scope["raw_path"].decode("latin-1").removeprefix("/v1")
-        self._reply, self._body_read = Reply(), asyncio.Event()
+        self._reply, self._body_read = UpstreamReply(), asyncio.Event()
         self._passing: Passing | None = None
         self._ours: dict[str, str] = {}
 

@@ -12,26 +12,27 @@ from chatloom.dsl.inputs import FILE_TYPES, Input, check_inputs
 from chatloom.errors import ChatloomError, InputError, NotFoundError, SetupError
 from chatloom.nodes.human_input import HumanInputConfig
 from chatloom.server.api import conversations, files, forms, handoffs, messages, runs
-from chatloom.server.attachments import MAX_FILES
-from chatloom.server.faults import Fault
-from chatloom.server.following import Follower
+from chatloom.server.dify.shapes import derived_id
+from chatloom.server.http.errors import ApiError
+from chatloom.server.http.routing import FormFile, Id, Params, Router
+from chatloom.server.http.streaming import EventStream
 from chatloom.server.inspector import threads
 from chatloom.server.inspector.apps import described
 from chatloom.server.inspector.paging import PAGE, Cursor
-from chatloom.server.public import shown
+from chatloom.server.public import shapes
 from chatloom.server.public.visitors import VisitorCall, visitor
-from chatloom.server.routing import FormFile, Id, Params, Router
-from chatloom.server.shapes import derived_id
-from chatloom.server.streaming import EventStream
-from chatloom.server.turns import require
-from chatloom.store import counters, feedback, operators, owned
-from chatloom.store.files import mime_type_of
+from chatloom.server.runs.attachments import MAX_FILES
+from chatloom.server.runs.follower import RunFollower
+from chatloom.server.runs.start import require
+from chatloom.store.features import counters, feedback, operators
+from chatloom.store.features.files import mime_type_of
+from chatloom.store.queries import conversations as owned
 from chatloom.values import File, Json, kind_of
 
 _DAY = 86_400
 _FILE_RULES = {"allowed_file_types", "allowed_file_extensions"}
 
-route = Router("Customers' chat", visitor, shown.refusal)
+route = Router("Customers' chat", visitor, shapes.refusal)
 
 
 class Sending(Params):
@@ -41,33 +42,33 @@ class Sending(Params):
     files: list[Json] = Field([], max_length=MAX_FILES)
 
 
-class OfRun(Params):
+class VisitorRunParams(Params):
     run_id: Id
 
 
-class OfConversation(Params):
+class VisitorConversationParams(Params):
     conversation_id: Id = ""
 
 
-class Earlier(OfConversation):
+class VisitorMessagesParams(VisitorConversationParams):
     before: Id = ""
 
 
-class Watching(OfConversation):
+class VisitorWatchParams(VisitorConversationParams):
     stamp: Id = ""
 
 
-class Rating(OfRun):
+class VisitorRatingParams(VisitorRunParams):
     rating: Literal["like", "dislike"] | None = None
 
 
-class Submission(Params):
+class VisitorFormSubmission(Params):
     token: Id
     action: Id
     inputs: dict[str, Any] = {}
 
 
-class Uploading(Params):
+class VisitorUploadParams(Params):
     file: FormFile
 
 
@@ -102,52 +103,52 @@ async def send(call: VisitorCall, params: Sending) -> Response:
     run = await runs.start(call, request, query, params.conversation_id)
     if call.app.export.is_chat and not params.conversation_id and call.server.settings.naming_model:
         call.server.host.in_background(runs.name_conversation(call, run, None))
-    frames = shown.VisitorFrames(call, run.record)
+    frames = shapes.VisitorFrames(call, run.record)
     return runs.stream_of(run, (text async for batch in run.batches() async for text in frames.of(batch)))
 
 
 @route("GET /chat/{app}/runs/{run_id}/events")
-async def follow(call: VisitorCall, params: OfRun) -> Response:
+async def follow(call: VisitorCall, params: VisitorRunParams) -> Response:
     record = await call.server.database.read(
         lambda c: owned.get_run(c, call.app.name, call.user, params.run_id)
     )
 
     async def stream() -> AsyncGenerator[str, None]:
-        frames = shown.VisitorFrames(call, record)
+        frames = shapes.VisitorFrames(call, record)
         try:
-            async for text in Follower(call.server, frames).stream(past_pauses=False):
+            async for text in RunFollower(call.server, frames).stream(past_pauses=False):
                 yield text
         except ChatloomError as error:
-            yield frames.event("error", shown.refusal(Fault.of(error)))
+            yield frames.event("error", shapes.refusal(ApiError.of(error)))
 
     return EventStream(stream())
 
 
 @route("POST /chat/{app}/runs/{run_id}/stop")
-async def stop(call: VisitorCall, params: OfRun) -> Json:
+async def stop(call: VisitorCall, params: VisitorRunParams) -> Json:
     await runs.stop_run(call, runs.Task(task_id=params.run_id, user=call.user))
     return {}
 
 
 @route("GET /chat/{app}/runs/{run_id}/message")
-async def get_message(call: VisitorCall, params: OfRun) -> Json:
+async def get_message(call: VisitorCall, params: VisitorRunParams) -> Json:
     owner = call.owner(call.user)
     found = await call.server.database.read(
-        lambda c: shown.message(call, c, owned.get_run(c, *owner, params.run_id), None)
+        lambda c: shapes.message(call, c, owned.get_run(c, *owner, params.run_id), None)
     )
     fresh: Json = await call.server.files.with_fresh_links(owner, found)
     return fresh
 
 
 @route("PUT /chat/{app}/runs/{run_id}/rating")
-async def rate(call: VisitorCall, params: Rating) -> Json:
+async def rate(call: VisitorCall, params: VisitorRatingParams) -> Json:
     owner = call.owner(call.user)
     await call.server.database.write(lambda c: feedback.rate(c, owner, params.run_id, params.rating, None))
     return {}
 
 
 @route("GET /chat/{app}/runs/{run_id}/suggestions")
-async def suggest(call: VisitorCall, params: OfRun) -> Json:
+async def suggest(call: VisitorCall, params: VisitorRunParams) -> Json:
     """Each answer gets them once, since they cost a model call."""
 
     def is_first(connection: Connection) -> bool:
@@ -162,26 +163,26 @@ async def suggest(call: VisitorCall, params: OfRun) -> Json:
 
 
 @route("POST /chat/{app}/forms/{token}")
-async def submit_form(call: VisitorCall, params: Submission) -> Json:
+async def submit_form(call: VisitorCall, params: VisitorFormSubmission) -> Json:
     form = (await forms.open_form(call, params.token, call.user)).form
-    if not shown.is_for_visitor(call, form):
+    if not shapes.is_for_visitor(call, form):
         raise NotFoundError("There is no such form.")
     inputs = _given([Input(**field) for field in form["inputs"]], params.inputs)
     call.meter.check_size(*inputs.values())
     await forms.submit_form(
-        call, forms.Submission(token=params.token, user=call.user, action=params.action, inputs=inputs)
+        call, forms.FormSubmission(token=params.token, user=call.user, action=params.action, inputs=inputs)
     )
     return {}
 
 
 @route("POST /chat/{app}/files", status=201)
-async def upload(call: VisitorCall, params: Uploading) -> Json:
+async def upload(call: VisitorCall, params: VisitorUploadParams) -> Json:
     """Only a file that the app could take somewhere is stored."""
     mime_type = mime_type_of(params.file.name, params.file.mime_type)
     file = File(params.file.name, kind_of(mime_type), mime_type, len(params.file.data))
     if not any(_takes(rule, file) for rule in _file_rules(call)):
-        raise Fault(415, "unsupported_file_type", "The app takes no such file.")
-    stored = await files.upload_file(call, files.Uploading(user=call.user, file=params.file))
+        raise ApiError(415, "unsupported_file_type", "The app takes no such file.")
+    stored = await files.upload_file(call, files.UploadParams(user=call.user, file=params.file))
     return {"id": stored["id"], "name": stored["name"]}
 
 
@@ -191,13 +192,13 @@ async def list_conversations(call: VisitorCall, params: Cursor) -> Json:
 
 
 @route("GET /chat/{app}/conversations/{conversation_id}/messages")
-async def list_messages(call: VisitorCall, params: Earlier) -> Json:
+async def list_messages(call: VisitorCall, params: VisitorMessagesParams) -> Json:
     """Newest first."""
     owner = call.owner(call.user)
 
     def read(connection: Connection) -> Json:
         found = owned.list_messages(connection, owner, params.conversation_id, params.before, PAGE + 1)
-        items = [shown.message(call, connection, message.run, message.rating) for message in found[:PAGE]]
+        items = [shapes.message(call, connection, message.run, message.rating) for message in found[:PAGE]]
         return {"items": items, "next": items[-1]["id"] if len(found) > PAGE else None}
 
     page: Json = await call.server.files.with_fresh_links(owner, await call.server.database.read(read))
@@ -205,9 +206,9 @@ async def list_messages(call: VisitorCall, params: Earlier) -> Json:
 
 
 @route("GET /chat/{app}/conversations/{conversation_id}/changes")
-async def await_change(call: VisitorCall, params: Watching) -> Json:
+async def await_change(call: VisitorCall, params: VisitorWatchParams) -> Json:
     """Why a person was asked for is the team's business."""
-    state = await threads.await_change(call, threads.Watching(user=call.user, **params.model_dump()))
+    state = await threads.await_change(call, threads.WatchParams(user=call.user, **params.model_dump()))
     return {
         "stamp": state["stamp"],
         "handoff": state["handoff"] and {"operator": state["handoff"]["operator"]},
@@ -215,7 +216,7 @@ async def await_change(call: VisitorCall, params: Watching) -> Json:
 
 
 @route("DELETE /chat/{app}/conversations/{conversation_id}", status=204)
-async def delete_conversation(call: VisitorCall, params: OfConversation) -> None:
+async def delete_conversation(call: VisitorCall, params: VisitorConversationParams) -> None:
     await call.meter.count_request()
     await conversations.delete_conversation(
         call, conversations.OneConversation(user=call.user, conversation_id=params.conversation_id)
@@ -223,7 +224,7 @@ async def delete_conversation(call: VisitorCall, params: OfConversation) -> None
 
 
 @route("POST /chat/{app}/handoff")
-async def ask_for_a_person(call: VisitorCall, params: OfConversation) -> Json:
+async def ask_for_a_person(call: VisitorCall, params: VisitorConversationParams) -> Json:
     require(call, "chat")
     if not call.app.settings.handoff.enabled:
         raise NotFoundError("This app has no [handoff] table.")
@@ -274,7 +275,7 @@ def _file_rules(call: VisitorCall) -> list[Input]:
     if call.features.file_upload.enabled:
         rules.append(call.features.file_upload.as_input())
     for node in call.app.export.nodes.values():
-        if node.type == "human-input" and shown.is_for_visitor(call, {"node_id": node.id}):
+        if node.type == "human-input" and shapes.is_for_visitor(call, {"node_id": node.id}):
             fields = HumanInputConfig.model_validate({"inputs": node.data.get("inputs") or []}).inputs
             rules += [
                 Input(variable="file", type="file", **f.model_dump(include=_FILE_RULES))

@@ -13,11 +13,11 @@ from starlette.requests import Request
 
 from chatloom.dsl.inputs import Input
 from chatloom.errors import SetupError
-from chatloom.server.access import AppCall, is_counted
 from chatloom.server.apps import Served
-from chatloom.server.faults import Fault
-from chatloom.server.quotas import Meter
-from chatloom.server.routing import Params, User
+from chatloom.server.features.quotas import Meter
+from chatloom.server.http.access import AppCall, is_counted
+from chatloom.server.http.errors import ApiError
+from chatloom.server.http.routing import Params, User
 from chatloom.server.state import Server
 from chatloom.settings import describe
 from chatloom.values import Json, clean
@@ -56,7 +56,7 @@ def public_app(server: Server, name: str) -> Served:
     """An app that is private, broken or absent is refused alike, so that no name can be guessed."""
     served = server.apps.ready.get(name)
     if not (served and served.app.settings.public):
-        raise Fault(404, "not_found", "There is no such chat.")
+        raise ApiError(404, "not_found", "There is no such chat.")
     return served
 
 
@@ -65,7 +65,7 @@ async def visitor(request: Request) -> VisitorCall:
     server = Server.of(request)
     served = public_app(server, request.path_params["app"])
     if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
-        raise Fault(403, "forbidden", "Only the chat's own page may call this.")
+        raise ApiError(403, "forbidden", "Only the chat's own page may call this.")
     app = served.app
     if token := request.headers.get("x-chatloom-token"):
         claims = _verified(token, served)
@@ -74,7 +74,7 @@ async def visitor(request: Request) -> VisitorCall:
     ):
         claims = _Claims(sub=f"guest-{sha256(f'{app.name} {secret}'.encode()).hexdigest()[:32]}")
     else:
-        raise Fault(401, "sign_in_required", "Sign in to chat.")
+        raise ApiError(401, "sign_in_required", "Sign in to chat.")
     meter = Meter(server.host, app.name, served.limits, {"visitor": claims.sub, "address": _address(request)})
     await (meter.count_request() if is_counted(request) else meter.count_read())
     return VisitorCall(server, request, app, served.features, meter, claims.sub, claims.inputs)
@@ -95,11 +95,11 @@ def _verified(token: str, served: Served) -> _Claims:
         )
         return _Claims.model_validate(clean(claims))
     except jwt.ExpiredSignatureError:
-        raise Fault(401, "token_expired", "The token has expired.") from None
+        raise ApiError(401, "token_expired", "The token has expired.") from None
     except (jwt.PyJWTError, SetupError, ValidationError) as error:
         cause = describe(error) if isinstance(error, ValidationError) else error
         log.warning("A customer's token for %s was refused: %s", app.name, cause)
-        raise Fault(401, "sign_in_required", "Sign in to chat.") from None
+        raise ApiError(401, "sign_in_required", "Sign in to chat.") from None
 
 
 def _address(request: Request) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from chatloom.errors import NodeError, SetupError
 from chatloom.models.base import ToolSpec
 from chatloom.models.speech import Speech
-from chatloom.tools.base import Action, ToolContext, ToolFile, ToolResult, object_schema
+from chatloom.tools.base import ToolAction, ToolContext, ToolFile, ToolResult, object_schema
 from chatloom.values import files_in
 
 _MODEL = {"model": {"type": "string"}}
@@ -35,12 +35,12 @@ async def _speak(arguments: dict[str, Any], context: ToolContext) -> ToolResult:
 
 
 ACTIONS = [
-    Action(
+    ToolAction(
         ToolSpec("asr", "Turn a recording into text.", object_schema({"audio_file": {}}, ["audio_file"])),
         _transcribe,
         _MODEL,
     ),
-    Action(
+    ToolAction(
         ToolSpec("tts", "Turn a text into speech.", object_schema({"text": {"type": "string"}}, ["text"])),
         _speak,
         _MODEL,

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from chatloom.errors import NodeError
 from chatloom.models.base import ToolSpec
-from chatloom.tools.base import Action, Schema, ToolContext, ToolResult, object_schema
+from chatloom.tools.base import Schema, ToolAction, ToolContext, ToolResult, object_schema
 
 _FORMAT = "%Y-%m-%d %H:%M:%S"
 _TIME: Schema = {"type": "string", "description": "Such as 2024-01-31 18:30:00"}
@@ -75,12 +75,12 @@ def _zone_parameter(default: str) -> Schema:
     return {"type": "string", "description": "An IANA time zone", "default": default}
 
 
-def _action(function: Callable[..., str], parameters: Mapping[str, Schema], **settings: Schema) -> Action:
+def _action(function: Callable[..., str], parameters: Mapping[str, Schema], **settings: Schema) -> ToolAction:
     async def run(arguments: dict[str, Any], _: ToolContext) -> ToolResult:
         return ToolResult(function(**{name: arguments[name] for name in (*parameters, *settings)}))
 
     schema = object_schema(parameters, [name for name in parameters if "default" not in parameters[name]])
-    return Action(ToolSpec(function.__name__, function.__doc__ or "", schema), run, settings)
+    return ToolAction(ToolSpec(function.__name__, function.__doc__ or "", schema), run, settings)
 
 
 _LOCAL = _zone_parameter("Asia/Shanghai")

@@ -5,7 +5,7 @@ from typing import Any
 from chatloom.errors import NodeError
 from chatloom.models.base import ToolSpec
 from chatloom.sandbox import CodeSettings, Program, Sandbox
-from chatloom.tools.base import Action, ToolContext, ToolResult, object_schema
+from chatloom.tools.base import ToolAction, ToolContext, ToolResult, object_schema
 
 # The sandbox calls `main`, so each script is the input of one.
 _RUNNERS = {
@@ -55,7 +55,7 @@ _SPEC = ToolSpec(
 )
 
 
-def action(sandbox: Sandbox, settings: CodeSettings) -> Action:
+def action(sandbox: Sandbox, settings: CodeSettings) -> ToolAction:
     programs = {language: Program(language, source) for language, source in _RUNNERS.items()}
 
     async def run(arguments: dict[str, Any], context: ToolContext) -> ToolResult:
@@ -68,4 +68,4 @@ def action(sandbox: Sandbox, settings: CodeSettings) -> Action:
             raise NodeError(outcome["error"])
         return ToolResult(outcome["printed"])
 
-    return Action(_SPEC, run)
+    return ToolAction(_SPEC, run)

@@ -8,7 +8,7 @@ from chatloom.documents.limits import UnreadableError
 from chatloom.errors import InputError
 from chatloom.models.base import ToolSpec
 from chatloom.outbound import Outbound, Response, Timeouts
-from chatloom.tools.base import Action, Schema, ToolContext, ToolResult, object_schema
+from chatloom.tools.base import Schema, ToolAction, ToolContext, ToolResult, object_schema
 from chatloom.tools.summary import summarise
 from chatloom.values import UNKNOWN_TYPE
 
@@ -24,7 +24,7 @@ _SETTINGS: dict[str, Schema] = {
 _AROUND_CONTENT = ("body > header", "body > footer", "body > aside")
 
 
-def action(outbound: Outbound) -> Action:
+def action(outbound: Outbound) -> ToolAction:
     async def run(arguments: dict[str, Any], context: ToolContext) -> ToolResult:
         headers = {"User-Agent": arguments["user_agent"]}
         response = await outbound.request(
@@ -39,7 +39,7 @@ def action(outbound: Outbound) -> Action:
         summary, usage = await summarise(text, "", context)
         return ToolResult(summary, usage=usage)
 
-    return Action(_SPEC, run, _SETTINGS)
+    return ToolAction(_SPEC, run, _SETTINGS)
 
 
 def _text(response: Response) -> str:

@@ -11,14 +11,14 @@ from chatloom.errors import NodeError
 from chatloom.models.base import ToolSpec
 from chatloom.outbound import Outbound
 from chatloom.tools.arguments import without_blanks
-from chatloom.tools.base import Action, ToolContext, ToolFile, ToolResult
-from chatloom.tools.mcp.servers import Server
+from chatloom.tools.base import ToolAction, ToolContext, ToolFile, ToolResult
+from chatloom.tools.mcp.servers import McpServer
 from chatloom.values import dumps, to_json
 
 if TYPE_CHECKING:
     from mcp import Client, types
 
-    from chatloom.tools.mcp.connection import Connection
+    from chatloom.tools.mcp.connection import McpConnection
 
 _MAX_PAGES = 100
 
@@ -26,10 +26,10 @@ _MAX_PAGES = 100
 class McpClient:
     def __init__(self, outbound: Outbound) -> None:
         self._outbound = outbound
-        self._current: dict[Server, Connection] = {}
-        self._open: set[Connection] = set()
+        self._current: dict[McpServer, McpConnection] = {}
+        self._open: set[McpConnection] = set()
 
-    async def actions(self, server: Server) -> dict[str, Action]:
+    async def actions(self, server: McpServer) -> dict[str, ToolAction]:
         if not self._open:  # the SDK takes a second to import
             await asyncio.to_thread(importlib.import_module, "chatloom.tools.mcp.connection")
         was_open = server in self._current
@@ -46,8 +46,8 @@ class McpClient:
             connection.stop()
         await asyncio.gather(*(connection.task for connection in self._open), return_exceptions=True)
 
-    def _use(self, server: Server) -> AbstractAsyncContextManager["Client"]:
-        from chatloom.tools.mcp.connection import Connection
+    def _use(self, server: McpServer) -> AbstractAsyncContextManager["Client"]:
+        from chatloom.tools.mcp.connection import McpConnection
 
         def forget(_: object) -> None:
             self._open.discard(connection)
@@ -55,12 +55,12 @@ class McpClient:
                 del self._current[server]
 
         if server not in self._current or not self._current[server].is_usable:
-            connection = self._current[server] = Connection(server, self._outbound)
+            connection = self._current[server] = McpConnection(server, self._outbound)
             self._open.add(connection)
             connection.task.add_done_callback(forget)
         return self._current[server].use()
 
-    async def _list(self, server: Server) -> list["types.Tool"]:
+    async def _list(self, server: McpServer) -> list["types.Tool"]:
         tools, cursor = [], None
         async with self._use(server) as client:
             for _ in range(_MAX_PAGES):
@@ -70,7 +70,7 @@ class McpClient:
                     return tools
         raise NodeError(f"its list of tools has over {_MAX_PAGES} pages.")
 
-    def _action(self, server: Server, tool: "types.Tool") -> Action:
+    def _action(self, server: McpServer, tool: "types.Tool") -> ToolAction:
         schema = tool.input_schema
         is_closed = schema.get("additionalProperties") is False
 
@@ -82,7 +82,7 @@ class McpClient:
                 reply = await client.call_tool(tool.name, to_json(arguments))
             return _result(reply)
 
-        return Action(ToolSpec(tool.name, tool.description or "", schema), run, secrets=server.secrets)
+        return ToolAction(ToolSpec(tool.name, tool.description or "", schema), run, secrets=server.secrets)
 
 
 def _result(reply: "types.CallToolResult") -> ToolResult:

@@ -20,7 +20,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 from chatloom.errors import NodeError
 from chatloom.outbound import Outbound
 from chatloom.tools.mcp.http import GuardedTransport
-from chatloom.tools.mcp.servers import Server
+from chatloom.tools.mcp.servers import McpServer
 
 IDLE_SECONDS = 600
 _STDERR_TAIL = 1_000
@@ -31,8 +31,8 @@ _new_client = partial(Client, cache=None, validate_tool_results=False)
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
-class Connection:
-    def __init__(self, server: Server, outbound: Outbound) -> None:
+class McpConnection:
+    def __init__(self, server: McpServer, outbound: Outbound) -> None:
         self._server, self._outbound = server, outbound
         self._client: Client | None = None
         self._failure = "the connection was closed."

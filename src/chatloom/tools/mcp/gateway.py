@@ -5,7 +5,7 @@ from typing import Any
 
 from chatloom.errors import NodeError
 from chatloom.models.base import ToolSpec
-from chatloom.tools.base import Action, Tool, ToolContext, ToolResult, object_schema
+from chatloom.tools.base import Tool, ToolAction, ToolContext, ToolResult, object_schema
 from chatloom.values import dumps
 
 SERVERS = "servers_config"
@@ -23,7 +23,7 @@ SPECS = {
 }
 
 
-def action(name: str, tools_of: Callable[[Any], Awaitable[list[Tool]]]) -> Action:
+def action(name: str, tools_of: Callable[[Any], Awaitable[list[Tool]]]) -> ToolAction:
     """`tools_of` takes the export's `servers_config`, which may be None."""
 
     async def run(arguments: dict[str, Any], context: ToolContext) -> ToolResult:
@@ -38,4 +38,4 @@ def action(name: str, tools_of: Callable[[Any], Awaitable[list[Tool]]]) -> Actio
             raise NodeError(f'no server has a tool "{wanted}"; they have: {", ".join(tools)}.')
         return await tools[wanted].call(arguments.get("arguments", {}), context)
 
-    return Action(SPECS[name], run, {SERVERS: {"type": "string"}})
+    return ToolAction(SPECS[name], run, {SERVERS: {"type": "string"}})

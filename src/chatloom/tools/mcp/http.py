@@ -10,7 +10,7 @@ from chatloom.errors import NodeError
 from chatloom.outbound import Outbound
 from chatloom.outbound.transport import Stream
 from chatloom.outbound.urls import Url
-from chatloom.tools.mcp.servers import Server
+from chatloom.tools.mcp.servers import McpServer
 
 _SET_BY_OUTBOUND = ("host", "connection", "user-agent")
 _UNDONE_BY_OUTBOUND = ("content-encoding", "content-length", "transfer-encoding")
@@ -19,7 +19,7 @@ _UNDONE_BY_OUTBOUND = ("content-encoding", "content-length", "transfer-encoding"
 class GuardedTransport(httpx2.AsyncBaseTransport):
     """The SDK logs URLs, so it is given one without keys. They are put back here, with the headers."""
 
-    def __init__(self, server: Server, outbound: Outbound) -> None:
+    def __init__(self, server: McpServer, outbound: Outbound) -> None:
         self._server, self._outbound = server, outbound
         self._url = Url.parse(server.url)
         self.shown_url = str(replace(self._url, query=""))

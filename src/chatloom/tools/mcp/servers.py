@@ -20,7 +20,7 @@ _SCHEMES = ("http://", "https://")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Server:
+class McpServer:
     """Equal servers share a connection."""
 
     url: str = ""
@@ -45,22 +45,22 @@ class Server:
         ]
 
 
-def configured(settings: ToolSettings) -> Server:
+def configured(settings: ToolSettings) -> McpServer:
     target = settings.mcp or ""
     written = [*([target] if isinstance(target, str) else target), *settings.headers.values()]
     variables = tuple(from_environment([*written, *settings.env.values()]))
     if isinstance(target, str) and expand(target).strip().lower().startswith(_SCHEMES):
         headers = tuple((name, expand(value)) for name, value in settings.headers.items())
-        return Server(expand(target), headers, settings.transport, trusted=True, variables=variables)
+        return McpServer(expand(target), headers, settings.transport, trusted=True, variables=variables)
     try:
         command = tuple(map(expand, shlex.split(target) if isinstance(target, str) else target))
     except ValueError:
         raise SetupError("An mcp command in the config has an unclosed quote.") from None
     env = tuple((name, expand(value)) for name, value in settings.env.items())
-    return Server(trusted=True, command=command, env=env, folder=settings.folder, variables=variables)
+    return McpServer(trusted=True, command=command, env=env, folder=settings.folder, variables=variables)
 
 
-def check(name: str, server: Server) -> None:
+def check(name: str, server: McpServer) -> None:
     """Raises `SetupError` with what must be done before the server can be used."""
     if not server.url and not server.trusted:
         raise SetupError(
@@ -78,7 +78,7 @@ def check(name: str, server: Server) -> None:
             raise SetupError(f'Install "{program}", the command of the MCP server "{name}".')
 
 
-def listed(servers: str | Mapping[str, Any], trusted: bool = False) -> dict[str, Server | None]:
+def listed(servers: str | Mapping[str, Any], trusted: bool = False) -> dict[str, McpServer | None]:
     """The servers of JSON such as `{"mcpServers": {NAME: {"url": ...}}}`, or of URLs and names, one a line.
 
     A URL's server is named after its host. A bare name has no server: it is one to find in the config.
@@ -114,7 +114,7 @@ def _lines(text: str) -> dict[str, Any]:
     return entries
 
 
-def _server(name: str, entry: Any, trusted: bool) -> Server:
+def _server(name: str, entry: Any, trusted: bool) -> McpServer:
     def pairs(key: str) -> tuple[tuple[str, str], ...]:
         return tuple((str(k), str(v)) for k, v in (entry.get(key) or {}).items())
 
@@ -122,8 +122,8 @@ def _server(name: str, entry: Any, trusted: bool) -> Server:
         if url := entry.get("url") or entry.get("serverUrl") or entry.get("baseUrl"):
             kind = str(entry.get("transport") or entry.get("type") or "").lower()
             transport = "sse" if kind == "sse" else "http" if "http" in kind else None
-            return Server(str(url).strip(), pairs("headers"), transport, trusted)
+            return McpServer(str(url).strip(), pairs("headers"), transport, trusted)
         command = tuple(map(str, [entry["command"], *(entry.get("args") or ())]))
-        return Server(trusted=trusted, command=command, env=pairs("env"))
+        return McpServer(trusted=trusted, command=command, env=pairs("env"))
     except (AttributeError, KeyError, TypeError):
         raise NodeError(f'The MCP server "{name}" must be an object with a url or a command.') from None

@@ -7,20 +7,20 @@ from urllib.parse import quote
 
 from chatloom.errors import NodeError, SetupError
 from chatloom.models.base import ToolSpec
-from chatloom.outbound import Body, Form, Multipart, Outbound, Part, Response
+from chatloom.outbound import Body, FormBody, Multipart, MultipartField, Outbound, Response
 from chatloom.settings import expand
 from chatloom.tools.arguments import without_blanks
-from chatloom.tools.base import Action, ToolContext, ToolFile, ToolResult, object_schema
-from chatloom.tools.openapi.schema import FORM, MULTIPART, Operation, Parameter
+from chatloom.tools.base import ToolAction, ToolContext, ToolFile, ToolResult, object_schema
+from chatloom.tools.openapi.schema import FORM, MULTIPART, Operation, OperationParameter
 from chatloom.tools.secrets import from_environment, secrets_in
 from chatloom.tools.settings import ToolSettings
 from chatloom.values import File, dumps, files_in
 
-_Given = list[tuple[Parameter, Any]]
+_Given = list[tuple[OperationParameter, Any]]
 _TEXT_TYPES = ("text/", "json", "xml", "yaml", "javascript")
 
 
-def action(operation: Operation, settings: ToolSettings, outbound: Outbound) -> Action:
+def action(operation: Operation, settings: ToolSettings, outbound: Outbound) -> ToolAction:
     base = expand(settings.base_url or operation.server).rstrip("/")
     if not base.lower().startswith(("http://", "https://")):
         raise SetupError(f'{settings.openapi} names no server. Add base_url = "https://HOST" beside it.')
@@ -59,7 +59,7 @@ def action(operation: Operation, settings: ToolSettings, outbound: Outbound) -> 
         return _result(response)
 
     secrets += secrets_in(headers | query | {"url": base})
-    return Action(ToolSpec(operation.name, operation.description, schema), run, secrets=secrets)
+    return ToolAction(ToolSpec(operation.name, operation.description, schema), run, secrets=secrets)
 
 
 def _text(value: Any, separator: str = ",") -> str:
@@ -93,13 +93,15 @@ async def _body(content_type: str | None, given: _Given, context: ToolContext) -
     if content_type is None:
         return None
     if content_type.startswith(MULTIPART):
-        parts = [Part(name, value) for name, value in _pairs(given, "field")]
+        parts = [MultipartField(name, value) for name, value in _pairs(given, "field")]
         for parameter, value in given:
             for file in files_in(value):
-                parts.append(Part(parameter.name, await context.read_file(file), file.name, file.mime_type))
+                parts.append(
+                    MultipartField(parameter.name, await context.read_file(file), file.name, file.mime_type)
+                )
         return Multipart(parts)
     if content_type.startswith(FORM):
-        return Form(_pairs(given, "field"))
+        return FormBody(_pairs(given, "field"))
     fields = {parameter.name: value for parameter, value in given if parameter.place == "field"}
     whole = next((value for parameter, value in given if parameter.place == "body"), fields)
     if isinstance(whole, File):

@@ -20,7 +20,7 @@ _MAX_VALUES = 200_000
 
 
 @dataclass(frozen=True, slots=True)
-class Parameter:
+class OperationParameter:
     name: str
     place: str
     """`path`, `query`, `header`, `cookie`, `field` for a part of the body, or `body` for all of it."""
@@ -37,11 +37,11 @@ class Operation:
     method: str
     server: str
     path: str
-    parameters: list[Parameter]
+    parameters: list[OperationParameter]
     content_type: str | None
 
 
-class Document:
+class OpenApiDocument:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._values_left = 0
@@ -135,7 +135,7 @@ def _default_name(path: str, method: str) -> str:
     return f"{re.sub(r'[^a-zA-Z0-9_-]', '', path) or '<root>'}_{method}"
 
 
-def _parameter(entry: Mapping[str, Any]) -> Parameter:
+def _parameter(entry: Mapping[str, Any]) -> OperationParameter:
     place = "field" if entry["in"] == "formData" else entry["in"]
     if "type" in entry:
         schema = {key: entry[key] for key in _SWAGGER_KEYS if key in entry}
@@ -146,18 +146,18 @@ def _parameter(entry: Mapping[str, Any]) -> Parameter:
         separator = None if entry.get("explode", style == "form") else _SEPARATORS.get(style, ",")
     if entry.get("description"):
         schema["description"] = entry["description"]
-    return Parameter(
+    return OperationParameter(
         str(entry["name"]), place, schema, place == "path" or bool(entry.get("required")), separator
     )
 
 
-def _body(schema: Schema, name: str, required: bool) -> list[Parameter]:
+def _body(schema: Schema, name: str, required: bool) -> list[OperationParameter]:
     """An object's properties each become a parameter, as in Dify. Any other body is one parameter."""
     properties, needed = _flattened(schema)
     if not properties:
-        return [Parameter(name, "body", schema, required)]
+        return [OperationParameter(name, "body", schema, required)]
     writable = {key: field for key, field in properties.items() if not field.get("readOnly")}
-    return [Parameter(str(key), "field", field, key in needed) for key, field in writable.items()]
+    return [OperationParameter(str(key), "field", field, key in needed) for key, field in writable.items()]
 
 
 def _flattened(schema: Schema) -> tuple[dict[str, Schema], set[str]]:

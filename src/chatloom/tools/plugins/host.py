@@ -9,11 +9,11 @@ from typing import Any
 from chatloom.errors import NodeError, SetupError
 from chatloom.models.base import ToolSpec
 from chatloom.settings import expand
-from chatloom.tools.base import Action, ToolContext, ToolResult, no_such_tool, object_schema, plugin_name
+from chatloom.tools.base import ToolAction, ToolContext, ToolResult, no_such_tool, object_schema, plugin_name
 from chatloom.tools.plugins.callbacks import Callbacks
 from chatloom.tools.plugins.files import FileExchange
 from chatloom.tools.plugins.installed import Plugin, find
-from chatloom.tools.plugins.manifest import Credential, Parameter
+from chatloom.tools.plugins.manifest import PluginCredential, PluginParameter
 from chatloom.tools.plugins.process import PluginProcess
 from chatloom.tools.plugins.results import Collector
 from chatloom.tools.secrets import secrets_in
@@ -28,7 +28,7 @@ class PluginHost:
         self._current: dict[str, PluginProcess] = {}
         self._running: set[PluginProcess] = set()
 
-    def action(self, wanted: str, name: str, settings: ToolSettings, table: str) -> Action:
+    def action(self, wanted: str, name: str, settings: ToolSettings, table: str) -> ToolAction:
         """Raises `SetupError` if the plugin, the tool or a credential is missing. Starts nothing."""
         if sys.platform == "win32":
             raise SetupError("Plugins run on Linux and macOS. On Windows, use WSL or a container.")
@@ -46,7 +46,9 @@ class PluginHost:
         credentials = _credentials(plugin, declared, settings, table)
         texts = {key: str(value) for key, value in credentials.items()}
         secrets = [
-            text for key, text in texts.items() if declared.get(key, Credential()).type == "secret-input"
+            text
+            for key, text in texts.items()
+            if declared.get(key, PluginCredential()).type == "secret-input"
         ]
 
         async def run(arguments: dict[str, Any], context: ToolContext) -> ToolResult:
@@ -61,7 +63,7 @@ class PluginHost:
         shown = [parameter for parameter in tool.parameters if parameter.is_for_model]
         schema = object_schema({p.name: p.json_schema for p in shown}, [p.name for p in shown if p.required])
         hidden = {p.name: p.json_schema for p in tool.parameters if not p.is_for_model}
-        return Action(ToolSpec(name, tool.description, schema), run, hidden, secrets + secrets_in(texts))
+        return ToolAction(ToolSpec(name, tool.description, schema), run, hidden, secrets + secrets_in(texts))
 
     async def close(self) -> None:
         for process in self._running:
@@ -108,7 +110,7 @@ class PluginHost:
 
 
 def _credentials(
-    plugin: Plugin, declared: Mapping[str, Credential], settings: ToolSettings, table: str
+    plugin: Plugin, declared: Mapping[str, PluginCredential], settings: ToolSettings, table: str
 ) -> dict[str, Any]:
     values = {name: field.default for name, field in declared.items() if field.default is not None}
     values |= {name: expand(v) if isinstance(v, str) else v for name, v in settings.credentials.items()}
@@ -121,7 +123,7 @@ def _credentials(
     return values
 
 
-def _as_dify_sends(parameters: list[Parameter], arguments: dict[str, Any]) -> dict[str, Any]:
+def _as_dify_sends(parameters: list[PluginParameter], arguments: dict[str, Any]) -> dict[str, Any]:
     """Plugins count on every setting being present, and on one file or a list as they declared."""
     for parameter in parameters:
         name, value = parameter.name, arguments.get(parameter.name)

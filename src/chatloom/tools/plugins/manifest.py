@@ -18,7 +18,7 @@ _TYPES = dict.fromkeys(("string", "select", "dynamic-select", "secret-input", "d
 }
 
 
-class Parameter(Section):
+class PluginParameter(Section):
     name: str
     type: str = "string"
     form: str = "llm"
@@ -50,7 +50,7 @@ class Parameter(Section):
         return schema | self.input_schema
 
 
-class Credential(Section):
+class PluginCredential(Section):
     type: str = "secret-input"
     required: bool = False
     default: Any = None
@@ -58,11 +58,11 @@ class Credential(Section):
 
 class PluginTool(Section):
     description: str = ""
-    parameters: list[Parameter] = Field(default_factory=list)
+    parameters: list[PluginParameter] = Field(default_factory=list)
 
 
-class Provider(Section):
-    credentials: dict[str, Credential]
+class PluginProvider(Section):
+    credentials: dict[str, PluginCredential]
     tools: dict[str, PluginTool]
 
 
@@ -74,7 +74,7 @@ class Manifest(Section):
     entrypoint: str = Field(pattern=r"^\w[\w.]*$")
     may_call_models: bool
     storage_bytes: int
-    providers: dict[str, Provider]
+    providers: dict[str, PluginProvider]
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -1,0 +1,1 @@
+"""Word processors' documents and presentations, and the drawings and equations that they share."""

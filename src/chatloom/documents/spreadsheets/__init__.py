@@ -1,0 +1,1 @@
+"""Workbooks and CSV files, with each cell as it is shown."""

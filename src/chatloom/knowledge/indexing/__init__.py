@@ -1,0 +1,1 @@
+"""From a file to searchable chunks: reading, chunking, terms and embeddings."""

@@ -1,0 +1,1 @@
+"""Finding passages: by keyword, by vector, or from a remote service."""

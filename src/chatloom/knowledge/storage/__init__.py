@@ -1,0 +1,1 @@
+"""The rows of knowledge bases: bases, documents, segments, metadata and tags."""

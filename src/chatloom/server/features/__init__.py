@@ -1,0 +1,1 @@
+"""What the server does around a run: moderation, annotation replies, suggestions, speech and quotas."""

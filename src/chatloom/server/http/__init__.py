@@ -1,0 +1,1 @@
+"""HTTP plumbing that every route shares: routing, access, request bodies, errors and streaming."""

@@ -1,0 +1,1 @@
+"""Running the server: processes, reloads, maintenance, logs, metrics and telemetry."""

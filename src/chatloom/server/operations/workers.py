@@ -1,0 +1,126 @@
+"""`serve --workers N`: processes that accept from one socket, and work together as replicas do.
+
+This process serves nothing. It starts them, replaces one that dies, and passes signals on.
+"""
+
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from socket import socket
+from tempfile import TemporaryDirectory
+from time import sleep
+from types import FrameType
+from typing import Any
+
+from chatloom.errors import ChatloomError, SetupError
+from chatloom.server.operations.worker_status import WorkerStatus
+
+Serve = Callable[[socket, WorkerStatus, Callable[[str], None]], None]
+"""Serves until it is signalled, and calls its last argument with its URL once it listens."""
+
+HURRY = getattr(signal, "SIGUSR1", signal.SIGTERM)
+"""Stands for a second SIGTERM, since a terminal or an init system sends the first to every process."""
+_RESTART_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Workers:
+    def __init__(self, count: int, serve: Serve, listener: socket) -> None:
+        if sys.platform == "win32":
+            raise SetupError("--workers needs Linux or macOS. Run several servers on PostgreSQL instead.")
+        self._context = multiprocessing.get_context("spawn")
+        shared: list[Any] = [self._context.RawArray("q", count) for _ in range(2)]
+        self._team = WorkerStatus(*shared)
+        self._serve, self._listener = serve, listener
+        self._processes: dict[int, BaseProcess] = {}
+        self._is_ending = False
+        self._is_reload_due = False
+        """SIGHUP would kill a worker that is starting, so it is passed on only while none is."""
+
+    def run(self, on_ready: Callable[[str], None]) -> None:
+        """Blocks until a signal ends it."""
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, self._pass_on)
+        with TemporaryDirectory(prefix="chatloom-metrics-") as folder:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+            try:
+                # The first migrates the store and indexes folders, so that the others need not.
+                url = self._ready(self._start(0))
+                for pipe in [self._start(place) for place in range(1, len(self._team.runs))]:
+                    self._ready(pipe)
+                if not self._is_ending:
+                    on_ready(url)
+                self._replace_the_dead()
+            finally:
+                self._listener.close()
+                self._signal_all(signal.SIGTERM)
+                for process in self._processes.values():
+                    process.join()
+
+    def _start(self, place: int) -> Connection:
+        ours, theirs = self._context.Pipe(duplex=False)
+        with theirs:
+            if not self._is_ending:
+                arguments = (self._serve, self._listener, replace(self._team, place=place), theirs)
+                process = self._context.Process(target=_work, args=arguments)
+                process.start()
+                self._processes[place], self._team.pids[place] = process, process.pid or 0
+        return ours
+
+    def _ready(self, pipe: Connection) -> str:
+        """The URL. Raises what kept the worker from starting."""
+        with pipe:
+            try:
+                said: str | ChatloomError = pipe.recv()
+            except EOFError:
+                said = "" if self._is_ending else SetupError("A worker ended as it started. See the log.")
+        if isinstance(said, ChatloomError):
+            raise said
+        return said
+
+    def _replace_the_dead(self) -> None:
+        while not self._is_ending:
+            if self._is_reload_due:
+                self._is_reload_due = False
+                self._signal_all(signal.SIGHUP)
+            wait([process.sentinel for process in self._processes.values()], timeout=0.1)
+            for place, process in list(self._processes.items()):
+                if process.is_alive() or self._is_ending:
+                    continue
+                log.error("Worker %d ended with code %s. Starting another.", place, process.exitcode)
+                self._team.runs[place] = 0
+                try:
+                    self._ready(self._start(place))
+                except ChatloomError as error:
+                    log.error("Worker %d did not start: %s", place, error)
+                    sleep(_RESTART_SECONDS)
+
+    def _pass_on(self, number: int, _frame: FrameType | None) -> None:
+        if number == signal.SIGHUP:
+            self._is_reload_due = True
+        else:
+            self._signal_all(HURRY if self._is_ending else signal.SIGTERM)
+            self._is_ending = True
+
+    def _signal_all(self, number: int) -> None:
+        for process in self._processes.values():
+            with suppress(ProcessLookupError):
+                if process.pid and process.is_alive():
+                    os.kill(process.pid, number)
+
+
+def _work(serve: Serve, listener: socket, team: WorkerStatus, pipe: Connection) -> None:
+    for number in (signal.SIGINT, signal.SIGHUP):  # until the server takes them up
+        signal.signal(number, signal.SIG_IGN)
+    try:
+        serve(listener, team, pipe.send)
+    except ChatloomError as error:
+        pipe.send(SetupError(str(error)))

@@ -1,0 +1,1 @@
+"""Starting a run for a request, finding its conversation, and following it."""

@@ -1,0 +1,63 @@
+"""The compiler's memory of conversations that run elsewhere. The rows are the truth, and this is a cache."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection
+
+from chatloom.context.internal import Memory
+from chatloom.conversation import bytes_for, size_of_turn, source_from_json
+from chatloom.offload import offload
+from chatloom.runtime.conversation_cache import ConversationCache
+from chatloom.runtime.turn_order import TurnOrder
+from chatloom.store.database.connection import Database
+from chatloom.store.journal.records import PastTurn
+from chatloom.store.journal.transcripts import complete_last_turn, turns_since
+
+
+@dataclass(slots=True)
+class CachedLedger:
+    began: float | None = None
+    memory: Memory = field(default_factory=Memory)
+    size: int = 0
+    """In characters."""
+
+
+class Ledgers:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._order = TurnOrder()
+        self.cached = ConversationCache[CachedLedger]()
+
+    @asynccontextmanager
+    async def turn(self, conversation_id: str, previous_answer: str) -> AsyncIterator[CachedLedger]:
+        """The conversation's memory, for one caller at a time."""
+        async with self._order.turn(conversation_id):
+            known = self.cached.get(conversation_id) or CachedLedger()
+            self.cached.forget(conversation_id)
+
+            def read(connection: Connection) -> tuple[float | None, list[PastTurn]]:
+                if previous_answer:
+                    complete_last_turn(connection, conversation_id, previous_answer)
+                # The last turn that we know is read again, as it may have had no answer then.
+                return turns_since(
+                    connection, conversation_id, known.began, max(known.memory.turn_count - 1, 0)
+                )
+
+            began, turns = await self._database.write(read)
+            ledger = known if began == known.began else CachedLedger(began)
+            sizes = [size_of_turn(turn) for turn in turns if turn.number > ledger.memory.turn_count]
+            ledger.size += sum(sizes)
+            await offload(lambda: _catch_up(ledger.memory, turns), sum(sizes))
+            self.cached.keep(conversation_id, ledger, bytes_for(ledger.size, analysed=ledger.size))
+            yield ledger
+
+
+def _catch_up(memory: Memory, turns: list[PastTurn]) -> None:
+    for turn in turns:
+        if turn.number == memory.turn_count:
+            memory.set_answer(turn.answer)
+        else:
+            sources = [source_from_json(source) for source in turn.sources]
+            memory.add_turn(query=turn.query, answer=turn.answer, sources=sources, at=turn.at)

@@ -1,0 +1,1 @@
+"""The database itself: connections, commits, notifications, backups and copies."""

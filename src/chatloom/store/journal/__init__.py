@@ -1,0 +1,1 @@
+"""Writing turns: claims, leases, traces, evidence and variables, and deleting them again."""

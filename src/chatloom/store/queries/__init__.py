@@ -1,0 +1,1 @@
+"""Reading past conversations and runs, for the API, the command line and the inspector."""
