@@ -28,7 +28,8 @@ PARAMETERS = {"temperature": 0, "max_tokens": 80}
 
 
 def numbers(text: str) -> set[str]:
-    return set(re.findall(r"\d+(?:\.\d+)?", text.replace(",", "")))
+    """Digits in a name, such as IPX7, and the minutes of a time are no figure."""
+    return set(re.findall(r"(?<![A-Za-z\d:])\d+(?:\.\d+)?", text.replace(",", "")))
 
 
 def figures(turn: dict) -> set[str]:
