@@ -106,16 +106,18 @@ class Conversation:
 
     def _memory_with(self, exchanges: Sequence[HistoryTurn]) -> Memory:
         for exchange in exchanges:
-            past = exchange.past
-            sources = [source_from_json(source) for source in past.sources]
-            # The compiler passes over a turn with no query, so one of files alone goes by their names.
-            query = past.query if past.query.strip() else " ".join(file["filename"] for file in past.files)
-            self._memory.add_turn(
-                query=query, answer=exchange.answer, sources=sources, at=past.at, nodes=past.speakers
-            )
+            add_to_memory(self._memory, exchange.past, exchange.answer)
         if 0 < self.summary[1] <= self._memory.turn_count:
             self._memory.set_summary(*self.summary)
         return self._memory
+
+
+def add_to_memory(memory: Memory, turn: PastTurn, answer: str) -> None:
+    """Add a stored turn to the compiler's memory, with its `answer` as a model is to read it."""
+    sources = [source_from_json(source) for source in turn.sources]
+    # The compiler skips a turn with no query, so a turn of only files uses their names.
+    query = turn.query if turn.query.strip() else " ".join(file["filename"] for file in turn.files)
+    memory.add_turn(query=query, answer=answer, sources=sources, at=turn.at, nodes=turn.speakers)
 
 
 def bytes_for(characters: int, *, analysed: int) -> int:

@@ -1,6 +1,6 @@
 """What the nodes of one run share: who asks, what they sent, and what the run has met so far."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import time
@@ -11,7 +11,7 @@ from chatloom.conversation import Conversation, size_of
 from chatloom.models.base import Usage
 from chatloom.offload import LONG, offload
 from chatloom.services import Services
-from chatloom.values import File
+from chatloom.values import File, Json
 
 T = TypeVar("T")
 
@@ -25,6 +25,42 @@ class FormReply:
     token: str
     action: str
     inputs: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class TurnEvidence:
+    """What a turn's models and its user were shown. A node returns its part, and the engine adds it."""
+
+    sources: Sequence[Source] = ()
+    """These go into the conversation's ledger, in this order."""
+    citations: Sequence[Json] = ()
+    model_nodes: Sequence[str] = ()
+    """The ids of the nodes that called a model."""
+    shown_files: Sequence[File] = ()
+    lists_carried_last: bool = False
+    """Once added, citations of this turn's passages go before those of earlier turns."""
+
+    def plus(self, added: "TurnEvidence") -> "TurnEvidence":
+        citations = self.citations
+        if added.citations:
+            citations = [*citations, *self.uncited(added.citations)]
+        if added.lists_carried_last:
+            citations = sorted(citations, key=lambda entry: entry["carried"])
+        return TurnEvidence(
+            [*self.sources, *added.sources] if added.sources else self.sources,
+            citations,
+            list(dict.fromkeys([*self.model_nodes, *added.model_nodes])),
+            [*self.shown_files, *added.shown_files] if added.shown_files else self.shown_files,
+        )
+
+    def uncited(self, citations: Iterable[Json]) -> list[Json]:
+        """Several nodes may be shown one passage. It is cited once."""
+        known = {_passage_key(entry) for entry in self.citations}
+        return list({key: entry for entry in citations if (key := _passage_key(entry)) not in known}.values())
+
+
+def _passage_key(citation: Json) -> tuple[str, str]:
+    return citation["document_name"], citation["segment_id"] or citation["content"]
 
 
 @dataclass(slots=True)
@@ -46,15 +82,16 @@ class Turn:
     may_call_models: bool = True
     """Whether fitting a prompt may use a scorer or write a summary. A replay does neither."""
 
-    sources: list[Source] = field(default_factory=list)
-    """The evidence that goes into the ledger."""
-    speakers: list[str] = field(default_factory=list)
-    citations: list[dict[str, Any]] = field(default_factory=list)
-    shown_files: list[File] = field(default_factory=list)
+    evidence: TurnEvidence = field(default_factory=TurnEvidence)
+    """So far. Nodes only read it."""
     saved_files: list[File] = field(default_factory=list)
     summaries: list[Usage] = field(default_factory=list)
     """The usage of each summary, of evidence or of the conversation. They belong to no node's own work."""
     warnings: list[str] = field(default_factory=list)
+
+    def add_evidence(self, added: TurnEvidence) -> None:
+        """For the engine, which calls it with each node's changes."""
+        self.evidence = self.evidence.plus(added)
 
     async def compute(
         self, work: Callable[[Memory], T], sources: Sequence[Source] = (), *, is_long: bool = False

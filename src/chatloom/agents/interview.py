@@ -28,8 +28,11 @@ class Question(Section):
 
 async def interview(
     ctx: Visit[Turn], prompt: NodePrompt, questions: Sequence[Question]
-) -> tuple[str, dict[str, Any] | None]:
-    """What to say, and the answers once all are in. The next turn then starts afresh."""
+) -> tuple[str, dict[str, Any] | None, Source]:
+    """The reply, the answers once all are in, and the progress for the next turn.
+
+    Progress is stored as evidence, so that it is committed with the turn. No prompt reads that source.
+    """
     name = f"{prompt.node.id}.answers"
     answers = _answers_so_far(ctx.turn, name)
     wording = {entry.name: entry.question for entry in questions}
@@ -42,13 +45,10 @@ async def interview(
     found = find_object(reply.text) or {}
     answers |= {key: found[key] for key in wording if as_text(found.get(key)).strip()}
     question = next_question()
-    # Stored as the turn's evidence, so that it is committed with the turn. No prompt is wired to it.
-    ctx.turn.sources.append(Source(name, data={} if question is None else answers))
     if question is not None:
-        return question, None
-    return "\n".join(
-        [f"{DONE}:", *(f"{asked} {as_text(answers[key])}" for key, asked in wording.items())]
-    ), answers
+        return question, None, Source(name, data=answers)
+    lines = [f"{DONE}:", *(f"{asked} {as_text(answers[key])}" for key, asked in wording.items())]
+    return "\n".join(lines), answers, Source(name, data={})
 
 
 def _answers_so_far(turn: Turn, name: str) -> dict[str, Any]:

@@ -15,9 +15,9 @@ from chatloom.engine.scheduler import Visit
 from chatloom.errors import InputError, NodeError, SetupError
 from chatloom.models.base import ToolCall
 from chatloom.prompts.call import ModelCall, model_for, room_in
-from chatloom.prompts.citations import add_citations, citation
+from chatloom.prompts.citations import citation
 from chatloom.prompts.prompt import NodePrompt
-from chatloom.turn import Turn
+from chatloom.turn import Turn, TurnEvidence
 from chatloom.values import clean, dumps, redact
 
 _UNKNOWN_ROOM = 8000
@@ -116,7 +116,7 @@ class Agent:
         self._tell(replace(chosen, observation=seen.text, files=[file.to_json() for file in seen.files]))
         step = AgentStep(f"{ctx.node.spec.id}.{position}.{call.name}", call, seen)
         if self._is_recorded and not seen.failed:
-            ctx.turn.sources.append(source_of(step, self.transcript.name))
+            ctx.commit(TurnEvidence([source_of(step, self.transcript.name)]))
         return step
 
     async def _observe(self, offer: OfferedTool, arguments: dict[str, Any]) -> Observation:
@@ -132,12 +132,14 @@ class Agent:
 
     def _cite(self, request: ModelCall) -> None:
         """A request that was cut has already cited what it kept."""
-        known = self._ctx.turn.citations
+        ctx = self._ctx
         if request.record["mode"] in ("faithful", "appended"):
             for passage in (p for step in self.transcript.steps for p in step.observation.passages):
-                last = max((entry["position"] for entry in known), default=0)
-                add_citations(known, [citation(passage, passage.text, max(last, len(known)) + 1)])
-            known.sort(key=lambda entry: entry["carried"])
+                cited = ctx.turn.evidence.citations
+                last = max((entry["position"] for entry in cited), default=0)
+                if entry := citation(passage, passage.text, max(last, len(cited)) + 1):
+                    ctx.commit(TurnEvidence(citations=[entry]))
+            ctx.commit(TurnEvidence(lists_carried_last=True))
 
     def _say(self, text: str) -> None:
         if self._needs_break and not self._said[-1].endswith("\n"):

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from chatloom.agents.handles import Handles
 from chatloom.agents.steps import AgentStep, Round
-from chatloom.context.internal import Kept, Part, Source, count_tokens
-from chatloom.prompts.layout import MESSAGE_TOKENS, SourcedMessage
+from chatloom.context.internal import Kept, Part, Source
+from chatloom.prompts.layout import SourcedMessage, count_messages_now
 from chatloom.prompts.slots import KeptByName
 
 _LEFT_OUT = Part("(omitted)", "template")
@@ -73,7 +73,7 @@ class Transcript:
             messages = self.render(past, results)
             is_wanted = not (is_cut and shown) or any(kept.get(s.name, Kept()).parts for s in past.steps)
             if not is_wanted and left >= 0:
-                left -= _tokens(messages)
+                left -= count_messages_now(messages)
             if is_wanted or left >= 0:
                 shown.append(messages)
         return [said for messages in reversed(shown) for said in messages]
@@ -108,10 +108,4 @@ def source_of(step: AgentStep, name: str) -> Source:
 
 def _whole(step: AgentStep) -> list[Part]:
     return [Part(step.observation.text, "evidence" if step.observation.passages else "data")]
-
-
-def _tokens(messages: Sequence[SourcedMessage]) -> int:
-    calls = [call.name + call.arguments for said in messages for call in said.tool_calls]
-    return sum(map(count_tokens, [*calls, *(said.text for said in messages)])) + MESSAGE_TOKENS * len(
-        messages
-    )
+    return [Part(step.observation.text, "evidence" if step.observation.passages else "data")]

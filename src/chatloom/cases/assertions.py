@@ -9,6 +9,7 @@ from typing import Any, Self, get_args
 
 from pydantic import AliasChoices, Field, field_validator, model_validator
 
+from chatloom.call_record import as_records
 from chatloom.cases.rubric import Grade
 from chatloom.engine.events import RunResult, Status
 from chatloom.schemas import schema_fault
@@ -201,7 +202,7 @@ class Assertion(Settings):
 
     def _subject(self, result: RunResult, answer: str) -> Any:
         nodes = [node for node in result.nodes if self.node in (None, node.node_id, node.title)]
-        calls = [call for node in nodes for call in node.calls]
+        calls = [call for node in nodes for call in as_records(node.calls)]
         match self._check.subject:
             case "answer":
                 return answer

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from chatloom.app import App
+from chatloom.call_record import CallRecord, as_records
 from chatloom.cases.scripting import caller_name
 from chatloom.engine.events import SUCCEEDED
 from chatloom.errors import InputError
@@ -76,7 +77,7 @@ def _steps(first: Json, run: RunRecord, nodes: Sequence[Json]) -> list[Json]:
         if node["node_type"] == "human-input" and (action := (node["outputs"] or {}).get("__action_id")):
             given = {name: _named(value) for name, value in node["inputs"].items() if value is not None}
             steps.append(({"action": action} | ({"inputs": given} if given else {}), {}))
-        for call in node["calls"]:
+        for call in as_records(node["calls"]):
             reply = _reply(call) if "reply" in call else _failure(run, node)
             steps[-1][1].setdefault(caller_name(node["node_id"], node["rounds"]), []).append(reply)
     return [step | _script(replies) for step, replies in steps]
@@ -98,7 +99,7 @@ def _failure(run: RunRecord, node: Json) -> list[Any]:
     return [*filter(None, [said]), {"raise": node["error"] or "The turn was stopped."}]
 
 
-def _reply(call: Json) -> Any:
+def _reply(call: CallRecord) -> Any:
     asked = [{"tool": tool["name"], "arguments": tool["arguments"]} for tool in call.get("tool_calls", ())]
     return [*filter(None, [call["reply"]]), *asked] if asked else call["reply"]
 
@@ -117,8 +118,8 @@ def _assertions(app: App, run: RunRecord, nodes: Sequence[Json]) -> Iterator[Jso
         }
 
 
-def _calls(nodes: Sequence[Json]) -> list[Json]:
-    return [call for node in nodes for call in node["calls"]]
+def _calls(nodes: Sequence[Json]) -> list[CallRecord]:
+    return as_records(call for node in nodes for call in node["calls"])
 
 
 def _named(value: Any) -> Any:

@@ -8,6 +8,7 @@ from time import monotonic
 from typing import Any
 
 from chatloom.app import App
+from chatloom.call_record import as_records
 from chatloom.cases.assertions import Assertion, Failure, spelled
 from chatloom.cases.rubric import grade, model_spec
 from chatloom.cases.scripting import ScriptedByNode
@@ -180,7 +181,7 @@ async def _isolated_host() -> AsyncIterator[Host]:
 def _count(result: RunResult, verdict: Verdict, *, resumed: bool) -> None:
     if resumed:  # the result holds the calls from before the pause too
         del verdict.prompt_tokens[-1], verdict.faithful_tokens[-1]
-    calls = [call for node in result.nodes for call in node.calls]
+    calls = [call for node in result.nodes for call in as_records(node.calls)]
     verdict.prompt_tokens.append(sum(call["tokens"] for call in calls))
     verdict.faithful_tokens.append(sum(call["faithful_tokens"] for call in calls))
     verdict.warnings += result.warnings

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from decimal import Decimal
 
+from chatloom.call_record import CallBill
 from chatloom.cli.layout import counted
 from chatloom.values import Json
 
 
-def cache_use(bill: Json) -> str:
+def cache_use(bill: CallBill | Json) -> str:
     written = [f"{bill['cache_write_tokens']:,} written to the cache"] if bill["cache_write_tokens"] else []
     return ", ".join([f"{bill['cached_tokens']:,} cached", *written, f"{bill['uncached_tokens']:,} uncached"])
 

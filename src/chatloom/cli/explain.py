@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from chatloom.app import App
+from chatloom.call_record import CallRecord, SpanRecord, as_record
 from chatloom.cli import options, terminal
 from chatloom.cli.bills import cache_use, price_lines
 from chatloom.cli.layout import counted, local_time, shortened
@@ -82,10 +83,10 @@ def command(
     for search in searches:
         _show_search(search, full)
     for call in calls:
-        _show_call(call, full)
+        _show_call(_name(call), as_record(call), full)
         if "watched" in call:
             terminal.say("\nThe proxy would have sent this in its place.", colour="yellow")
-            _show_call(call["watched"] | {"node": call["node"], "title": call["title"]}, full)
+            _show_call(_name(call), call["watched"], full)
     if bill and (summaries or len(calls) > 1):
         _show_total(bill, len(summaries))
     if not calls:
@@ -120,7 +121,7 @@ async def _again(app: App, shared: Shared, run: RunRecord, node: Json, budget: B
         return [
             proxied.recompile(tree, run, node, budget or node["calls"][0]["budget"], app.settings).record()
         ]
-    site, first = app.plan.sites.get(node["node_id"]), node["calls"][0]
+    site, first = app.plan.sites.get(node["node_id"]), as_record(node["calls"][0])
     if site and (site.prompt is None or site.prompt.stays_faithful):
         return list(node["calls"])
     # The run's model may have come from --model, so the export cannot say what its window was.
@@ -161,9 +162,9 @@ def _name(step: Json) -> str:
     return step["node"] if step["title"] in ("", step["node"]) else f"{step['title']} ({step['node']})"
 
 
-def _show_call(call: Json, full: bool) -> None:
+def _show_call(node_name: str, call: CallRecord, full: bool) -> None:
     model = call["model"]
-    terminal.say(f"\n{_name(call)}, on {model['provider']}:{model['name']}", bold=True)
+    terminal.say(f"\n{node_name}, on {model['provider']}:{model['name']}", bold=True)
     terminal.say(f"  {_size(call)}")
     _show_bill(call)
     shares: Counter[str] = Counter()
@@ -192,12 +193,12 @@ def _show_call(call: Json, full: bool) -> None:
         terminal.say(f"\n  Reply: {_fitted(call['reply'], full, 4)}")
 
 
-def _show_bill(call: Json) -> None:
+def _show_bill(call: CallRecord) -> None:
     if bill := call.get("bill"):
         dify = f" Dify's prompt: about {bill['faithful_cached_tokens']:,} cached."
         is_compared = call["budget"] and call["mode"] != "faithful" and call["cache"]["cache_discount"]
         terminal.say(f"  As the provider counts them: {cache_use(bill)}.{dify if is_compared else ''}")
-        for line, colour in list(price_lines(total_bill([call]))) or [
+        for line, colour in list(price_lines(total_bill([dict(call)]))) or [
             ("The model's price is not known.", None)
         ]:
             terminal.say(f"  {line}", colour=colour)
@@ -214,7 +215,7 @@ def _show_total(bill: Json, summaries: int) -> None:
         terminal.say(f"  {line}", colour=colour)
 
 
-def _size(call: Json) -> str:
+def _size(call: CallRecord) -> str:
     tokens, faithful = f"{call['tokens']:,} tokens", f"{call['faithful_tokens']:,}"
     if call["mode"] == "overflow":
         return f"{tokens}, cut to the model's window from {faithful}."
@@ -227,7 +228,7 @@ def _size(call: Json) -> str:
     return f"{tokens}, as Dify would send them."
 
 
-def _label(span: Json) -> str:
+def _label(span: SpanRecord) -> str:
     number = f" [{span['number']}]" if span["number"] else ""
     turn = f" turn {span['turn']}" if span["turn"] and span["origin"] != "evidence" else ""
     return f"{span['origin']}{number}{turn}"

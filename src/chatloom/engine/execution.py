@@ -28,6 +28,8 @@ class TooManySteps(ChatloomError):
 class Execution:
     turn: Any
     """Handed to every node, and never read by the engine."""
+    apply: Callable[[Any], None]
+    """Applies a node's changes to the turn."""
     emit: Callable[[Event], None]
     max_steps: int
     nodes: list[NodeRun] = field(default_factory=list)

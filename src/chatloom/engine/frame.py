@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Enum
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from chatloom.values import File
 
@@ -18,8 +18,26 @@ MISSING = Missing.MISSING
 _FILE_ALIASES = {"name": "filename"}
 
 
+class ExtractedDocument(TypedDict):
+    id: str
+    title: str
+    text: str
+
+
+class Provenance(TypedDict, total=False):
+    """What a node's outputs were made from. Prompts downstream need it to treat the outputs as evidence."""
+
+    search_query: str
+    """A retrieval's query, before any rewriting."""
+    arguments: str | None
+    """What a tool or an HTTP node was asked. A result replaces an earlier one with the same arguments."""
+    documents: list[ExtractedDocument]
+    template_inputs: dict[str, Any]
+    """The values that a template read. A variable may have been assigned since."""
+
+
 class State(TypedDict):
-    """Plain data, so that a run can pause in one process and go on in another."""
+    """Plain data, so that a run can pause in one process and resume in another. The keys are stored."""
 
     values: dict[str, dict[str, Any]]
     handles: dict[str, str]
@@ -27,6 +45,9 @@ class State(TypedDict):
     memos: dict[str, Any]
     """The progress of each node that is under way."""
     speech: dict[str, Any]
+    """The saved position of the `AnswerStream`."""
+    provenance: NotRequired[dict[str, Provenance]]
+    """By node. Pauses from 0.1.0 lack it."""
 
 
 def new_state(values: dict[str, dict[str, Any]]) -> State:
@@ -36,12 +57,17 @@ def new_state(values: dict[str, dict[str, Any]]) -> State:
 class Frame:
     """A container's round sees its own values first, then those of the frames around it."""
 
-    __slots__ = ("notes", "parent", "values")
+    __slots__ = ("parent", "provenance", "values")
 
-    def __init__(self, values: dict[str, dict[str, Any]], parent: "Frame | None" = None) -> None:
+    def __init__(
+        self,
+        values: dict[str, dict[str, Any]],
+        parent: "Frame | None" = None,
+        provenance: dict[str, Provenance] | None = None,
+    ) -> None:
         self.values = values
         self.parent = parent
-        self.notes: dict[str, Any] = {}
+        self.provenance = {} if provenance is None else provenance
 
     def owner(self, name: str) -> dict[str, Any] | None:
         frame: Frame | None = self
@@ -51,12 +77,10 @@ class Frame:
             frame = frame.parent
         return None
 
-    def note(self, node_id: str) -> Any:
-        return (
-            self.notes.get(node_id)
-            if node_id in self.values or not self.parent
-            else self.parent.note(node_id)
-        )
+    def provenance_of(self, node_id: str) -> Provenance:
+        if node_id in self.values or not self.parent:
+            return self.provenance.get(node_id, {})
+        return self.parent.provenance_of(node_id)
 
     def get(self, selector: Sequence[str]) -> Any:
         values = self.owner(selector[0]) if len(selector) > 1 else None

@@ -13,11 +13,14 @@ FAILURE = "fail-branch"
 
 @dataclass(slots=True)
 class NodeResult:
-    """What a visit yields. A node changes nothing itself: the engine applies `writes`."""
+    """What a node returns. A node changes nothing itself: the engine applies `writes` and `changes`."""
 
     outputs: dict[str, Any]
     handle: str = SUCCESS
     writes: Mapping[Selector, Any] | None = None
+    """New values of conversation and loop variables."""
+    changes: Any = None
+    """For `Execution.apply`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,14 +9,14 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from time import perf_counter, time
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, Unpack
 
 from chatloom.dsl.references import Selector, Text
 from chatloom.dsl.section import Binding
 from chatloom.engine.answer_stream import AnswerStream, Say
 from chatloom.engine.events import Event, Form, NodeFinished, NodeRetried, NodeRun, NodeStarted, RoundStarted
 from chatloom.engine.execution import Execution, Paused, RunFailure, TooManySteps
-from chatloom.engine.frame import MISSING, Frame, State
+from chatloom.engine.frame import MISSING, Frame, Provenance, State
 from chatloom.engine.graph import FAILURE, Graph, Node, NodeResult
 from chatloom.engine.task_group import TaskGroup
 from chatloom.errors import ChatloomError, NodeError, SetupError
@@ -38,7 +38,7 @@ class Scheduler:
         rounds: tuple[tuple[str, int], ...] = (),
     ) -> None:
         self.graph, self.state, self.execution, self.rounds = graph, state, execution, rounds
-        self.frame = Frame(state["values"], outer)
+        self.frame = Frame(state["values"], outer, state.setdefault("provenance", {}))
         self._settled = set(state["handles"])
         self.speaker = AnswerStream(graph, self.frame, self._settled, say, state["speech"])
         self._decided: dict[Node, int] = {}
@@ -160,6 +160,8 @@ class Scheduler:
         record.outputs = self.frame.values[node_id] = result.outputs
         record.handle = self.state["handles"][node_id] = result.handle
         self.state["memos"].pop(node_id, None)
+        if result.changes:
+            self.execution.apply(result.changes)
         if node.step.is_end:
             outputs = self.execution.outputs
             answers = outputs.get("answer"), result.outputs.get("answer")
@@ -216,9 +218,17 @@ class Visit(Generic[T]):
         inner.frame = frame
         return inner
 
-    def annotate(self, note: Any) -> None:
-        """Leave a note on where this node's outputs came from, for nodes downstream. A pause loses it."""
-        self.frame.notes[self.node.spec.id] = note
+    def set_provenance(self, **provenance: Unpack[Provenance]) -> None:
+        """Not part of the result, since it also describes the default outputs of a node that fails."""
+        self.frame.provenance[self.node.spec.id] = provenance
+
+    def commit(self, changes: Any) -> None:
+        """Have changes applied now, rather than with the result. A failure or a stop does not undo them.
+
+        This is for what a model is about to be shown: its reply may reach the user before the node ends,
+        and a parallel branch must number its citations after these.
+        """
+        self._walk.execution.apply(changes)
 
     def emit(self, event: Event) -> None:
         self._walk.execution.emit(event)

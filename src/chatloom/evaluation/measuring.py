@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from chatloom.call_record import CallRecord, as_record
 from chatloom.context.internal import count_tokens, strip_reasoning
 from chatloom.evaluation.recordings import RecordedTurn, Recording
 from chatloom.evaluation.replay import Replayed, Replayer
@@ -11,7 +12,7 @@ from chatloom.evaluation.stand_ins import WRITERS, Place, place_of
 from chatloom.evaluation.support import Sent, Support, find_supports
 from chatloom.evaluation.words import Phrase
 from chatloom.runtime.text_interface import result_text
-from chatloom.values import Json, dumps
+from chatloom.values import dumps
 
 _SHOWN_CHARACTERS = 1000
 
@@ -89,12 +90,12 @@ def _score(
     turn.supports = sum(support.origin != "template" or support.text in lost for support in found)
 
 
-def _writings(recorded: RecordedTurn, first: Replayed) -> dict[Place, Json]:
+def _writings(recorded: RecordedTurn, first: Replayed) -> dict[Place, CallRecord]:
     """The calls that the answer came from. Without a trace, the first setting's stand for them."""
     calls = first.writings
     if recorded.trace:
         nodes = (node for node in recorded.trace["nodes"] if node["node_type"] in WRITERS and node["calls"])
-        calls = {place_of(node["node_id"], node["rounds"]): node["calls"][-1] for node in nodes}
+        calls = {place_of(node["node_id"], node["rounds"]): as_record(node["calls"][-1]) for node in nodes}
     return {place: call for place, call in calls.items() if call.get("reply")}
 
 

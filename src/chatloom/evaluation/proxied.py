@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from chatloom.app import App
+from chatloom.call_record import CallRecord, as_record
 from chatloom.config import Config, NodeSettings
 from chatloom.dsl.read import read_export
 from chatloom.engine.events import SUCCEEDED
@@ -18,7 +19,6 @@ from chatloom.nodes.plan import build_plan
 from chatloom.proxy.lineage import Tree
 from chatloom.proxy.replay import read_tree, recompile
 from chatloom.proxy.settings import APP
-from chatloom.values import Json
 
 _SENT_AGAIN = ("temperature", "top_p", "max_tokens")
 _NO_FLOW = {
@@ -71,7 +71,7 @@ class _ProxyReplay(ConversationReplay):
         (node,) = recorded.trace["nodes"]
         budget = variant.budget or ("auto" if variant.is_as_configured else None)
         placed = await asyncio.to_thread(recompile, self._tree, run, node, budget, variant.app.settings)
-        call = placed.record()
+        call = as_record(placed.record())
         replayed = Replayed(writings={place_of(node["node_id"], ()): call})
         if services.shared.overrides.model:
             replayed.last_request = _answering(self._replayer), _request(call)
@@ -85,7 +85,7 @@ def _answering(replayer: Replayer) -> Model:
     return replayer.services.real_model(NodeSettings(), "", "")
 
 
-def _request(call: Json) -> Request:
+def _request(call: CallRecord) -> Request:
     messages = [
         Message(
             said["role"],

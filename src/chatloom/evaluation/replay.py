@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from chatloom.app import App, require_runnable
+from chatloom.call_record import CallRecord, as_record, as_records
 from chatloom.config import NodeSettings
 from chatloom.conversation import Conversation
 from chatloom.engine.events import SUCCEEDED, NodeRun
@@ -52,7 +53,7 @@ class Replayed:
     obstacle: Phrase | None = None
     """Why the turn could not be replayed."""
     gaps: list[str] = field(default_factory=list)
-    writings: dict[Place, Json] = field(default_factory=dict)
+    writings: dict[Place, CallRecord] = field(default_factory=dict)
     """The last call of each visit to an LLM node or an agent."""
     tokens: int = 0
     bill: float = 0.0
@@ -130,7 +131,7 @@ class ConversationReplay:
         cites = self._app.settings.citations_in_answer
         self._conversation = Conversation(conversation_id, cites_in_answers=cites)
         self._variables: dict[str, Any] = {}
-        self._last_calls: dict[str, tuple[Json, float]] = {}
+        self._last_calls: dict[str, tuple[Mapping[str, Any], float]] = {}
 
     async def next(self, recorded: RecordedTurn) -> Replayed:
         run, trace = recorded.run, recorded.trace
@@ -165,22 +166,22 @@ class ConversationReplay:
         if (obstacle := playback.obstacle or failure) and not has_answered:
             return Replayed(obstacle), past
         replayed = Replayed(gaps=playback.gaps, last_request=playback.last_request, warnings=result.warnings)
-        replayed.writings = {(node.node_id, node.rounds): node.calls[-1] for node in writers}
+        replayed.writings = {(node.node_id, node.rounds): as_record(node.calls[-1]) for node in writers}
         for node in result.nodes:
-            for call in node.calls if node.node_id in self._replayer.models else ():
+            for call in as_records(node.calls) if node.node_id in self._replayer.models else ():
                 self._charge(replayed, node.node_id, call, past.at)
         self._variables |= outcome.variables
         return replayed, replace(past, sources=outcome.sources, speakers=outcome.speakers)
 
     @staticmethod
     def _gave_answer(node: NodeRun, recorded: RecordedTurn) -> bool:
-        reply = node.calls[-1].get("reply")
+        reply = as_record(node.calls[-1]).get("reply")
         return bool(reply and node.status == "succeeded" and reply.strip() == recorded.run.answer.strip())
 
     def _turn(self, playback: Playback) -> Turn:
         services, run = self._replayer.services, playback.recorded.run
         if self._app.settings.summary.enabled:
-            for call in (call for visit in playback.visits.values() for call in visit["calls"]):
+            for call in (call for visit in playback.visits.values() for call in as_records(visit["calls"])):
                 self._conversation.set_summary(*call.get("summary", ("", 0)))
         absent = {field.variable: field.default for field in self._app.export.inputs}
         return Turn(
@@ -196,7 +197,7 @@ class ConversationReplay:
             may_call_models=False,
         )
 
-    def _charge(self, replayed: Replayed, node_id: str, call: Json, now: float) -> None:
+    def _charge(self, replayed: Replayed, node_id: str, call: CallRecord, now: float) -> None:
         model = self._replayer.models[node_id]
         previous, then = self._last_calls.get(node_id, (None, now))
         if previous is None or now - then > (model.cache_lifetime or float("inf")):
@@ -209,13 +210,13 @@ class ConversationReplay:
         replayed.prices[currency] = replayed.prices.get(currency, 0) + bill * float(model.prompt_price) / 1e6
 
 
-def _full_price_tokens(call: Json, model: ModelInfo, previous: Json) -> float:
+def _full_price_tokens(call: CallRecord, model: ModelInfo, previous: Mapping[str, Any]) -> float:
     at_one_a_token = replace(model, prompt_price=Decimal(1_000_000))
-    bill = estimated_bill(call | {"budget": None, "faithful_start": {}}, at_one_a_token, previous)
-    return float(bill["price"]) if bill else 0.0
+    bill = estimated_bill({**call, "budget": None, "faithful_start": None}, at_one_a_token, previous)
+    return (bill["price"] or 0.0) if bill else 0.0
 
 
-def _instructions_of(call: Json) -> Json:
+def _instructions_of(call: CallRecord) -> Json:
     """The start of a request that is taken to be cached always, since every conversation sends it."""
     first = call["messages"][0]
     end = next((span["start"] for span in first["spans"] if span["origin"] != "template"), None)

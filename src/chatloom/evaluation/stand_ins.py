@@ -10,13 +10,14 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from chatloom.agents.steps import Observation, OfferedTool
 from chatloom.app import App
-from chatloom.context.internal import Passage
+from chatloom.call_record import ToolCallRecord, as_record, as_records
 from chatloom.conversation import source_from_json
 from chatloom.dsl.export import EdgeSpec, NodeSpec
+from chatloom.engine.frame import ExtractedDocument
 from chatloom.engine.graph import SUCCESS, Graph, Node, NodeResult
 from chatloom.errors import NodeError, SetupError
 from chatloom.evaluation.recordings import RecordedTurn
@@ -74,10 +75,15 @@ class Playback:
         return NodeError(self.obstacle.text())
 
 
+class _Reply(NamedTuple):
+    text: str
+    tool_calls: Sequence[ToolCallRecord] = ()
+
+
 @dataclass(slots=True)
 class _Script:
     node: NodeSpec
-    replies: Iterator[Json]
+    replies: Iterator[_Reply]
     writes: bool
     failure: str | None = None
 
@@ -95,14 +101,14 @@ class RecordedModel:
 
     async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
         script, playback = _script.get(), playing.get()
-        if (call := next(script.replies, None)) is None:
+        if (reply := next(script.replies, None)) is None:
             raise (
                 NodeError(script.failure) if script.failure else playback.give_up("other_steps", script.node)
             )
         if script.writes:
             playback.last_request = self._real, request
-        yield call["reply"]
-        for tool in call.get("tool_calls", ()):
+        yield reply.text
+        for tool in reply.tool_calls:
             yield ToolCall("", tool["name"], tool["arguments"])
         yield Finish("stop", Usage())
 
@@ -154,9 +160,7 @@ class StandIns:
         if kind in _ASKERS:
             return await self._ask(node, ctx, visit)
         if kind == "knowledge-retrieval" and self._searches:
-            _script.set(
-                _Script(node.spec, iter([*_replies(visit), {"reply": ""}, {"reply": ""}]), writes=False)
-            )
+            _script.set(_Script(node.spec, iter([*_replies(visit), _Reply(""), _Reply("")]), writes=False))
             return await node.step.run(ctx)
         if kind == "code" and self._may_run_code and not self._is_same_code(node, ctx, visit):
             with suppress(*[SetupError] * bool(visit)):  # this machine may lack what the server's code has
@@ -178,7 +182,7 @@ class StandIns:
     async def _ask(self, node: Node, ctx: Context, visit: Json | None) -> NodeResult:
         playback, writes = playing.get(), node.spec.type in WRITERS
         guessed = None if visit else self._reply_without_trace(node)
-        replies = _replies(visit) if visit else [{"reply": guessed or "{}" * (not writes)}]
+        replies = _replies(visit) if visit else [_Reply(guessed or "{}" * (not writes))]
         is_gap = not visit and guessed is None
         _script.set(
             script := _Script(
@@ -233,10 +237,11 @@ def _are_stored(value: Any) -> bool:
     return all(file.id for file in files_in(value))
 
 
-def _replies(visit: Json | None) -> list[Json]:
+def _replies(visit: Json | None) -> list[_Reply]:
     """Without the rounds in which the model only asked for what a budget had cut."""
-    answered = (call for call in (visit["calls"] if visit else ()) if "reply" in call)
-    return [c for c in answered if {tool["name"] for tool in c.get("tool_calls", ())} != {"read_more"}]
+    calls = as_records(visit["calls"]) if visit else ()
+    replies = (_Reply(call["reply"], call.get("tool_calls", ())) for call in calls if "reply" in call)
+    return [reply for reply in replies if {tool["name"] for tool in reply.tool_calls} != {"read_more"}]
 
 
 def _as_recorded(node: Node, ctx: Context, visit: Json) -> NodeResult:
@@ -244,14 +249,19 @@ def _as_recorded(node: Node, ctx: Context, visit: Json) -> NodeResult:
         raise NodeError(visit["error"] or "it was stopped.")
     inputs, outputs = visit["inputs"], with_files(visit["outputs"])
     if node.spec.type == "knowledge-retrieval":
-        ctx.annotate(_search_text(node, ctx))
+        ctx.set_provenance(search_query=_search_text(node, ctx))
     elif node.spec.type == "document-extractor":
         texts = outputs["text"] if isinstance(outputs["text"], list) else [outputs["text"]]
         files = files_in(with_files(inputs["files"]))
-        ctx.annotate([Passage(f.id or f.url, f.name, text) for f, text in zip(files, texts, strict=False)])
+        pairs = zip(files, texts, strict=False)
+        ctx.set_provenance(
+            documents=[ExtractedDocument(id=f.id or f.url, title=f.name, text=text) for f, text in pairs]
+        )
     elif node.spec.type in ("http-request", "tool"):
         own = (s for s in playing.get().recorded.sources if s["name"].startswith(f"{node.spec.id}."))
-        ctx.annotate(next((source["arguments"] for source in own), dumps(list(inputs.values()))))
+        ctx.set_provenance(
+            arguments=next((source["arguments"] for source in own), dumps(list(inputs.values())))
+        )
     return NodeResult(outputs, visit["handle"] or SUCCESS)
 
 
@@ -261,7 +271,7 @@ def _from_sources(node: Node, ctx: Context) -> NodeResult:
     if spec.type == "knowledge-retrieval":
         if (source := playback.source(f"{spec.id}.result")) is None:
             raise playback.give_up("no_passages", spec)
-        ctx.annotate(_search_text(node, ctx))
+        ctx.set_provenance(search_query=_search_text(node, ctx))
         found = source["passages"]
         return NodeResult(
             {
@@ -274,7 +284,7 @@ def _from_sources(node: Node, ctx: Context) -> NodeResult:
         raise playback.give_up("no_result", spec)
     output = "body" if spec.type == "http-request" else "text"
     if source := playback.source(f"{spec.id}.{output}"):
-        ctx.annotate(source["arguments"])
+        ctx.set_provenance(arguments=source["arguments"])
         return NodeResult(_EMPTY[spec.type] | {output: as_text(source["data"])})
     return NodeResult(_Gap(_EMPTY[spec.type], str(spec)))
 
@@ -301,7 +311,9 @@ def _recorded_tools(visit: Json, playback: Playback) -> list[OfferedTool]:
                 return Observation(text, passages, failed=text.startswith("Error: "))
         raise playback.give_up("other_steps", visit["title"])
 
-    first = visit["calls"][0] if visit["calls"] else {}
+    if not visit["calls"]:
+        return []
+    first = as_record(visit["calls"][0])
     specs = [ToolSpec(**spec) for spec in first.get("tool_specs", ()) if spec["name"] != "read_more"]
     listed = _LISTED_TOOL.findall(first.get("instruction", ""))  # ReAct describes its tools in words
     specs += [ToolSpec(name, description, json.loads(schema)) for name, description, schema in listed]

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from math import fsum, log
 
+from chatloom.call_record import CallRecord, MessageRecord, SpanRecord
 from chatloom.context.internal import FUNCTION_WORDS, fold, is_unspaced, split
-from chatloom.values import Json
 
 _CODE_OR_TIME = re.compile(r"\b(?:\d*+[a-z]++\d[a-z\d]*+|\d{1,2}:\d\d)", re.ASCII | re.IGNORECASE)
 """The digits of `F3M` or `16:45` are not numbers of their own."""
@@ -58,7 +58,7 @@ class Support:
 class Sent:
     """The text of one or more requests, without the question itself."""
 
-    def __init__(self, calls: Iterable[Json]) -> None:
+    def __init__(self, calls: Iterable[CallRecord]) -> None:
         self._stretches = [
             (message["text"][span["start"] : span["end"]], _origin(span, message))
             for call in calls
@@ -132,8 +132,8 @@ def find_supports(query: str, answer: str, sent: Sent, *, with_instructions: boo
     return list(supports.values())
 
 
-def _origin(span: Json, message: Json) -> str:
-    return "answer" if (span["origin"], message["role"]) == ("history", "assistant") else str(span["origin"])
+def _origin(span: SpanRecord, message: MessageRecord) -> str:
+    return "answer" if (span["origin"], message["role"]) == ("history", "assistant") else span["origin"]
 
 
 def _has_digits(term: str) -> bool:

@@ -22,6 +22,7 @@ from chatloom.nodes.registry import Context, Site, Unsupported, node
 from chatloom.nodes.tool_use import Argument
 from chatloom.prompts.prompt import ContextConfig, MemoryConfig, ModelConfig, VisionConfig, VisionFiles
 from chatloom.services import Services
+from chatloom.turn import TurnEvidence
 from chatloom.values import File, as_text
 
 MAX_ROUNDS = 100
@@ -176,10 +177,9 @@ def _tool_user(config: AgentConfig, site: Site) -> Step:
             worker = await work(reacts=True)
         seen = [step.observation for step in worker.transcript.steps]
         made = [file for observation in seen for file in observation.files]
-        if config.whole_app:
-            ctx.turn.shown_files += made
         data = [item for observation in seen for item in observation.json]
-        return _result(ctx, worker.text, [*_logs(worker.transcript.rounds), *data], made)
+        outputs = _outputs(ctx, worker.text, [*_logs(worker.transcript.rounds), *data], made)
+        return NodeResult(outputs, changes=TurnEvidence(shown_files=made if config.whole_app else ()))
 
     site.run_with_tools = run_with_tools
     return Step(run)
@@ -201,8 +201,9 @@ def _interviewer(config: AgentConfig, site: Site) -> Step:
     prompt.head = [prompt.draft("user", given.query)]
 
     async def run(ctx: Context) -> NodeResult:
-        text, answers = await interview(ctx, prompt, questions)
-        return _result(ctx, text, [answers] if answers else [], [])
+        text, answers, progress = await interview(ctx, prompt, questions)
+        outputs = _outputs(ctx, text, [answers] if answers else [], [])
+        return NodeResult(outputs, changes=TurnEvidence([progress]))
 
     return Step(run)
 
@@ -215,9 +216,9 @@ def _rounds(limit: Any) -> int:
         raise NodeError("maximum_iterations must be a number.") from None
 
 
-def _result(ctx: Context, text: str, data: list[Any], files: list[File]) -> NodeResult:
+def _outputs(ctx: Context, text: str, data: list[Any], files: list[File]) -> dict[str, Any]:
     usage = (ctx.record.usage or Usage()).to_json()
-    return NodeResult({"text": text, "usage": usage, "files": files, "json": data or [{"data": []}]})
+    return {"text": text, "usage": usage, "files": files, "json": data or [{"data": []}]}
 
 
 def _logs(rounds: Sequence[Round]) -> Iterator[dict[str, Any]]:

@@ -4,6 +4,7 @@ from chatloom.dsl.references import Text
 from chatloom.dsl.section import Section
 from chatloom.engine.graph import NodeResult, Step
 from chatloom.nodes.registry import Context, Site, node
+from chatloom.turn import TurnEvidence
 from chatloom.values import as_markdown, files_in
 
 
@@ -18,9 +19,7 @@ def answer(config: AnswerConfig, site: Site) -> Step:
     async def run(ctx: Context) -> NodeResult:
         values = {selector: ctx.get(selector) for selector in selectors}
         files = [file for value in values.values() for file in files_in(value)]
-        ctx.turn.shown_files += files
-        return NodeResult(
-            {"answer": config.answer.fill(lambda selector: as_markdown(values[selector])), "files": files}
-        )
+        text = config.answer.fill(lambda selector: as_markdown(values[selector]))
+        return NodeResult({"answer": text, "files": files}, changes=TurnEvidence(shown_files=files))
 
     return Step(run, says=config.answer.parts, is_end=site.export.about.mode == "workflow")

@@ -2,11 +2,11 @@
 
 import asyncio
 
-from chatloom.context.internal import Passage
 from chatloom.documents import read_document
 from chatloom.dsl.references import NOTHING, Selector
 from chatloom.dsl.section import Section
 from chatloom.dsl.types import type_name
+from chatloom.engine.frame import ExtractedDocument
 from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
 from chatloom.nodes.registry import Context, Site, node
@@ -32,9 +32,9 @@ def document_extractor(config: DocumentExtractorConfig, site: Site) -> Step:
             text, warnings = await asyncio.to_thread(read_document, file.name, data, file.mime_type)
             for warning in warnings:
                 ctx.turn.warn(warning)
-            documents.append(Passage(id=file.id or file.url, title=file.name, text=text))
-        ctx.annotate(documents)
-        texts = [document.text for document in documents]
+            documents.append(ExtractedDocument(id=file.id or file.url, title=file.name, text=text))
+        ctx.set_provenance(documents=documents)
+        texts = [document["text"] for document in documents]
         return NodeResult({"text": texts[0] if isinstance(value, File) else texts})
 
     return Step(run)

@@ -101,7 +101,7 @@ def http_request(config: HttpConfig, site: Site) -> Step:
         # The node's own text may hold a key, so only the values that went into it are recorded.
         asked = [config.url, *(value for _, value in config.params), *(field.value for field in body.data)]
         ctx.record.inputs = {str(s): ctx.get(s) for text in asked for s in text.selectors if s[0] != "env"}
-        ctx.annotate(dumps(list(ctx.record.inputs.values())))
+        ctx.set_provenance(arguments=dumps(list(ctx.record.inputs.values())))
         if config.method.upper() == "GET" and (own := await ctx.turn.services.shared.files.behind(url)):
             return NodeResult(await _own_file(ctx, own, url))
         response = await ctx.turn.services.outbound.request(

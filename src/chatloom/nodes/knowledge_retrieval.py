@@ -151,7 +151,7 @@ def knowledge_retrieval(config: RetrievalConfig, site: Site) -> Step:
 
     async def run(ctx: Context) -> NodeResult:
         query = asked = as_text(ctx.need(config.query_variable_selector))
-        ctx.annotate(query)
+        ctx.set_provenance(search_query=query)
         if rewrites(ctx.turn.services) and ctx.turn.conversation:
             query = await ctx.turn.compute(partial(rewrite_query, query))
         ctx.record.inputs["query"] = query

@@ -19,7 +19,7 @@ def template(config: TemplateConfig, site: Site) -> Step:
 
     async def run(ctx: Context) -> NodeResult:
         values = ctx.read(config.variables)
-        ctx.annotate(values)
+        ctx.set_provenance(template_inputs=values)
         return NodeResult({"output": await ctx.turn.services.render(parsed, values)})
 
     return Step(run)

@@ -42,7 +42,7 @@ def tool(config: ToolConfig, site: Site) -> Step:
         parameters = fill(ctx, config.tool_parameters)
         shown = ctx.record.inputs = _without_secrets(config.tool_parameters, parameters)
         varying = {name: value for name, value in shown.items() if config.tool_parameters[name].selectors}
-        ctx.annotate(redact(dumps(varying), ctx.turn.services.secrets) if varying else "")
+        ctx.set_provenance(arguments=redact(dumps(varying), ctx.turn.services.secrets) if varying else "")
         arguments = fill(ctx, config.tool_configurations) | parameters
         resolved = await ctx.turn.services.tools.resolve(ref)
         result, files = await call_tool(ctx, site, resolved, arguments, own_model)

@@ -6,7 +6,7 @@ from chatloom.context.internal import count_tokens
 from chatloom.models.base import ModelInfo
 from chatloom.prompts.allowance import allowance_for, is_floored, is_starved, remedy
 from chatloom.prompts.instructions import LONGEST_MOVED_VALUE, changing_values, obstacle
-from chatloom.prompts.layout import MESSAGE_TOKENS
+from chatloom.prompts.limits import MESSAGE_TOKENS
 from chatloom.prompts.prompt import MAX_WINDOW, NodePrompt
 from chatloom.settings import Budget
 

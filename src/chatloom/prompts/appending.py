@@ -36,14 +36,12 @@ from chatloom.prompts.fitted import Fitted
 from chatloom.prompts.history import History
 from chatloom.prompts.instructions import LONGEST_MOVED_VALUE, Instructions, obstacle, replaced
 from chatloom.prompts.layout import PromptLayout, Sequel, SourcedMessage, count_messages
+from chatloom.prompts.limits import planning_limit
 from chatloom.prompts.origins import Wire
 from chatloom.prompts.prompt import NodePrompt
 from chatloom.prompts.slots import Slots
 from chatloom.turn import Turn
 from chatloom.values import files_in
-
-_PLANNED_SHARE = 0.95
-"""Of the limit. A plan only estimates fences and the last message's template."""
 
 
 class CannotAppend(Exception):
@@ -100,10 +98,12 @@ class Appender:
         model: ModelInfo,
         instruction: str,
         sequel: Sequel | None,
+        slots: Slots,
+        history: History,
     ) -> None:
         self._prompt, self._frame, self._turn, self._model = prompt, frame, turn, model
         self._instruction, self._sequel = instruction, sequel
-        self._slots, self._history = Slots(prompt, frame, turn), History(prompt, turn.conversation)
+        self._slots, self._history = slots, history
         self._wording = wording_for("\n".join(prompt.own_text))
 
     async def fit(self, faithful: Fitted, sources: Sequence[Source], room: int | None) -> Fitted:
@@ -128,7 +128,7 @@ class Appender:
         limit, too_long = setup.limit, f"it would be over {setup.limit:,} tokens"
         too_long += ", or a source over its max_tokens" if setup.options.max_tokens else ""
         own = count_tokens(self._wording.note + prompt.own_text[-1])
-        setup = replace(setup, fixed=setup.fixed + own, limit=int(limit * _PLANNED_SHARE))
+        setup = replace(setup, fixed=setup.fixed + own, limit=planning_limit(limit))
         # Later turns will find these as they are stored, with secrets masked, and must repeat the same text.
         sources = await offload(partial(_as_stored, sources, turn), size_of(sources))
         plan = await turn.compute(
@@ -176,7 +176,7 @@ class Appender:
         turn = self._turn
 
         def work(memory: Memory) -> Arrangement:
-            so_far = _as_stored(turn.sources, turn)
+            so_far = _as_stored(turn.evidence.sources, turn)
             return arrange(plan, setup, memory, sources, turn.now, self._wording, so_far)
 
         arranged = await turn.compute(work, sources)
@@ -254,4 +254,8 @@ def _with_every_question(messages: Sequence[SourcedMessage]) -> list[SourcedMess
 
 
 def _as_stored(sources: Sequence[Source], turn: Turn) -> list[Source]:
-    return [source_from_json(source_to_json(source, turn.services.secrets)) for source in sources]
+    secrets = turn.services.secrets
+    return [
+        source_from_json(source_to_json(source, secrets)) if secrets or source.data is not None else source
+        for source in sources
+    ]

@@ -4,49 +4,58 @@ The reply is left out, since it is taken to be the same either way. Where Dify's
 one is taken. docs/inspector.md gives the method.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from decimal import Decimal
 from os.path import commonprefix
+from typing import Any
 
+from chatloom.call_record import CallBill, CallRecord, as_record
 from chatloom.context.internal import count_tokens
 from chatloom.models.base import ModelInfo, Usage
-from chatloom.prompts.layout import MESSAGE_TOKENS
-from chatloom.values import Json
+from chatloom.prompts.limits import MESSAGE_TOKENS
 
 _MARK_SETTINGS = ("prompt_caching_system_message", "prompt_caching_message_flow")
 """With these, a node has Dify's Anthropic plugin set cache marks."""
 
 
-def bill_of(record: Json, usage: Usage, model: ModelInfo) -> Json | None:
-    """None if the provider reported no usage. The prices are None if the model has none."""
+def bill_of(record: CallRecord, usage: Usage, model: ModelInfo) -> CallBill | None:
+    """None if the provider reported no usage."""
     if usage.is_estimated or not usage.prompt_tokens:
         return None
     is_as_dify = not record["budget"] or record["mode"] == "faithful"
     faithful = usage if is_as_dify else _faithful_usage(record, usage, model)
-    prices = {
-        "price": usage.prompt_price,
-        "faithful_price": faithful.prompt_price,
-        "saved_price": faithful.prompt_price - usage.prompt_price,
-    }
+
+    def priced(amount: Decimal) -> float | None:
+        return float(amount) if model.prompt_price else None
+
     return {
         "cached_tokens": usage.cached_tokens,
         "cache_write_tokens": usage.cache_write_tokens,
         "uncached_tokens": usage.prompt_tokens - usage.cached_tokens - usage.cache_write_tokens,
         "faithful_cached_tokens": faithful.cached_tokens,
         "currency": usage.currency,
-    } | {name: float(price) if model.prompt_price else None for name, price in prices.items()}
+        "price": priced(usage.prompt_price),
+        "faithful_price": priced(faithful.prompt_price),
+        "saved_price": priced(faithful.prompt_price - usage.prompt_price),
+    }
 
 
-def estimated_bill(record: Json, model: ModelInfo, previous: Json | None = None) -> Json | None:
+def estimated_bill(
+    call: Mapping[str, Any], model: ModelInfo, previous: Mapping[str, Any] | None = None
+) -> CallBill | None:
     """The bill of a record that was never sent, such as a what-if, at `model`'s price and cache terms.
 
     `previous` is the node's last request under the same budget. The start that the two share is cached,
     unless it has gone cold. Tokens are ours, not the provider's.
     """
+    record = as_record(call)
     tokens = record["tokens"] + record.get("tool_tokens", 0)
     marked = [at + 1 for at, message in enumerate(record["messages"]) if message.get("cache_mark")]
     terms = model if marked else _without_marks(record, model)
-    shared = min(sum(_shared(previous, record)), tokens) if previous and _is_warm(record, model) else 0
+    shared = 0
+    if previous and _is_warm(record, model):
+        shared = min(sum(_shared(as_record(previous), record)), tokens)
     cached = shared if terms.cache_discount and shared >= terms.cache_minimum else 0
     written = 0
     if terms.cache_surcharge and tokens >= terms.cache_minimum:
@@ -55,7 +64,7 @@ def estimated_bill(record: Json, model: ModelInfo, previous: Json | None = None)
     return bill_of(record, terms.usage(tokens, 0, cached_tokens=cached, cache_write_tokens=written), model)
 
 
-def _faithful_usage(record: Json, usage: Usage, model: ModelInfo) -> Usage:
+def _faithful_usage(record: CallRecord, usage: Usage, model: ModelInfo) -> Usage:
     beside = record.get("tool_tokens", 0)
     ratio = usage.prompt_tokens / (record["tokens"] + beside)
     # The provider's count includes images, which must not be multiplied with the text.
@@ -78,7 +87,7 @@ def _faithful_usage(record: Json, usage: Usage, model: ModelInfo) -> Usage:
     return terms.usage(tokens, 0, cached_tokens=cached, cache_write_tokens=written)
 
 
-def _without_marks(record: Json, model: ModelInfo) -> ModelInfo:
+def _without_marks(record: CallRecord, model: ModelInfo) -> ModelInfo:
     """The terms for a request in which we set no cache marks."""
     if (discount := model.cache_unmarked_discount) is None:
         return model
@@ -87,12 +96,12 @@ def _without_marks(record: Json, model: ModelInfo) -> ModelInfo:
     return replace(model, cache_discount=discount, cache_surcharge=0.0)
 
 
-def _is_warm(record: Json, model: ModelInfo) -> bool:
-    idle = record.get("faithful_start", {}).get("idle_seconds", 0)
+def _is_warm(record: CallRecord, model: ModelInfo) -> bool:
+    idle = start["idle_seconds"] if (start := record.get("faithful_start")) else 0
     return idle is not None and (model.cache_lifetime is None or idle <= model.cache_lifetime)
 
 
-def _shared(previous: Json, record: Json) -> Iterator[int]:
+def _shared(previous: CallRecord, record: CallRecord) -> Iterator[int]:
     yield record.get("tool_tokens", 0)
     for old, new in zip(previous["messages"], record["messages"], strict=False):
         if old["role"] != new["role"]:

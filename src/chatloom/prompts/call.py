@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from math import ceil
 from typing import Any
 
+from chatloom.call_record import CallRecord, as_json, as_record
 from chatloom.context.internal import count_tokens
 from chatloom.dsl.references import Text
 from chatloom.dsl.types import to_number
@@ -18,7 +19,7 @@ from chatloom.engine.scheduler import Visit
 from chatloom.errors import NodeError, NotFoundError, SetupError
 from chatloom.models.base import Attachment, Message, Model, ModelInfo, Request, ToolSpec
 from chatloom.prompts.bill import bill_of
-from chatloom.prompts.citations import Citation, add_citations, citation
+from chatloom.prompts.citations import Citation, citation, citations_of
 from chatloom.prompts.evidence import passage_of
 from chatloom.prompts.explanation import explain
 from chatloom.prompts.faithful_start import after_round, faithful_start
@@ -30,14 +31,14 @@ from chatloom.prompts.prompt import NodePrompt
 from chatloom.prompts.reasoning import Write
 from chatloom.prompts.reply import ModelReply, read_reply
 from chatloom.prompts.slots import Slots
-from chatloom.prompts.structured import schema_instruction
-from chatloom.turn import Turn
+from chatloom.turn import Turn, TurnEvidence
 from chatloom.values import File, as_markdown, as_text, dumps, redact
 
 _MOST_FITS = 3
 _LONG_REQUEST_TOKENS = 20_000
 _DIGITS = re.compile(r"[0-9]{2,}")
 _LEAST_REPLY_TOKENS = 256
+_ASK_FOR_JSON = "Reply with one JSON value that satisfies this JSON Schema, and no other text.\n{}\n\n"
 
 caller: ContextVar[NodeRun | None] = ContextVar("caller", default=None)
 """The visit whose request a model is answering, for scripted models."""
@@ -47,16 +48,15 @@ caller: ContextVar[NodeRun | None] = ContextVar("caller", default=None)
 class ModelCall:
     model: Model
     request: Request
-    record: dict[str, Any]
+    record: CallRecord
     files: list[File] = field(default_factory=list)
     """Those that the model made."""
 
     async def send(
         self, ctx: Visit[Turn], on_text: Write | None = None, on_reasoning: Write | None = None
     ) -> ModelReply:
-        ctx.record.calls += (self.record,)
-        if ctx.node.spec.id not in ctx.turn.speakers:
-            ctx.turn.speakers.append(ctx.node.spec.id)
+        ctx.record.calls += (as_json(self.record),)
+        ctx.commit(TurnEvidence(model_nodes=[ctx.node.spec.id]))
         outside = caller.set(ctx.record)
         try:
             reply = await read_reply(self.model, self.request, on_text, on_reasoning)
@@ -107,20 +107,20 @@ async def prepare(
     model = model_for(prompt, turn)
     parameters, stop = parameters_of(prompt, ctx.frame)
     native_schema = schema if model.info.json_schema else None
-    instruction += schema_instruction(schema) if schema and not native_schema else ""
+    instruction += _ASK_FOR_JSON.format(dumps(schema)) if schema and not native_schema else ""
     budget = None if prompt.stays_faithful else services.budget(prompt.settings)
     beside = sum(count_tokens(dumps([tool.name, tool.description, tool.parameters])) for tool in tools)
     _record_inputs(ctx, prompt)
     room = asked = room_in(model.info, parameters, beside)
     for _ in range(_MOST_FITS):
-        fitter = Fitter(prompt, ctx.frame, turn, model, instruction, sequel)
+        fitter = Fitter(prompt, ctx.frame, turn, model, ctx.commit, instruction, sequel)
         fitted = await fitter.fit(budget, asked, may_call_models=turn.may_call_models)
         size = fitted.tokens + await _digit_surcharge(fitted, model.info)
         if room is None or size <= room:
             break
         asked = fitted.tokens * room // size - room // 100
     _cap_reply(parameters, model.info, size + beside)
-    add_citations(turn.citations, _citations(ctx, prompt, fitted))
+    ctx.commit(TurnEvidence(citations=list(_citations(fitter.slots, fitted))))
     request = Request(
         await _messages(fitted, turn, model.info, prompt.vision.configs.detail),
         parameters,
@@ -139,12 +139,13 @@ async def prepare(
         "tool_tokens": beside,
     }
     if budget:
-        start = await faithful_start(prompt, ctx.frame, turn, fitted, instruction)
-        record["faithful_start"] = start | after_round(record, ctx.record.calls)
+        start = await faithful_start(prompt, ctx.frame, turn, fitter.slots, fitted, instruction)
+        earlier = ctx.record.calls
+        record["faithful_start"] = after_round(start, record, as_record(earlier[-1])) if earlier else start
     if tools:
         offered = [asdict(tool) for tool in tools]
         record |= {"tool_specs": redact(offered, services.secrets), "require_tool": require_tool}
-    if (searched := Slots(prompt, ctx.frame, turn).searched()) and searched != turn.query:
+    if (searched := fitter.slots.searched()) and searched != turn.query:
         record["searched"] = redact(searched, services.secrets)
     if native_schema:
         record["json_schema"] = native_schema
@@ -240,11 +241,12 @@ def _record_inputs(ctx: Visit[Turn], prompt: NodePrompt) -> None:
             ctx.record.inputs[str(wire.selector)] = value
 
 
-def _citations(ctx: Visit[Turn], prompt: NodePrompt, fitted: Fitted) -> Iterator[Citation | None]:
+def _citations(slots: Slots, fitted: Fitted) -> Iterator[Citation]:
     sources = fitted.selection.sources if fitted.selection else {}
     for kept in sources.values():
-        yield from (citation(e.passage, e.text, e.number, carried=e.carried) for e in kept.excerpts)
-    for value in Slots(prompt, ctx.frame, ctx.turn).uncut(sources):
+        yield from citations_of(kept.excerpts)
+    for value in slots.uncut(sources):
         for item in value if isinstance(value, list) else ():
-            if isinstance(item, dict) and "content" in item:
-                yield citation(passage_of(item), item["content"], None)
+            is_passage = isinstance(item, dict) and "content" in item
+            if is_passage and (entry := citation(passage_of(item), item["content"], None)):
+                yield entry

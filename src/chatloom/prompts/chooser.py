@@ -53,7 +53,7 @@ class Chooser:
             # Even a node with no memory numbers its citations by the conversation's ledger.
             return rank(
                 self._query, self._sources, memory, allowance, self._options, None, turn.now,
-                self._similarity, window=self._window, node=self._node, turn_sources=turn.sources,
+                self._similarity, window=self._window, node=self._node, turn_sources=turn.evidence.sources,
             )  # fmt: skip
 
         ranking = await self._compute(ranked)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from chatloom.context.internal import Passage
+from chatloom.context.internal import Excerpt, Passage
 from chatloom.conversation import CITATIONS_CLOSE, CITATIONS_OPEN
 from chatloom.values import dumps
 
@@ -30,10 +30,8 @@ def citation(passage: Passage, shown: str, number: int | None, *, carried: bool 
     }
 
 
-def add_citations(known: list[Citation], found: Iterable[Citation | None]) -> None:
-    """Several nodes of a run may be shown one passage. It is listed once."""
-    listed = {_identity(entry) for entry in known}
-    known += {_identity(entry): entry for entry in found if entry and _identity(entry) not in listed}.values()
+def citations_of(excerpts: Iterable[Excerpt]) -> list[Citation]:
+    return list(filter(None, (citation(e.passage, e.text, e.number, carried=e.carried) for e in excerpts)))
 
 
 def citation_block(citations: Iterable[Citation]) -> str:
@@ -42,7 +40,4 @@ def citation_block(citations: Iterable[Citation]) -> str:
         {"position": c["position"], "title": c["document_name"], "content": c["content"]} for c in citations
     ]
     return CITATIONS_OPEN + dumps(entries).replace("<", "\\u003c") + CITATIONS_CLOSE
-
-
-def _identity(entry: Citation) -> tuple[str, str]:
-    return entry["document_name"], entry["segment_id"] or entry["content"]
+    return CITATIONS_OPEN + dumps(entries).replace("<", "\\u003c") + CITATIONS_CLOSE

@@ -4,7 +4,7 @@ from typing import Any
 
 from chatloom.context.internal import Excerpt, Kept, Part, Passage, Source, read_record
 from chatloom.dsl.types import type_name
-from chatloom.engine.frame import MISSING
+from chatloom.engine.frame import MISSING, Provenance
 from chatloom.errors import NodeError
 from chatloom.prompts.joined import unjoined
 from chatloom.prompts.origins import Leaf
@@ -28,24 +28,24 @@ def context_text(value: Any) -> str:
     return "\n".join(lines).strip()
 
 
-def source_of(leaf: Leaf, value: Any, note: Any, retrieved: Any = None) -> Source | None:
+def source_of(leaf: Leaf, value: Any, provenance: Provenance, retrieved: Any = None) -> Source | None:
     """What the value offers this turn. None if the compiler cannot take it, so that it stays as it is.
 
-    `note` is what the value's node left: a tool's arguments, or an extractor's documents. `retrieved` is
-    the result of the retrieval that the value was made from.
+    `provenance` is that of the value's node. `retrieved` is the result of the retrieval that the value
+    was made from.
     """
-    name = str(leaf.selector)
-    if leaf.kind == "result" and value in ("", []) and isinstance(note, str):
-        return Source(name, data="", arguments=note)
+    name, arguments = str(leaf.selector), provenance.get("arguments", provenance.get("search_query"))
+    if leaf.kind == "result" and value in ("", []) and arguments is not None:
+        return Source(name, data="", arguments=arguments)
     if value is MISSING or value in (None, "", []):
         return Source(name)
     if files_in(value) or isinstance(value, int | float):
         return None
-    if leaf.kind == "document" and note:
-        return Source(name, note)
+    if leaf.kind == "document" and (documents := provenance.get("documents")):
+        return Source(name, [Passage(**document) for document in documents])
     is_json = leaf.kind == "computed" and isinstance(value, str) and read_record(value).value is not None
     if leaf.kind in ("result", "data") or is_json:
-        return Source(name, data=to_json(value), arguments=note if isinstance(note, str) else None)
+        return Source(name, data=to_json(value), arguments=arguments)
     items = value if isinstance(value, list) else [value]
     if not all(isinstance(item, str) or (isinstance(item, dict) and "content" in item) for item in items):
         is_data = leaf.kind not in ("computed", "document")

@@ -1,17 +1,15 @@
-"""The record of one model call: the request, where each stretch of it came from, and what was left out.
-
-The command line, the inspector and tests all read this one record. docs/budgets.md lists its fields.
-"""
+"""Builds the part of a call's record that explains its prompt. docs/budgets.md lists the fields."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
+from chatloom.call_record import CallRecord, DroppedRecord, FileRecord, MessageRecord, SpanRecord
 from chatloom.context.internal import Dropped, spans_of
 from chatloom.models.base import CACHE_TERMS, ModelInfo
 from chatloom.prompts.fitted import Fitted
 from chatloom.prompts.layout import SourcedMessage
 from chatloom.settings import Budget
-from chatloom.values import Json, redact
+from chatloom.values import redact
 
 
 def explain(
@@ -21,7 +19,7 @@ def explain(
     secrets: Collection[str],
     *,
     in_full: bool = False,
-) -> Json:
+) -> CallRecord:
     """`in_full` adds every sentence that was left out, which is too much to store with each turn."""
     dropped = fitted.selection.dropped if fitted.selection else ()
     return {
@@ -32,42 +30,49 @@ def explain(
         "allowance": fitted.allowance,
         "tokens": fitted.tokens,
         "faithful_tokens": fitted.faithful_tokens,
-        "messages": messages_json(fitted.messages, secrets),
+        "messages": message_records(fitted.messages, secrets),
         "dropped": [_dropped(piece, secrets, in_full) for piece in dropped],
         "notes": fitted.notes,
     }
 
 
-def _dropped(piece: Dropped, secrets: Collection[str], in_full: bool) -> Json:
-    record = asdict(
-        replace(piece, label=redact(piece.label, secrets), preview=redact(piece.preview, secrets), texts=())
-    )
-    del record["texts"]
-    return record | {"texts": redact(list(piece.texts), secrets)} if in_full else record
+def _dropped(piece: Dropped, secrets: Collection[str], in_full: bool) -> DroppedRecord:
+    record: DroppedRecord = {
+        "origin": piece.origin,
+        "source": piece.source,
+        "label": redact(piece.label, secrets),
+        "turn": piece.turn,
+        "reason": piece.reason,
+        "pieces": piece.pieces,
+        "preview": redact(piece.preview, secrets),
+    }
+    if in_full:
+        record["texts"] = redact(list(piece.texts), secrets)
+    return record
 
 
-def messages_json(messages: Sequence[SourcedMessage], secrets: Collection[str]) -> list[Json]:
+def message_records(messages: Sequence[SourcedMessage], secrets: Collection[str]) -> list[MessageRecord]:
     return [_message(said, secrets) for said in messages]
 
 
-def _message(said: SourcedMessage, secrets: Collection[str]) -> Json:
+def _message(said: SourcedMessage, secrets: Collection[str]) -> MessageRecord:
     parts = [replace(part, text=redact(part.text, secrets)) for part in said.parts] if secrets else said.parts
     text = "".join(part.text for part in parts)
-    spans = [
+    spans: list[SpanRecord] = [
         {"start": s.start, "end": s.end, "origin": s.origin, "number": s.number, "turn": s.turn}
         for s in spans_of(parts)
     ]
-    files = [{"name": file.name, "type": file.kind, "id": file.id} for file in said.files]
-    message: Json = {"role": said.role, "text": text, "spans": spans, "files": files}
+    files: list[FileRecord] = [{"name": file.name, "type": file.kind, "id": file.id} for file in said.files]
+    record: MessageRecord = {"role": said.role, "text": text, "spans": spans, "files": files}
     if said.repeats_turn and len(parts) == 1 and text == said.text:
-        message["repeats_turn"] = said.repeats_turn
+        record["repeats_turn"] = said.repeats_turn
     if said.tool_calls:
-        message["tool_calls"] = [
+        record["tool_calls"] = [
             {"id": call.id, "name": call.name, "arguments": redact(call.arguments, secrets)}
             for call in said.tool_calls
         ]
     if said.tool_call_id:
-        message["tool_call_id"] = said.tool_call_id
+        record["tool_call_id"] = said.tool_call_id
     if said.cache_mark:
-        message["cache_mark"] = True
-    return message
+        record["cache_mark"] = True
+    return record

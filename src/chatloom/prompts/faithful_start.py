@@ -1,35 +1,31 @@
 """Measures how much of the start of Dify's prompt a provider would have seen before."""
 
-from collections.abc import Sequence
 from os.path import commonprefix
 
+from chatloom.call_record import CallRecord, FaithfulStart
 from chatloom.context.internal import Part, count_tokens
-from chatloom.conversation import HistoryTurn, source_to_json
+from chatloom.conversation import HistoryTurn
 from chatloom.engine.frame import Frame
 from chatloom.prompts.fitted import Fitted
-from chatloom.prompts.layout import MESSAGE_TOKENS, SourcedMessage, count_messages
+from chatloom.prompts.layout import SourcedMessage, count_messages
+from chatloom.prompts.limits import MESSAGE_TOKENS
 from chatloom.prompts.origins import Leaf, Rendered, Wire, leaves
 from chatloom.prompts.prompt import HISTORY_SLOT, NodePrompt
 from chatloom.prompts.slots import Slots
 from chatloom.turn import Turn
-from chatloom.values import Json, as_text
+from chatloom.values import Json, as_text, to_json
 
 _CUE_CHARACTERS = 200
 
 
 async def faithful_start(
-    prompt: NodePrompt, frame: Frame, turn: Turn, fitted: Fitted, instruction: str
-) -> Json:
-    """`steady` tokens are the same in every request of the node, and `repeated` ones as in its last.
-
-    That request was made in turn `last_turn` of this conversation, `idle_seconds` ago. Both are None if
-    there was none.
-    """
+    prompt: NodePrompt, frame: Frame, turn: Turn, slots: Slots, fitted: Fitted, instruction: str
+) -> FaithfulStart:
     exchanges = turn.conversation.exchanges if turn.conversation else []
     last = next((e for e in reversed(exchanges) if prompt.node.id in e.past.speakers), None)
     if prompt.settings.own_history:
         exchanges = [exchange for exchange in exchanges if prompt.node.id in exchange.past.speakers]
-    start = _SharedPrefix(prompt, frame, turn, instruction, has_history=fitted.faithful_turns > 0)
+    start = _SharedPrefix(prompt, frame, slots, instruction, has_history=fitted.faithful_turns > 0)
     steady, _ = await start.tokens(None)
     if last is None:
         return {"steady": steady, "repeated": 0, "last_turn": None, "idle_seconds": None}
@@ -42,19 +38,23 @@ async def faithful_start(
     return {"steady": steady, "repeated": repeated, "last_turn": last.past.number, "idle_seconds": idle}
 
 
-def after_round(record: Json, earlier: Sequence[Json]) -> Json:
-    """What changes in the start if the node has just sent a request, as in an agent's earlier round."""
-    last = earlier[-1] if earlier else {}
-    if "reply" not in last or any(last[name] != record[name] for name in ("tools", "instruction")):
-        return {}
-    return {"repeated": min(last["faithful_tokens"], record["faithful_tokens"]), "idle_seconds": 0}
+def after_round(start: FaithfulStart, record: CallRecord, last: CallRecord) -> FaithfulStart:
+    """The start, given that the node has just made the call `last`, as in an agent's previous round."""
+    if "reply" not in last or (last["tools"], last["instruction"]) != (
+        record["tools"],
+        record["instruction"],
+    ):
+        return start
+    return {**start, "repeated": min(last["faithful_tokens"], record["faithful_tokens"]), "idle_seconds": 0}
 
 
 class _SharedPrefix:
-    def __init__(self, prompt: NodePrompt, frame: Frame, turn: Turn, instruction: str, *, has_history: bool):
-        self._prompt, self._frame, self._slots = prompt, frame, Slots(prompt, frame, turn)
+    def __init__(
+        self, prompt: NodePrompt, frame: Frame, slots: Slots, instruction: str, *, has_history: bool
+    ):
+        self._prompt, self._frame, self._slots = prompt, frame, slots
         self._instruction, self._has_history = instruction, has_history
-        self._sources = {name: source_to_json(source) for name, (_, source) in self._slots.sources().items()}
+        self._sources = {name: source for name, (_, source) in slots.sources().items()}
         self._texts: dict[int, str] = {}
 
     async def tokens(self, last: HistoryTurn | None) -> tuple[int, bool]:
@@ -93,8 +93,9 @@ class _SharedPrefix:
             return None if is_steady else as_text(value) if isinstance(value, str | int | float) else ""
         stored = (source for source in (last.past.sources if last else ()) if source["name"] == name)
         then: Json = next(stored, {"passages": [], "data": None})
-        texts, old = ([passage["text"] for passage in source["passages"]] for source in (now, then))
-        if last and leaf.kind != "history" and (texts, now["data"]) == (old, then["data"]):
+        texts, old = [passage.text for passage in now.passages], [p["text"] for p in then["passages"]]
+        data = to_json(now.data)
+        if last and leaf.kind != "history" and (texts, data) == (old, then["data"]):
             return None
         changed = (text for at, text in enumerate(texts) if old[at : at + 1] != [text])
-        return next(changed, texts[-1] if texts else as_text(now["data"] or ""))
+        return next(changed, texts[-1] if texts else as_text(data or ""))

@@ -1,6 +1,6 @@
 """Decides what one request holds: all that Dify would send, or what fits the budget or the model's window."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from chatloom.context.internal import Compact, Kept, Selection, Source, compact_terms, fit
@@ -15,20 +15,19 @@ from chatloom.prompts.chooser import Chooser
 from chatloom.prompts.evidence import least_of
 from chatloom.prompts.fitted import Fitted
 from chatloom.prompts.history import History, files_of
-from chatloom.prompts.layout import MESSAGE_TOKENS, PromptLayout, Sequel, SourcedMessage, count_messages
+from chatloom.prompts.layout import PromptLayout, Sequel, SourcedMessage, count_messages
+from chatloom.prompts.limits import MESSAGE_TOKENS
 from chatloom.prompts.origins import Leaf
 from chatloom.prompts.prompt import NodePrompt
-from chatloom.prompts.slots import Slots
+from chatloom.prompts.slots import ElasticSources, Slots
 from chatloom.settings import Budget
-from chatloom.turn import Turn
+from chatloom.turn import Turn, TurnEvidence
 from chatloom.values import File
 
 UNKNOWN_WINDOW_HISTORY = 2000
 _FILE_TOKENS = {"low": 85, "high": 765}
 _FILES_NAMED = 10
 _BYTES_IN_A_TOKEN = 3
-
-Found = dict[str, tuple[Leaf, Source]]
 
 
 class Fitter:
@@ -38,19 +37,22 @@ class Fitter:
         frame: Frame,
         turn: Turn,
         model: Model,
+        commit: Callable[[TurnEvidence], None],
         instruction: str = "",
         sequel: Sequel | None = None,
     ) -> None:
+        """`commit` is given the prompt's sources before they are ranked, which fixes their numbers."""
         self._prompt, self._frame, self._turn, self._model = prompt, frame, turn, model
-        self._slots, self._history = Slots(prompt, frame, turn), History(prompt, turn.conversation)
-        self._layout = PromptLayout(prompt, frame, self._slots, model.info, instruction, sequel)
+        self._commit = commit
+        self.slots, self._history = Slots(prompt, frame, turn), History(prompt, turn.conversation)
+        self._layout = PromptLayout(prompt, frame, self.slots, model.info, instruction, sequel)
         self._sequel, self._observed = sequel, sequel.sources if sequel else ()
         self._instruction, self._options = instruction, prompt.settings.context
 
     async def fit(self, budget: Budget | None, room: int | None, *, may_call_models: bool = True) -> Fitted:
         """`room` is what the model's window leaves for the request, if that is known."""
         fitted = await self._faithful(room, lay_out=not budget)
-        found = self._slots.sources() if budget or self._prompt.memory else {}
+        found = self.slots.sources() if budget or self._prompt.memory else {}
         self._record(found)
         if budget == "auto":
             fitted = await self._auto(fitted, found, room, may_call_models)
@@ -87,12 +89,16 @@ class Fitter:
         notes = [f"The oldest {dropped} turns did not fit the model's window."] if dropped else []
         return Fitted(await self._layout.messages({}, said), tokens, tokens, notes=notes)
 
-    async def _auto(self, faithful: Fitted, found: Found, room: int | None, may_call_models: bool) -> Fitted:
+    async def _auto(
+        self, faithful: Fitted, found: ElasticSources, room: int | None, may_call_models: bool
+    ) -> Fitted:
         prompt, turn = self._prompt, self._turn
         model = turn.services.cached_as(
             self._model.info, prompt.settings, prompt.model.provider, prompt.model.name
         )
-        appender = Appender(prompt, self._frame, turn, model, self._instruction, self._sequel)
+        appender = Appender(
+            prompt, self._frame, turn, model, self._instruction, self._sequel, self.slots, self._history
+        )
         try:
             return await appender.fit(faithful, [source for _, source in found.values()], room)
         except CannotAppend as reason:
@@ -103,24 +109,24 @@ class Fitter:
         return await self._compile(faithful, found, "auto", room, may_call_models)
 
     async def _compile(
-        self, faithful: Fitted, found: Found, budget: Budget, room: int | None, may_call_models: bool
+        self, faithful: Fitted, found: ElasticSources, budget: Budget, room: int | None, may_call_models: bool
     ) -> Fitted:
         prompt, turn, settings = self._prompt, self._turn, self._prompt.settings
         if not (found or self._observed or self._history.offered):
             if budget != "auto" and faithful.tokens > budget and self._options.budget_covers == "prompt":
                 turn.warn(f"The budget has no effect on node {prompt.node}: all of its prompt is fixed.")
             return faithful
-        self._slots.whole = {
+        self.slots.whole = {
             name for name, (leaf, source) in found.items() if self._is_new_document(leaf, source)
         }
         sources = [
-            Source(name) if name in self._slots.whole else source for name, (_, source) in found.items()
+            Source(name) if name in self.slots.whole else source for name, (_, source) in found.items()
         ]
         bare, fixed = await self._fixed(found)
         if budget == "auto":
             compact = await self._compact(sources, fixed, room)
             self._options, history = compact.options, compact.history
-            sources += (source for source in compact.documents if source.name not in self._slots.whole)
+            sources += (source for source in compact.documents if source.name not in self.slots.whole)
             fixed, allowance = fixed + compact.history_tokens, compact.allowance - compact.history_tokens
         else:
             allowance, history = allowance_for(budget, fixed, settings), ()
@@ -145,13 +151,13 @@ class Fitter:
 
     async def _squeeze(self, fitted: Fitted, room: int, *, carry: bool) -> Fitted:
         # A budget still holds, unless it is a document or a result outside it that must now be cut.
-        is_budgeted = not self._slots.whole and all(
+        is_budgeted = not self.slots.whole and all(
             self._prompt.is_elastic(leaf) == self._prompt.is_elastic(leaf, overflowing=True)
             for leaf in self._prompt.leaves
         )
         most = fitted.allowance if is_budgeted and fitted.allowance else room
-        self._slots.whole.clear()
-        found = self._slots.sources(overflowing=True)
+        self.slots.whole.clear()
+        found = self.slots.sources(overflowing=True)
         bare, fixed = await self._fixed(found)
         files = self._file_tokens(bare)
         if fixed + files > room:
@@ -174,12 +180,12 @@ class Fitter:
             for said in history if fitted.mode == "overflow" else ():
                 said.files = []
             lost[:] = self._history.files_left_out(history, selection)[-_FILES_NAMED:]
-            self._slots.fell_back = False
+            self.slots.fell_back = False
             return await self._layout.messages(selection.sources, history, selection.summary)
 
         def is_stuck() -> bool:
             """Asking for less would end with no evidence at all, which only the window can justify."""
-            return self._slots.fell_back and fitted.mode != "overflow"
+            return self.slots.fell_back and fitted.mode != "overflow"
 
         reserve = 2 * MESSAGE_TOKENS * min(len(self._history.offered), 3)
         pack = await chooser.packer(allowance - reserve)
@@ -195,7 +201,7 @@ class Fitter:
             fitted, messages=done.messages, tokens=done.tokens, allowance=allowance, selection=done.selection
         )
 
-    async def _fixed(self, found: Found) -> tuple[list[SourcedMessage], int]:
+    async def _fixed(self, found: ElasticSources) -> tuple[list[SourcedMessage], int]:
         """The messages with nothing in their elastic parts, and the tokens that selection cannot save.
 
         A template may give its instructions only when there is evidence, so it is also tried with some.
@@ -204,9 +210,9 @@ class Fitter:
         bare = await self._layout.messages(nothing)
         tokens = await count_messages(bare)
         if least := {name: least_of(source) for name, (_, source) in found.items()}:
-            self._slots.fell_back = False
+            self.slots.fell_back = False
             with_some = await count_messages(await self._layout.messages(nothing | least)) - len(least)
-            tokens = tokens if self._slots.fell_back else max(tokens, with_some)
+            tokens = tokens if self.slots.fell_back else max(tokens, with_some)
         return bare, tokens
 
     def _chooser(
@@ -218,7 +224,7 @@ class Fitter:
         carry: bool,
     ) -> Chooser:
         prompt, options = self._prompt, self._options
-        query, searched = self._turn.query, self._slots.searched()
+        query, searched = self._turn.query, self.slots.searched()
         if searched and (not query or query not in searched):  # the app translated the query, or split it
             query = f"{query}\n{searched}".lstrip()
         asked = (said.text for said in reversed(bare) if said.role == "user")
@@ -230,13 +236,13 @@ class Fitter:
             options = replace(options, min_tokens={**options.min_tokens, **self._sequel.min_tokens})
         return Chooser(prompt, self._turn, query, [*self._observed, *sources], options, history)
 
-    def _record(self, found: Found) -> None:
+    def _record(self, found: ElasticSources) -> None:
         for leaf, source in found.values():
             # What one round made is never carried, but a retrieval's passages need their citation numbers.
             is_passing = leaf.kind != "retrieval" and self._prompt.origins.is_of_one_round(leaf.selector)
             is_worth_keeping = leaf.kind != "history" and (source.passages or source.data is not None)
-            if is_worth_keeping and not is_passing and source not in self._turn.sources:
-                self._turn.sources.append(source)
+            if is_worth_keeping and not is_passing and source not in self._turn.evidence.sources:
+                self._commit(TurnEvidence([source]))
 
     def _is_new_document(self, leaf: Leaf, source: Source) -> bool:
         """A client may send the same file with every turn, as an input. It arrives only once."""

@@ -1,8 +1,8 @@
 """What one request holds, once it is fitted."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
+from chatloom.call_record import PromptMode
 from chatloom.context.internal import Selection
 from chatloom.prompts.layout import SourcedMessage
 
@@ -12,7 +12,7 @@ class Fitted:
     messages: list[SourcedMessage]
     tokens: int
     faithful_tokens: int
-    mode: Literal["faithful", "compiled", "appended", "overflow"] = "faithful"
+    mode: PromptMode = "faithful"
     allowance: int | None = None
     selection: Selection | None = None
     notes: list[str] = field(default_factory=list)

@@ -9,12 +9,11 @@ from chatloom.engine.frame import Frame
 from chatloom.errors import NodeError
 from chatloom.models.base import ModelInfo, Role, ToolCall
 from chatloom.offload import offload
+from chatloom.prompts.limits import MESSAGE_TOKENS
 from chatloom.prompts.prompt import HISTORY_SLOT, MemoryConfig, MessageTemplate, NodePrompt
 from chatloom.prompts.slots import KeptByName, Slots
 from chatloom.values import UNKNOWN_TYPE, File, files_in
 
-MESSAGE_TOKENS = 3
-"""What providers spend on a message's role and marks."""
 _COUNTED_FOR_ONE_ANALYSED = 4
 _GAP = Part("\n\n", "template")
 _SUMMARY_LABEL = Part("Summary of the conversation so far: ", "template")
@@ -40,13 +39,16 @@ class SourcedMessage:
 
 
 async def count_messages(messages: Sequence[SourcedMessage]) -> int:
-    texts = [said.text for said in messages]
-    texts += [call.name + call.arguments for said in messages for call in said.tool_calls]
+    """Long messages are counted off the event loop."""
+    size = sum(len(part.text) for message in messages for part in message.parts)
+    size += sum(len(call.arguments) for message in messages for call in message.tool_calls)
+    return await offload(lambda: count_messages_now(messages), size // _COUNTED_FOR_ONE_ANALYSED)
 
-    def count() -> int:
-        return sum(map(count_tokens, texts)) + MESSAGE_TOKENS * len(messages)
 
-    return await offload(count, sum(map(len, texts)) // _COUNTED_FOR_ONE_ANALYSED)
+def count_messages_now(messages: Sequence[SourcedMessage]) -> int:
+    texts = [message.text for message in messages]
+    texts += [call.name + call.arguments for message in messages for call in message.tool_calls]
+    return sum(map(count_tokens, texts)) + MESSAGE_TOKENS * len(messages)
 
 
 class Sequel(Protocol):

@@ -1,6 +1,6 @@
 """A node's prompt as it is known at load: its messages, and the origin of each value in them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -156,13 +156,11 @@ class NodePrompt:
         if leaf in self.subject and not overflowing and str(leaf.selector) not in self.settings.origins:
             return False
         has_memory = self.memory is not None
-        rules: Mapping[str, bool] = {
-            "fixed": False,
-            "result": (has_memory or overflowing) and not leaf.is_picked_from,
-            "document": (has_memory or overflowing) and not leaf.is_picked_from,
-            "computed": leaf.in_context and (has_memory or bool(leaf.retrieval)) and not leaf.is_picked_from,
-        }
-        return rules.get(leaf.kind, True)
+        if leaf.kind in ("result", "document"):
+            return (has_memory or overflowing) and not leaf.is_picked_from
+        if leaf.kind == "computed":
+            return leaf.in_context and (has_memory or bool(leaf.retrieval)) and not leaf.is_picked_from
+        return leaf.kind != "fixed"
 
     def _wire(self, selector: Selector) -> Wire | None:
         if selector == CONTEXT:

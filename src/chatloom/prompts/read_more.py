@@ -11,14 +11,14 @@ from chatloom.models.base import Message, ToolCall, ToolSpec
 from chatloom.prompts.appending import options_for
 from chatloom.prompts.call import ModelCall, model_for, prepare, room_in
 from chatloom.prompts.chooser import Chooser
-from chatloom.prompts.citations import add_citations, citation
-from chatloom.prompts.explanation import messages_json
+from chatloom.prompts.citations import citations_of
+from chatloom.prompts.explanation import message_records
 from chatloom.prompts.layout import Sequel, SourcedMessage, count_messages
 from chatloom.prompts.prompt import NodePrompt
 from chatloom.prompts.reasoning import Write
 from chatloom.prompts.reply import ModelReply
 from chatloom.prompts.slots import Slots
-from chatloom.turn import Turn
+from chatloom.turn import Turn, TurnEvidence
 from chatloom.values import dumps, redact
 
 _KINDS = ("passage", "result", "history")
@@ -99,11 +99,10 @@ class _Reading(ModelCall):
             )
         tools = [tool for tool in request.tools if may_ask_again or tool is not _TOOL]
         messages = [Message(said.role, said.text, (), said.tool_calls, said.tool_call_id) for said in added]
-        record = {
-            name: value for name, value in record.items() if name not in ("reply", "usage", "tool_calls")
-        }
+        record = record.copy()
+        del record["reply"], record["usage"], record["tool_calls"]
         record |= {
-            "messages": [*record["messages"], *messages_json(added, secrets)],
+            "messages": [*record["messages"], *message_records(added, secrets)],
             "tokens": record["tokens"] + await count_messages(added),
             "faithful_tokens": 0,
             "notes": ["The model asked for more. With no budget, this call would not have been made."],
@@ -125,7 +124,7 @@ class _Reading(ModelCall):
             prompt, turn, f"{about}\n{turn.query}", wanted, options, with_history=kind == "history"
         )
         selection = await (await chooser.packer(allowance))(allowance)
-        return defused(spaced([part] for part in _parts(selection, kind, about, turn)))
+        return defused(spaced([part] for part in _parts(ctx, selection, kind, about)))
 
 
 def _arguments(call: ToolCall) -> dict[str, str]:
@@ -152,7 +151,7 @@ def _only(kind: str, about: str, source: Source, sources: Sequence[Source]) -> S
     return Source(source.name, [p for p in source.passages if not is_named or _names(about, p.title)])
 
 
-def _parts(selection: Selection, kind: str, about: str, turn: Turn) -> list[Part]:
+def _parts(ctx: Visit[Turn], selection: Selection, kind: str, about: str) -> list[Part]:
     kept = selection.sources.values()
     if kind == "history":
         said = ((e.turn, f"User: {e.query}\nAssistant: {e.answer}") for e in selection.history)
@@ -161,9 +160,7 @@ def _parts(selection: Selection, kind: str, about: str, turn: Turn) -> list[Part
         return [part for source in kept for part in source.parts if part.origin == "data"]
     excerpts = [excerpt for source in kept for excerpt in source.excerpts]
     excerpts = [excerpt for excerpt in excerpts if _names(about, excerpt.passage.title)] or excerpts
-    add_citations(
-        turn.citations, (citation(e.passage, e.text, e.number, carried=e.carried) for e in excerpts)
-    )
+    ctx.commit(TurnEvidence(citations=citations_of(excerpts)))
     return [
         Part(
             f"{e.passage.title}\n{e.text}".lstrip(), "carried" if e.carried else "evidence", e.number, e.turn

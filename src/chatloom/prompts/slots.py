@@ -24,6 +24,8 @@ _ORIGINS: Mapping[str, Origin] = {
 }
 
 KeptByName = Mapping[str, Kept]
+ElasticSources = dict[str, tuple[Leaf, Source]]
+"""By name, each source and the leaf that it fills."""
 
 
 class Slots:
@@ -32,27 +34,33 @@ class Slots:
     def __init__(self, prompt: NodePrompt, frame: Frame, turn: Turn) -> None:
         self._prompt, self._frame, self._turn = prompt, frame, turn
         self._denied = prompt.settings.context.deny_fields
+        self._sources: dict[bool, ElasticSources] = {}
         self.whole: set[str] = set()
         """The documents that arrived this turn. They stay whole, beside what is kept of older ones."""
         self.fell_back = False
         """Set when a template fails on what was kept, and gives its original output instead."""
 
-    def sources(self, *, overflowing: bool = False) -> dict[str, tuple[Leaf, Source]]:
+    def sources(self, *, overflowing: bool = False) -> ElasticSources:
         """What each elastic value offers this turn. One that was skipped or passed over offers nothing."""
-        found: dict[str, tuple[Leaf, Source]] = {}
+        if overflowing not in self._sources:
+            self._sources[overflowing] = self._find_sources(overflowing)
+        return self._sources[overflowing]
+
+    def _find_sources(self, overflowing: bool) -> ElasticSources:
+        found: ElasticSources = {}
         present = {leaf.selector for wire in self._prompt.wires for leaf in self._present(wire)}
         for leaf in self._prompt.leaves:
             if self._prompt.is_elastic(leaf, overflowing=overflowing):
                 value = self._own(leaf) if leaf.selector in present else MISSING
                 retrieved = self._frame.get(Selector((leaf.retrieval, "result"))) if leaf.retrieval else None
-                if source := source_of(leaf, value, self._frame.note(leaf.selector[0]), retrieved):
+                if source := source_of(leaf, value, self._frame.provenance_of(leaf.selector[0]), retrieved):
                     found.setdefault(source.name, (leaf, source))
         return found
 
     def searched(self) -> str:
         """What the first retrieval behind the prompt was asked."""
-        notes = (self._frame.note(leaf.retrieval) for leaf in self._prompt.leaves if leaf.retrieval)
-        return next(filter(None, notes), "")
+        searches = (self._frame.provenance_of(x.retrieval) for x in self._prompt.leaves if x.retrieval)
+        return next(filter(None, (search.get("search_query") for search in searches)), "")
 
     async def parts(self, wire: Wire, kept: KeptByName) -> list[Part]:
         in_context = wire is self._prompt.context_wire
@@ -166,7 +174,8 @@ class Slots:
             return as_it_ran
         values = {name: await self._value(inner, kept) for name, inner in wire.bindings.items()}
         # A variable may have been assigned since the template read it.
-        for name, value in ((wire.selector and self._frame.note(wire.selector[0])) or {}).items():
+        provenance = self._frame.provenance_of(wire.selector[0]) if wire.selector else {}
+        for name, value in provenance.get("template_inputs", {}).items():
             if isinstance(inner := wire.bindings.get(name), Leaf) and inner.kind == "fixed":
                 values[name] = self._allowed(inner, value)
         values = {name: None if value is MISSING else value for name, value in values.items()}

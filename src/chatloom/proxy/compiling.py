@@ -24,6 +24,7 @@ from chatloom.context.internal import (
     recall,
     wording_for,
 )
+from chatloom.prompts.limits import planning_limit
 from chatloom.proxy.chat import TOOLS, Chat
 from chatloom.proxy.evidence import is_fragment, source_of, tool_sources
 from chatloom.proxy.layout import RequestLayout
@@ -33,7 +34,6 @@ from chatloom.proxy.versions import with_versions
 SPEAKER = "proxy"
 """Marks the turns of a memory whose requests were seen. The others are known only from the history."""
 
-_PLANNED_SHARE = 0.95
 _FIXED_STEP = 64
 """Fixed tokens are rounded up to this, since a plan is made again from the start when they change."""
 _NOTHING = Selection({}, (), "", 0, False, ())
@@ -131,8 +131,7 @@ class _Compiler:
         chat, terms, limit = self._chat, self._terms, setup.limit
         besides = sum(message.tokens for message in self._layout.instructions())
         fixed = -(-(besides + count_tokens(self._wording.note)) // _FIXED_STEP) * _FIXED_STEP
-        planned = int(limit_for(setup.options, fixed, terms.room) * _PLANNED_SHARE)
-        setup = replace(setup, fixed=fixed, limit=planned)
+        setup = replace(setup, fixed=fixed, limit=planning_limit(limit_for(setup.options, fixed, terms.room)))
         plan = plan_turn(setup, self._memory, chat.query, self._sources, terms.now)
         if plan is None:
             return None

@@ -6,8 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from chatloom.context.internal import BREAK, Origin, Part, count_tokens, defused
-
-MESSAGE_TOKENS = 3
+from chatloom.prompts.limits import MESSAGE_TOKENS
 
 
 class LeftUnchanged(Exception):

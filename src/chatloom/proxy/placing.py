@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
+from chatloom.call_record import FaithfulStart, as_json
 from chatloom.context.internal import Options, Part, PromptCache, Source, count_tokens
 from chatloom.models.base import ModelInfo, Role, ToolCall
 from chatloom.prompts.appending import cache_of
@@ -76,7 +77,8 @@ class Placed:
             compiled.selection,
             notes,
         )
-        return explain(fitted, request.model, self.budget, (), in_full=in_full) | {
+        record = explain(fitted, request.model, self.budget, (), in_full=in_full)
+        record |= {
             "parameters": request.parameters,
             "stop": request.stop,
             "instruction": "",
@@ -84,6 +86,7 @@ class Placed:
             "tool_tokens": request.tool_tokens,
             "faithful_start": self._faithful_start(),
         }
+        return as_json(record)
 
     def repeated_turn(self, message: RequestMessage) -> int | None:
         """The stored turn whose query or answer it is, word for word."""
@@ -106,7 +109,7 @@ class Placed:
             cache_mark=message.cache_mark,
         )
 
-    def _faithful_start(self) -> Json:
+    def _faithful_start(self) -> FaithfulStart:
         """How much of the request, as it came, the provider would have seen before."""
         original, chat, last = self.compiled.original, self.request.chat, self.last_call
         parts = (part for message in takewhile(lambda m: m.is_system, original) for part in message.parts)

@@ -6,6 +6,7 @@ from uuid import uuid4
 
 from sqlalchemy import Connection
 
+from chatloom.call_record import as_json, as_record
 from chatloom.conversation import source_to_json
 from chatloom.engine.events import NodeRun, RunResult, Status
 from chatloom.models.base import Usage
@@ -82,9 +83,9 @@ def record(passing: Passing, reply: UpstreamReply, settings: ProxySettings) -> R
 
 
 def _call(placed: Placed, reply: UpstreamReply, usage: Usage, *, is_watching: bool, failed: bool) -> Json:
-    call = (placed.as_it_came() if is_watching else placed).record()
+    call = as_record((placed.as_it_came() if is_watching else placed).record())
     if is_watching:
-        call["watched"] = would = placed.record()
+        call["watched"] = would = as_record(placed.record())
         call["notes"] = [
             f"The proxy was watching. Under its budget it would have sent {would['tokens']:,} tokens."
         ]
@@ -94,7 +95,9 @@ def _call(placed: Placed, reply: UpstreamReply, usage: Usage, *, is_watching: bo
             "usage": usage.to_json(),
             "bill": bill_of(call, usage, placed.request.model),
         }
-    return call | ({"tool_calls": reply.tool_calls} if reply.tool_calls else {})
+    if reply.tool_calls:
+        call["tool_calls"] = reply.tool_calls
+    return as_json(call)
 
 
 def _ending(reply: UpstreamReply) -> tuple[Status, str | None]:

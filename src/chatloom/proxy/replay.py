@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from sqlalchemy import Connection
 
+from chatloom.call_record import as_record
 from chatloom.config import AppSettings
 from chatloom.errors import NotFoundError
 from chatloom.models.base import ModelInfo
@@ -56,7 +57,7 @@ def recompile(tree: Tree, run: RunRecord, node: Json, budget: Budget | None, set
     """`node` is from the run's trace. With no budget, the request is as it came."""
     if not (is_proxied(node) and run.turn in tree.calls):
         raise NotFoundError(f"The proxy could not read the request of run {run.id}.")
-    saved, call = node["inputs"], node["calls"][0]
+    saved, call = node["inputs"], as_record(node["calls"][0])
     messages = [_restored(message, tree) for message in saved["messages"]]
     chat = read_chat(messages, tuple(saved["tags"]))
     prices = {name: Decimal(value) for name, value in saved["model"].items() if name.endswith("_price")}

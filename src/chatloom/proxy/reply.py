@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from chatloom.call_record import ToolCallRecord
 from chatloom.models.base import ModelInfo, Usage
 from chatloom.models.endpoint import AttemptError
 from chatloom.models.wires.openai import Reader
@@ -35,7 +36,7 @@ class UpstreamReply:
         return self._reader.framing.closed
 
     @property
-    def tool_calls(self) -> list[dict[str, str]]:
+    def tool_calls(self) -> list[ToolCallRecord]:
         return [{"name": call.name, "arguments": call.arguments} for call in self._reader.tool_calls()]
 
     def usage(self, model: ModelInfo, seconds: float) -> Usage:

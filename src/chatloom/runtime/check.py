@@ -52,7 +52,8 @@ def check(
     except ChatloomError as error:
         return Report(path, "needs-setup", [Problem(None, str(error), "setup")])
     services = Services(app.name, app.export, app.settings, shared)
-    problems = list(dict.fromkeys([*problems_of(app, services), *also(app)]))
+    misspelt = (Problem(None, typo, "advice") for typo in typos(app))
+    problems = list(dict.fromkeys([*problems_of(app, services), *misspelt, *also(app)]))
     kinds = {problem.kind for problem in problems}
     return Report(
         path,
@@ -80,11 +81,11 @@ async def check_live(report: Report, config_file: Path | None, overrides: Overri
 
 
 def problems_of(app: App, services: Services) -> Iterator[Problem]:
+    """All but the config's typos."""
     try:
         yield from _empty_secrets(app, services)
     except ChatloomError as error:
         yield Problem(None, str(error), "setup")
-    yield from (Problem(None, typo, "advice") for typo in typos(app))
     for node_id, site in app.plan.sites.items():
         found: list[tuple[str | None, Kind]] = [(app.plan.blockers.get(node_id), "blocker")]
         for need in site.needs:

@@ -13,29 +13,33 @@ from chatloom.offload import copying_size, offload
 from chatloom.runtime.sealing import seal, unseal
 from chatloom.runtime.trace import node_from_json, node_to_json
 from chatloom.store.features.files import Files
-from chatloom.turn import Turn
+from chatloom.turn import Turn, TurnEvidence
 from chatloom.values import File, Json, to_json
 
 PAUSE_VERSION = 2
 
 
 def save_pause(state: State, execution: Execution, turn: Turn) -> Json:
-    values = state["values"]
+    values, evidence = state["values"], turn.evidence
     # The environment holds secrets, and other turns may change the variables that this one did not.
     kept = {owner: outputs for owner, outputs in values.items() if owner != "env"}
     kept["conversation"] = {name: values["conversation"][name] for name in execution.written}
-    data = {"state": state | {"values": kept}, "outputs": execution.outputs, "shown_files": turn.shown_files}
+    data = {
+        "state": state | {"values": kept},
+        "outputs": execution.outputs,
+        "shown_files": [*evidence.shown_files],
+    }
     unmasked = {
         "data": to_json(data),
         "files": list(_file_paths(data, [])),  # by place, so that no user's JSON can pass for a file
-        "sources": [source_to_json(source) for source in turn.sources],
+        "sources": [source_to_json(source) for source in evidence.sources],
     }
     sealed, salt = seal(list(unmasked.values()), turn.services.secrets)
     return dict(zip(unmasked, sealed, strict=True)) | {
         "version": PAUSE_VERSION,
         "salt": salt,
         "nodes": [node_to_json(node) for node in execution.nodes],
-        "speakers": turn.speakers,
+        "speakers": evidence.model_nodes,
         "warnings": turn.warnings,
         "summaries": [usage.to_json() for usage in turn.summaries],
     }
@@ -55,8 +59,10 @@ async def restore_pause(saved: Json, fresh: State, execution: Execution, turn: T
     state: State = data["state"]
     written = state["values"]["conversation"]
     execution.written, execution.outputs = set(written), data["outputs"]
-    turn.shown_files, turn.speakers, turn.warnings = data["shown_files"], saved["speakers"], saved["warnings"]
-    turn.sources = [source_from_json(source) for source in sources]
+    turn.warnings = saved["warnings"]
+    turn.evidence = TurnEvidence(
+        list(map(source_from_json, sources)), model_nodes=saved["speakers"], shown_files=data["shown_files"]
+    )
     turn.summaries += map(Usage.from_json, saved.get("summaries", ()))
     state["values"] |= {
         "env": fresh["values"]["env"],

@@ -1,6 +1,7 @@
 """Sends a recorded call to the model again. Nothing is stored, and no tool runs."""
 
 from chatloom.app import App
+from chatloom.call_record import FileRecord, as_record
 from chatloom.errors import InputError, NotFoundError
 from chatloom.models.base import Attachment, Message, Request, ToolCall, ToolSpec
 from chatloom.prompts.reply import read_reply
@@ -9,13 +10,14 @@ from chatloom.store.journal.records import RunRecord
 from chatloom.values import Json, redact
 
 
-async def replay(app: App, services: Services, run: RunRecord, node_id: str, call: Json) -> Json:
+async def replay(app: App, services: Services, run: RunRecord, node_id: str, recorded: Json) -> Json:
     """The new reply, under the names that a call's record uses. It goes to the model the node has today."""
+    call = as_record(recorded)
     site = app.plan.sites.get(node_id)
     if not (site and (prompt := site.prompt)):
         raise NotFoundError(f"{app.name} no longer has a node {node_id} that calls a model.")
 
-    async def attachment(described: Json) -> Attachment:
+    async def attachment(described: FileRecord) -> Attachment:
         if not described["id"]:
             raise InputError(f"The call cannot be sent again: its file {described['name']} was not stored.")
         file = await services.shared.files.get(run.app, run.end_user, described["id"])

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from chatloom.app import App
+from chatloom.background import BackgroundTasks
 from chatloom.errors import ChatloomError, StoreError
 from chatloom.models.base import Usage
 from chatloom.prompts.call import model_for
@@ -27,7 +28,7 @@ class Summaries:
     def __init__(self, journal: Journal, on_summary: Callable[[RunRecord, Usage], None]) -> None:
         """`on_summary` is told of each one that is written in the background, after its run has ended."""
         self._journal, self._on_summary = journal, on_summary
-        self._under_way: set[asyncio.Task[None]] = set()
+        self._tasks = BackgroundTasks()
 
     async def before_turn(self, app: App, turn: Turn) -> None:
         if app.settings.summary.enabled and app.settings.summary.when == "before":
@@ -41,13 +42,11 @@ class Summaries:
 
     def write_soon(self, app: App, turn: Turn, run: RunRecord) -> None:
         """Write the summary that `run` made due."""
-        task = asyncio.create_task(self._write(app, turn, run))
-        self._under_way.add(task)
-        task.add_done_callback(self._under_way.discard)
+        self._tasks.start(self._write(app, turn, run))
 
     async def close(self) -> None:
         """Give summaries a moment, or a command that runs one turn would never get one."""
-        if tasks := list(self._under_way):
+        if tasks := list(self._tasks):
             for late in (await asyncio.wait(tasks, timeout=_SECONDS_AT_CLOSE))[1]:
                 late.cancel()
             await asyncio.wait(tasks)

@@ -24,7 +24,7 @@ from chatloom.runtime.run import Run
 from chatloom.runtime.trace import TRACE_VERSION, Masker, node_to_json
 from chatloom.store.journal.records import Claim, Outcome
 from chatloom.store.queries.bills import total_bill
-from chatloom.turn import Turn
+from chatloom.turn import Turn, TurnEvidence
 from chatloom.values import File, Json, describes_file, redact, to_json
 
 _MANY_STEPS = 5000
@@ -48,7 +48,7 @@ class TurnRunner:
         self._variables = _variables(app, claim)
         self._state = self._fresh_state(claim)
         emit = self._emit_masked if self._secrets else run.emit
-        self._execution = Execution(turn, emit, app.settings.limits.steps)
+        self._execution = Execution(turn, turn.add_evidence, emit, app.settings.limits.steps)
 
     async def outcome(self, saved: Json | None) -> Outcome:
         """`saved` is the state of a run that goes on after a pause."""
@@ -66,8 +66,9 @@ class TurnRunner:
             result.status = "succeeded"
         elif result.status == "running":
             await self._walk()
-        if result.status in SUCCEEDED and self._app.settings.citations_in_answer and turn.citations:
-            self._say(citation_block(turn.citations), ())
+        citations = turn.evidence.citations
+        if result.status in SUCCEEDED and self._app.settings.citations_in_answer and citations:
+            self._say(citation_block(citations), ())
         size = self._size()
         return await offload(partial(self._outcome, size), size)
 
@@ -88,8 +89,8 @@ class TurnRunner:
             run.record,
             self._trace,
             variables=variables,
-            sources=[source_to_json(source, self._secrets) for source in turn.sources],
-            speakers=turn.speakers,
+            sources=[source_to_json(source, self._secrets) for source in turn.evidence.sources],
+            speakers=turn.evidence.model_nodes,
             made=[file.id for file in turn.saved_files],
             pause=save_pause(self._state, self._execution, turn) if paused else None,
             forms=[asdict(form) for form in result.forms],
@@ -102,7 +103,7 @@ class TurnRunner:
         files = self._turn.services.shared.files
         self._state = await restore_pause(saved, self._state, self._execution, self._turn, files)
         self._execution.handled_failures = self._run.record.handled_failures
-        self._turn.citations = list(self._run.record.citations)
+        self._turn.add_evidence(TurnEvidence(citations=self._run.record.citations))
 
     async def _walk(self) -> None:
         run, result, seconds = self._run, self._run.result, self._app.settings.limits.seconds
@@ -140,8 +141,8 @@ class TurnRunner:
         calls = (call for node in execution.nodes for call in node.calls)
         result.bill = total_bill(calls, (usage.to_json() for usage in self._turn.summaries))
         result.answer = record.answer = "".join(self._said)
-        result.citations = record.citations = self._turn.citations
-        shown: Json = {"answer": result.answer, "files": self._turn.shown_files}
+        result.citations = record.citations = list(self._turn.evidence.citations)
+        shown: Json = {"answer": result.answer, "files": self._turn.evidence.shown_files}
         if self._is_for_person:
             shown["handoff"] = {"kind": "message"}
         result.outputs = record.outputs = to_json(

@@ -9,9 +9,10 @@ from typing import Any
 from sqlalchemy import Connection
 
 from chatloom.app import App
+from chatloom.call_record import as_json, as_record
 from chatloom.context.internal import Source
 from chatloom.conversation import Conversation, source_from_json
-from chatloom.engine.frame import MISSING, Frame
+from chatloom.engine.frame import MISSING, ExtractedDocument, Frame
 from chatloom.errors import InputError, NotFoundError
 from chatloom.prompts.call import model_for, parameters_of, room_in
 from chatloom.prompts.explanation import explain
@@ -25,7 +26,7 @@ from chatloom.store.journal.ledger import read_turns
 from chatloom.store.journal.records import PastTurn, RunRecord
 from chatloom.store.journal.traces import read_trace
 from chatloom.store.queries.inspection import written_through
-from chatloom.turn import Turn
+from chatloom.turn import Turn, TurnEvidence
 from chatloom.values import Json, redact, to_json
 
 _STAYS_FAITHFUL = "No budget applies to this node: it is set to be `faithful`, or only feeds variables."
@@ -47,7 +48,7 @@ async def recompile(
     site = app.plan.sites.get(node["node_id"])
     if not (site and site.prompt and node["calls"]):
         raise NotFoundError(f"{app.name} has no node {node['node_id']} that called a model in this run.")
-    prompt, call, turns = site.prompt, node["calls"][0], []
+    prompt, call, turns = site.prompt, as_record(node["calls"][0]), []
     if conversation_id := run.conversation_id:
         turns = await services.shared.database.read(
             lambda connection: read_turns(connection, conversation_id, through=run.turn)
@@ -60,26 +61,26 @@ async def recompile(
     itself = next((past for past in turns if past.number == run.turn), None)
     values = await services.shared.database.scan(partial(_values, app, services, run, node))
     frame = _frame(prompt, values, node["inputs"], itself, call.get("searched", ""))
-    explanations = []
+    explanations, instruction = [], call.get("instruction", "")
     parameters, stop = parameters_of(prompt, frame)
     for wanted in budgets:
         budget = None if prompt.stays_faithful else wanted
         turn = Turn(services, {}, run.end_user, run.query, _no_sub_apps, {}, now=run.created_at)
         turn.conversation = conversation if run.conversation_id else None
-        turn.sources = _met_before(prompt, itself)
+        turn.evidence = TurnEvidence(_met_before(prompt, itself))
         model = model_for(prompt, turn)
-        fitter = Fitter(prompt, frame, turn, model, call.get("instruction", ""))
+        fitter = Fitter(prompt, frame, turn, model, turn.add_evidence, instruction)
         room = room_in(model.info, parameters, call["tool_tokens"])
         fitted = await fitter.fit(budget, room, may_call_models=False)
         fitted.notes += [*turn.warnings, *[_STAYS_FAITHFUL] * (budget != wanted)]
         record = explain(fitted, model.info, budget, services.secrets, in_full=in_full)
-        start = await faithful_start(prompt, frame, turn, fitted, call.get("instruction", ""))
-        same = {
+        record |= {
             "parameters": redact(parameters, services.secrets),
             "stop": stop,
             "tool_tokens": call["tool_tokens"],
+            "faithful_start": await faithful_start(prompt, frame, turn, fitter.slots, fitted, instruction),
         }
-        explanations.append(record | same | {"faithful_start": start})
+        explanations.append(as_json(record))
     return explanations
 
 
@@ -122,9 +123,13 @@ def _frame(prompt: NodePrompt, values: Json, inputs: Json, turn: PastTurn | None
     sources = {source["name"]: source_from_json(source) for source in (turn.sources if turn else ())}
     for leaf in prompt.leaves:
         if leaf.retrieval:
-            frame.notes[leaf.retrieval] = searched
-        if (source := sources.get(str(leaf.selector))) and leaf.kind in ("document", "result"):
-            frame.notes[leaf.selector[0]] = source.passages if leaf.kind == "document" else source.arguments
+            frame.provenance[leaf.retrieval] = {"search_query": searched}
+        source = sources.get(str(leaf.selector))
+        if source and leaf.kind == "document":
+            documents = [ExtractedDocument(id=p.id, title=p.title, text=p.text) for p in source.passages]
+            frame.provenance[leaf.selector[0]] = {"documents": documents}
+        elif source and leaf.kind == "result":
+            frame.provenance[leaf.selector[0]] = {"arguments": source.arguments}
     return frame
 
 
