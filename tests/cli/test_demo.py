@@ -4,6 +4,7 @@ import re
 import pytest
 
 from tests.cli.shop import last_prompt
+from tests.models.mock import USAGE
 
 FACTS = {"en": ("5.4 kg", "1.9 kg", "missing +present"), "zh": ("5.4 公斤", "1.9 公斤", "缺失 +有")}
 
@@ -23,6 +24,13 @@ def test_the_demo_shows_what_the_two_prompts_really_hold(chatloom, provider, hom
     assert len(costs) == 6
     assert re.search(f" {sum(costs[::2]):,} +{sum(costs[1::2]):,}\n", text)
     assert not list(home.iterdir())
+
+
+def test_the_demo_takes_the_models_discount_off_cached_tokens(chatloom, provider, monkeypatch):
+    monkeypatch.setitem(USAGE, "prompt_tokens", 2000)
+    monkeypatch.setitem(USAGE, "prompt_tokens_details", {"cached_tokens": 1200})
+    text = chatloom("demo", "--model", "openai:gpt-4o-mini").stdout  # its cache takes half off
+    assert text.count("2000 tokens, 1200 cached, cost 1400") == 6
 
 
 def test_the_demo_admits_a_budget_that_is_too_small(chatloom, provider):

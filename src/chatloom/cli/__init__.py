@@ -39,8 +39,8 @@ class _Chatloom(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if not ctx.resilient_parsing and args[0] not in COMMANDS:
-            near = "".join(f" Did you mean {name!r}?" for name in get_close_matches(args[0], COMMANDS, 1))
-            ctx.fail(f"No such command {args[0]!r}.{near}")
+            hint = "".join(f" Did you mean {name!r}?" for name in get_close_matches(args[0], COMMANDS, 1))
+            ctx.fail(f"No such command {args[0]!r}.{hint}")
         return super().resolve_command(ctx, args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -54,7 +54,7 @@ class _Chatloom(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
-        """Where an error becomes a message. click itself ends quietly when a pipe closes."""
+        """Turns errors into messages and exit codes. click itself handles a closed pipe."""
         terminal.prepare()
         try:
             return super().invoke(ctx)
@@ -77,4 +77,4 @@ class _Chatloom(click.Group):
 @click.version_option(package_name="chatloom", message="chatloom %(version)s")
 def main() -> None:
     """Run Dify exports unchanged, with evidence kept across turns and a smaller bill."""
-    atexit.register(gc.freeze)  # or Python's last collection walks every module, a sixth of a short command
+    atexit.register(gc.freeze)  # skips the garbage collection at exit: a sixth of a short command's time

@@ -46,8 +46,8 @@ def command(
     for typo in typos(app):
         terminal.warn(typo)
     given = turns.parse_inputs(inputs, app.export.inputs)
-    if fault := unknown_inputs(app.export.inputs, given):
-        terminal.warn(fault)
+    if warning := unknown_inputs(app.export.inputs, given):
+        terminal.warn(warning)
     with suppress(ImportError):
         import readline  # noqa: F401  (gives `input` line editing and history, where the platform has it)
     with asyncio.Runner() as runner:
@@ -56,10 +56,10 @@ def command(
         try:
             with suppress(EOFError):
                 chat.begin(given, conversation, latest)
-                chat.talk()
+                chat.read_turns()
         finally:
             runner.run(host.close())
-            forms.show_follow_ups(chat.open_forms, path, overrides, config)
+            forms.show_commands(chat.open_forms, path, overrides, config)
             if chat.conversation_id:
                 terminal.note(f"To go on later, add --conversation {chat.conversation_id}, or -c.")
     if chat.last_failed:
@@ -77,18 +77,18 @@ class _Chat:
 
     def begin(self, given: dict[str, Any], conversation_id: str | None, latest: bool) -> None:
         app, host, run = self._app, self._host, self._runner.run
-        self.conversation_id, held = run(turns.earlier(host, app, conversation_id, latest))
+        self.conversation_id, stored_inputs = run(turns.find_conversation(host, app, conversation_id, latest))
         run(turns.index_folders(host, app))
         terminal.note(f"{app.export.about.name or app.name}. {_HELP}")
-        self._inputs = held | run(with_files(host, app, app.export.inputs, given))
+        self._inputs = stored_inputs | run(with_files(host, app, app.export.inputs, given))
         for field in app.export.inputs:
             if field.required and field.variable not in self._inputs:
-                self._inputs |= self._fill(field)
+                self._inputs |= self._ask_for(field)
         check_inputs(app.export.inputs, self._inputs)
         if not self.conversation_id and (greeting := app.export.features.get("opening_statement")):
             terminal.say(with_inputs(str(greeting), self._inputs))
 
-    def talk(self) -> None:
+    def read_turns(self) -> None:
         while (line := self._ask("> ").strip()) not in ("/exit", "/quit"):
             word, _, rest = line.partition(" ")
             if line == "/new":
@@ -102,7 +102,7 @@ class _Chat:
                 self._turn(line)
 
     def _attach(self, path: Path) -> None:
-        """Told now, a wrong path does not cost the message that was to go with it."""
+        """Checks the path at once, so that a typo does not fail the next message."""
         with suppress(OSError):  # a name that is too long
             if at_home(path).is_file():
                 self._files.append(path)
@@ -112,13 +112,13 @@ class _Chat:
 
     def _turn(self, query: str) -> None:
         files, self._files = self._files, []
-        self._play(start_typed(self._host, self._app, query, self._inputs, files, self.conversation_id))
+        self._show_run(start_typed(self._host, self._app, query, self._inputs, files, self.conversation_id))
         while self.open_forms:
-            self._answer(self.open_forms[0])
+            self._answer_form(self.open_forms[0])
 
-    def _answer(self, form: Form) -> None:
+    def _answer_form(self, form: Form) -> None:
         terminal.say(forms.form_text(form))
-        values = {k: v for field in form.inputs for k, v in self._fill(Input(**field)).items()}
+        values = {k: v for field in form.inputs for k, v in self._ask_for(Input(**field)).items()}
         numbered = list(enumerate(form.actions, 1))
         actions = {
             str(name).casefold(): action["id"]
@@ -128,16 +128,16 @@ class _Chat:
         menu = ", ".join(f"{number} {action['title'] or action['id']}" for number, action in numbered)
         while (choice := self._ask(f"Choose {menu}: ").strip().casefold()) not in actions:
             terminal.error("Type one of the numbers.")
-        self._play(submit_typed(self._host, self._app, form.token, actions[choice], values))
+        self._show_run(submit_typed(self._host, self._app, form.token, actions[choice], values))
 
-    def _play(self, start: Coroutine[Any, Any, Run]) -> None:
+    def _show_run(self, start: Coroutine[Any, Any, Run]) -> None:
         printer = turns.Printer(self._app)
 
-        async def play() -> RunResult:
+        async def follow() -> RunResult:
             return await turns.follow(await start, printer.show)
 
         try:
-            result = self._runner.run(play())
+            result = self._runner.run(follow())
         except InputError as error:
             terminal.error(str(error))
             self.open_forms, self.last_failed = [], True
@@ -147,8 +147,8 @@ class _Chat:
         self.conversation_id, self.open_forms = result.conversation_id, result.forms
         self.last_failed = result.status == "failed"
 
-    def _fill(self, field: Input) -> dict[str, Any]:
-        """Ask until the answer is one that the field takes."""
+    def _ask_for(self, field: Input) -> dict[str, Any]:
+        """Asks until the value is valid for the field."""
         choices = f" ({', '.join(field.options)})" if field.options else ""
         default = f" [{field.default}]" if field.default not in (None, "") else ""
         while True:
@@ -162,10 +162,10 @@ class _Chat:
                 terminal.error(str(error))
 
     def _ask(self, prompt: str) -> str:
-        """The loop goes on in a thread meanwhile, for summaries and for connections that must stay alive."""
+        """While the user types, a thread runs the event loop, for summaries and open connections."""
         loop = self._runner.get_loop()
-        waiting = threading.Thread(target=loop.run_forever)
-        waiting.start()
+        thread = threading.Thread(target=loop.run_forever)
+        thread.start()
         try:
             if sys.stdin.isatty() and sys.stdout.isatty():
                 return input(terminal.plain(prompt))
@@ -174,4 +174,4 @@ class _Chat:
             return input()
         finally:
             loop.call_soon_threadsafe(loop.stop)
-            waiting.join()
+            thread.join()

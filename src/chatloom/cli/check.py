@@ -49,13 +49,13 @@ def command(
     overrides = Overrides(model, budget, knowledge)
     checked = list(_reports(paths, config, Shared(None, overrides)))
     reports = [report for report, _ in checked]
-    trials = {
+    live_checks = {
         report.path: asyncio.run(check_live(report, file, overrides)) for report, file in checked if live
     }
     if as_json:
-        terminal.say_json([_as_json(report, trials.get(report.path)) for report in reports])
+        terminal.say_json([_as_json(report, live_checks.get(report.path)) for report in reports])
     else:
-        _show(reports, trials)
+        _show(reports, live_checks)
     if any(report.status in ("unsupported", "invalid") for report in reports):
         raise SystemExit(1)
 
@@ -63,10 +63,10 @@ def command(
 def _reports(
     paths: Sequence[Path], config: Path | None, shared: Shared
 ) -> Iterator[tuple[Report, Path | None]]:
-    """Each with the config that applies to it."""
+    """Each export's report, with the config file that applies to the export."""
     for path in dict.fromkeys(paths):
         configs = {found: config or nearest_config(found, path) for found in find_exports(path)}
-        reports = (check(found, file, shared, _further) for found, file in configs.items())
+        reports = (check(found, file, shared, _serving_problems) for found, file in configs.items())
         exports = [r for r in reports if r.path == path or r.status != "invalid" or not is_suite(r.path)]
         if not exports:
             exports = [
@@ -77,12 +77,12 @@ def _reports(
         yield from ((report, configs.get(report.path)) for report in exports)
 
 
-def _as_json(report: Report, trials: Sequence[LiveCheck] | None) -> Json:
-    live = {} if trials is None else {"live": [asdict(trial) for trial in trials]}
+def _as_json(report: Report, live_checks: Sequence[LiveCheck] | None) -> Json:
+    live = {} if live_checks is None else {"live": [asdict(call) for call in live_checks]}
     return asdict(report) | {"path": str(report.path)} | live
 
 
-def _further(app: App) -> Iterator[Problem]:
+def _serving_problems(app: App) -> Iterator[Problem]:
     try:
         app.config.server(ServerSettings)
     except SetupError as error:
@@ -93,12 +93,12 @@ def _further(app: App) -> Iterator[Problem]:
         yield Problem(None, str(error), "blocker")
 
 
-def _show(reports: Sequence[Report], trials: Mapping[Path, Sequence[LiveCheck]]) -> None:
+def _show(reports: Sequence[Report], live_checks: Mapping[Path, Sequence[LiveCheck]]) -> None:
     for report in reports:
         terminal.say(f"{report.status:12}", end=" ", colour=_COLOURS[report.status])
         terminal.say(str(report.path), bold=True)
-        for trial in trials.get(report.path, ()):
-            terminal.say(f"  {'Fails' if trial.error else 'Works'}: the {trial.kind} {trial.name}")
+        for call in live_checks.get(report.path, ()):
+            terminal.say(f"  {'Fails' if call.error else 'Works'}: the {call.kind} {call.name}")
         for problem in sorted(report.problems, key=lambda problem: list(_KINDS).index(problem.kind)):
             title = f'"{problem.title}" ' if problem.title not in ("", problem.node) else ""
             node = f" {title}({problem.node})" if problem.node else ""

@@ -30,9 +30,9 @@ _REPORTED = {
     "--from", "source", type=options.PATH, metavar="FILE", help="By default, the store in CHATLOOM_HOME."
 )
 def command(url: str, source: Path | None) -> None:
-    """Copy the SQLite store into the empty PostgreSQL database at URL, whole or not at all.
+    """Copy the SQLite store into the empty PostgreSQL database at URL, in one transaction.
 
-    URL may be left to CHATLOOM_DATABASE_URL. Stop the server first: later turns are not copied.
+    By default, URL is CHATLOOM_DATABASE_URL. Stop the server first: later turns are not copied.
     """
     target = Database(url)
     if not target.is_postgres:

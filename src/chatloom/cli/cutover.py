@@ -15,7 +15,7 @@ from chatloom.server.dify.cutover import Brought, Cutover
 from chatloom.settings import default_database
 from chatloom.values import clean_text
 
-_WEB_APP = "Dify's API cannot see conversations held in its web app, so those are not brought over."
+_WEB_APP_NOTE = "Dify's API cannot see conversations held in its web app, so those are not brought over."
 
 
 @click.command("cutover")
@@ -23,10 +23,10 @@ _WEB_APP = "Dify's API cannot see conversations held in its web app, so those ar
 @click.option(
     "--from", "url", required=True, metavar="URL", help="Dify's API, such as https://api.dify.ai/v1."
 )
-@click.option("--user", "named", multiple=True, metavar="USER", help="A `user` whose conversations to bring.")
+@click.option("--user", "names", multiple=True, metavar="USER", help="A `user` whose conversations to bring.")
 @click.option("--users", type=click.File(encoding="utf-8-sig"), metavar="FILE", help="One user on each line.")
 @options.config
-def command(app: Path, url: str, named: tuple[str, ...], users: TextIO | None, config: Path | None) -> None:
+def command(app: Path, url: str, names: tuple[str, ...], users: TextIO | None, config: Path | None) -> None:
     """Bring the conversations of APP, an export, over from Dify. DIFY_API_KEY holds the app's key there.
 
     Ids are kept. Run it again to add what was said on Dify meanwhile.
@@ -37,28 +37,28 @@ def command(app: Path, url: str, named: tuple[str, ...], users: TextIO | None, c
         listed = [line.strip() for line in users or ()]
     except UnicodeError:
         raise InputError("The file of users is not UTF-8 text. Save it as UTF-8.") from None
-    if not (people := list(dict.fromkeys(clean_text(user) for user in (*named, *listed) if user))):
+    if not (user_ids := list(dict.fromkeys(clean_text(user) for user in (*names, *listed) if user))):
         raise InputError("Dify's API cannot list an app's users. Name them with --user or --users FILE.")
-    brought = asyncio.run(_bring(App.load(app, config=config), url, key, people))
-    for warning in brought.warnings:
+    result = asyncio.run(_bring(App.load(app, config=config), url, key, user_ids))
+    for warning in result.warnings:
         terminal.warn(warning)
-    for failure in brought.failures:
+    for failure in result.failures:
         terminal.error(failure)
-    if brought.conversations or brought.failures:
-        terminal.say(f"Conversations: {brought.conversations}. New messages: {brought.messages}.")
-        terminal.note(_WEB_APP)
+    if result.conversations or result.failures:
+        terminal.say(f"Conversations: {result.conversations}. New messages: {result.messages}.")
+        terminal.note(_WEB_APP_NOTE)
     else:
-        terminal.say(f"Dify's API lists no conversation for these users. {_WEB_APP}")
-    if brought.failures:
+        terminal.say(f"Dify's API lists no conversation for these users. {_WEB_APP_NOTE}")
+    if result.failures:
         raise SystemExit(1)
 
 
-async def _bring(app: App, url: str, key: str, people: list[str]) -> Brought:
+async def _bring(app: App, url: str, key: str, user_ids: list[str]) -> Brought:
     async with Host(default_database()) as host:
         cutover = Cutover(host, app, url, key)
-        for number, user in enumerate(people, 1):
+        for number, user in enumerate(user_ids, 1):
             before = cutover.brought.conversations
             await cutover.bring(user)
             found = cutover.brought.conversations - before
-            terminal.note(f"[{number}/{len(people)}] {user}: {found or 'none that the API can see'}")
+            terminal.note(f"[{number}/{len(user_ids)}] {user}: {found or 'none that the API can see'}")
         return cutover.brought

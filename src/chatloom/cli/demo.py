@@ -1,4 +1,4 @@
-"""`chatloom demo`. The questions are the ones that the export suggests; the rest is found by running it."""
+"""`chatloom demo`. It asks the export's suggested questions, with a budget and without one."""
 
 import asyncio
 import shlex
@@ -14,7 +14,7 @@ from chatloom.app import App
 from chatloom.cli import options, terminal, turns
 from chatloom.cli.layout import table
 from chatloom.errors import NodeError, SetupError
-from chatloom.models.base import Model, ModelInfo, Usage
+from chatloom.models.base import Model, Usage
 from chatloom.models.local.chat import LocalModel
 from chatloom.runtime.host import Host
 from chatloom.runtime.run import Run
@@ -29,17 +29,21 @@ _COLOURS = {"Dify": "yellow", "chatloom": "green"}
 
 @click.command("demo")
 @click.option("--lang", type=click.Choice(["en", "zh"]), default="en", help="The language of the chat.")
-@click.option(
-    "--model", default="local", metavar="SPEC", help="`local` by default, or such as openai:gpt-6-luna."
-)
+@click.option("--model", default="local", metavar="SPEC", help="`local` (the default), or PROVIDER:NAME.")
 @options.budget
 def command(lang: str, model: str, budget: Budget | None) -> None:
     """Ask a shop's support chatflow about one product, then another, then to compare them.
 
-    It needs no key, and leaves nothing in your store. The local model is downloaded on first use.
+    It needs no key, and leaves nothing in your store. The default model, Qwen2.5-1.5B-Instruct, is
+    downloaded on first use. chatloom has never been run with it: if it fails, name another with --model.
     """
-    app = App.load(_FOLDER / lang / "support.yml")
-    words = tomllib.loads((_FOLDER / lang / "words.toml").read_text(encoding="utf-8"))
+    config, words = (
+        tomllib.loads((_FOLDER / lang / name).read_text(encoding="utf-8"))
+        for name in ("chatloom.toml", "words.toml")
+    )
+    # At a price of 1 a token, the price that each call records is its cost in full-price tokens.
+    prices = {model.partition(":")[2].strip() or "local": {"prompt_price": 1_000_000}}
+    app = App.load(_FOLDER / lang / "support.yml", config=config | {"models": prices})
     with TemporaryDirectory() as scratch:
         asyncio.run(_demonstrate(app, words, Path(scratch), Overrides(model, budget)))
     terminal.say(f"\n{words['next']}", bold=True)
@@ -49,7 +53,7 @@ def command(lang: str, model: str, budget: Budget | None) -> None:
 
 
 async def _demonstrate(app: App, words: Json, scratch: Path, overrides: Overrides) -> None:
-    """Holds the chat twice, so that both bills are what the model itself reported."""
+    """Runs the chat twice, so that both costs come from the usage that the model reported."""
     async with Host(scratch / "chatloom.db", overrides) as host:
         model = host.services(app).models.from_spec(str(overrides.model))
         await _load(model)
@@ -57,7 +61,7 @@ async def _demonstrate(app: App, words: Json, scratch: Path, overrides: Override
         terminal.say(
             words["method"].format(model=model.info.name, budget=overrides.budget or app.settings.budget)
         )
-        plain = App.load(app.path, config={"knowledge": str(app.path.parent / "catalogue")})
+        dify_app = App.load(app.path, config={"knowledge": str(app.path.parent / "catalogue")})
         async with Host(scratch / "dify.db", Overrides(model)) as dify_host:
             ours_id = dify_id = None
             totals: Counter[str] = Counter()
@@ -66,10 +70,10 @@ async def _demonstrate(app: App, words: Json, scratch: Path, overrides: Override
                 ours = await host.start(app, query=query, conversation_id=ours_id)
                 ours_call = await _finish(ours, shown=True)
                 terminal.say(f"\n   {words['sources']}{turns.sources(ours.result.citations) or '-'}")
-                dify = await dify_host.start(plain, query=query, conversation_id=dify_id)
+                dify = await dify_host.start(dify_app, query=query, conversation_id=dify_id)
                 calls = {"Dify": await _finish(dify, shown=False), "chatloom": ours_call}
                 ours_id, dify_id = ours.result.conversation_id, dify.result.conversation_id
-                totals.update(_show_costs(words, calls, model.info))
+                totals.update(_show_costs(words, calls))
     _compare(words, calls, totals)
 
 
@@ -83,7 +87,7 @@ async def _load(model: Model) -> None:
 
 
 async def _finish(run: Run, *, shown: bool) -> Json:
-    """Returns the record of its call to the model."""
+    """Waits for the run, and returns the record of its model call."""
     terminal.say("   " * shown, end="")
     async for batch in run.batches():
         for event in batch:
@@ -95,17 +99,10 @@ async def _finish(run: Run, *, shown: bool) -> Json:
     return next(node.calls[0] for node in run.result.nodes if node.calls)
 
 
-def _show_costs(words: Json, calls: Mapping[str, Json], model: ModelInfo) -> dict[str, int]:
+def _show_costs(words: Json, calls: Mapping[str, Json]) -> dict[str, int]:
     """Returns each prompt's cost in full-price tokens."""
     usages = {name: Usage.from_json(call["usage"]) for name, call in calls.items()}
-    costs = {
-        name: round(
-            usage.prompt_tokens
-            - usage.cached_tokens * model.cache_discount
-            + usage.cache_write_tokens * model.cache_surcharge
-        )
-        for name, usage in usages.items()
-    }
+    costs = {name: round(usage.prompt_price) for name, usage in usages.items()}
     for name, usage in usages.items():
         figures = words["cost"].format(
             tokens=usage.prompt_tokens, cached=usage.cached_tokens, cost=costs[name]

@@ -5,9 +5,8 @@ import asyncio
 import click
 
 from chatloom.cli import terminal
+from chatloom.cli.store import open_store
 from chatloom.evaluation.checkpoint import discard_checkpoints
-from chatloom.settings import default_database
-from chatloom.store.database.connection import Database
 from chatloom.store.journal.removal import Erased, erase_user
 from chatloom.values import clean_text
 
@@ -20,7 +19,7 @@ def command(user: str, app: str | None) -> None:
 
     USER is the `user` of their requests. Servers may be running: the user's turns under way are stopped.
     """
-    if app == "":  # as from a shell variable that is not set, which must not mean every app
+    if app == "":  # an unset shell variable must not mean every app
         raise click.BadParameter("it is empty. Name an app, or leave it out.", param_hint="--app")
     erased = asyncio.run(_erase(clean_text(user), app))
     discard_checkpoints()
@@ -35,8 +34,5 @@ def command(user: str, app: str | None) -> None:
 
 
 async def _erase(user: str, app: str | None) -> Erased:
-    database = Database(default_database())
-    try:
+    async with open_store() as database:
         return await erase_user(database, user, app)
-    finally:
-        await database.close()

@@ -19,18 +19,18 @@ def form_text(form: Form) -> str:
     return "\n".join([form.title, _FIELD.sub(r"<\1>", form.content)]).strip()
 
 
-def show_follow_ups(forms: Sequence[Form], app: Path, overrides: Overrides, config: Path | None) -> None:
-    """A command for each button. It repeats the options, since the rest of the run needs them too."""
+def show_commands(forms: Sequence[Form], app: Path, overrides: Overrides, config: Path | None) -> None:
+    """Prints a command for each button, with this run's options, which the resumed run needs too."""
     given = {"budget": overrides.budget, "model": overrides.model, "knowledge": overrides.knowledge}
     flags = [f"--{name}={value}" for name, value in (given | {"config": config}).items() if value]
     for form in forms:
         terminal.note(f"Paused for an answer, until {local_time(form.expires_at)}.\n\n{form_text(form)}\n")
-        fields = [f"--input={field['variable']}={_example(field)}" for field in form.inputs]
+        fields = [f"--input={field['variable']}={_example_value(field)}" for field in form.inputs]
         for action in form.actions:
             answer = [f"--form={form.token}", f"--action={action['id']}", *fields]
             command = shlex.join(["chatloom", "run", str(app), *flags, *answer])
             terminal.note(f"{action['title'] or action['id']}:\n  {command}")
 
 
-def _example(field: dict[str, Any]) -> str:
+def _example_value(field: dict[str, Any]) -> str:
     return "PATH" if field["type"] in FILE_TYPES else field["default"] or next(iter(field["options"]), "")

@@ -4,7 +4,6 @@ import asyncio
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
-from pathlib import Path
 from typing import TypeVar
 
 import click
@@ -12,8 +11,7 @@ from sqlalchemy import Connection
 
 from chatloom.cli import options, terminal
 from chatloom.cli.layout import local_time, table
-from chatloom.settings import default_database
-from chatloom.store.database.connection import Database
+from chatloom.cli.store import open_store
 from chatloom.store.features import keys
 from chatloom.values import clean_text
 
@@ -29,13 +27,13 @@ def command() -> None:
 @click.argument("app", required=False)
 @click.option("--dataset", is_flag=True, help="A key for the dataset API, in place of APP.")
 @click.option("--admin", is_flag=True, help="A key for every app's metrics, in place of APP.")
-@click.option("--stdin", is_flag=True, help="Read the key, such as the one that clients hold for Dify.")
+@click.option("--stdin", is_flag=True, help="Use the key on stdin, such as your Dify app's key.")
 def create(app: str | None, dataset: bool, admin: bool, stdin: bool) -> None:
     """Print a new key for APP, which is an export's name or path. Only its hash is stored."""
     if bool(app) + dataset + admin != 1:
         raise click.UsageError("Give one of APP, --dataset and --admin.")
     kind: keys.Kind = "app" if app else "dataset" if dataset else "admin"
-    name = clean_text(Path(app).stem if app and app.lower().endswith((".yml", ".yaml")) else app or "")
+    name = clean_text(options.app_name(app or ""))
     secret = sys.stdin.readline().strip() if stdin else keys.new_secret(kind)
     key = _in_store(lambda connection: keys.add_key(connection, secret, kind, name))
     terminal.say(secret)
@@ -59,17 +57,14 @@ def list_keys(as_json: bool) -> None:
 @command.command()
 @click.argument("key")
 def revoke(key: str) -> None:
-    """Revoke a key, given itself or by its id."""
+    """Revoke a key. KEY is the key itself, or its id."""
     _in_store(lambda connection: keys.revoke_key(connection, clean_text(key.strip())))
     terminal.note("Revoked.")
 
 
 def _in_store(work: Callable[[Connection], T]) -> T:
     async def run() -> T:
-        database = Database(default_database())
-        try:
+        async with open_store() as database:
             return await database.write(work)
-        finally:
-            await database.close()
 
     return asyncio.run(run())

@@ -27,7 +27,7 @@ from chatloom.values import clean_text
 
 T = TypeVar("T")
 
-_SKIPPED_NAMED = 5
+_MAX_SKIPPED_NAMES = 5
 
 _config = click.option(
     "--config",
@@ -67,7 +67,7 @@ def add(
     reread: bool,
     embedder: str | None,
     config: Path | None,
-    **cutting: Any,
+    **chunking_flags: Any,
 ) -> None:
     """Add files and folders to a base, making it if need be. Adding again updates only what changed.
 
@@ -78,17 +78,19 @@ def add(
             f"{name} looks like a file. Name the base first: chatloom knowledge add NAME {name} ..."
         )
     settings = _settings(config)
-    chunking = _chunking(cutting) or settings.retrieval.chunking
+    chunking = _chunking(chunking_flags) or settings.retrieval.chunking
     if malformed := [pair for pair in metadata if "=" not in pair]:
         raise InputError(f"Write --metadata NAME=VALUE, not `{malformed[0]}`.")
-    more: dict[str, Any] = {
+    details: dict[str, Any] = {
         "embedder": embedder or settings.retrieval.embedder,
         "description": description,
         "reread": reread,
         "metadata": dict(pair.split("=", 1) for pair in metadata) or None,
     }
     with indexing_progress() as progress:
-        report = _in_library(lambda library: library.add(name, paths, chunking, progress, **more), settings)
+        report = _in_library(
+            lambda library: library.add(name, paths, chunking, progress, **details), settings
+        )
     _show(name, report)
 
 
@@ -192,7 +194,7 @@ def _chunking(flags: dict[str, Any]) -> Chunking | None:
 
 
 def _in_library(work: Callable[[Library], Awaitable[T]], settings: AppSettings | None = None) -> T:
-    async def opened() -> T:
+    async def run() -> T:
         shared = Shared(default_database(), Overrides())
         if settings:
             shared.use_providers(settings)
@@ -201,12 +203,12 @@ def _in_library(work: Callable[[Library], Awaitable[T]], settings: AppSettings |
         finally:
             await shared.close()
 
-    return asyncio.run(opened())
+    return asyncio.run(run())
 
 
 def _show(name: str, report: UpdateReport) -> None:
     if skipped := report.skipped:
-        named = ", ".join(skipped[:_SKIPPED_NAMED]) + (", …" if skipped[_SKIPPED_NAMED:] else "")
+        named = ", ".join(skipped[:_MAX_SKIPPED_NAMES]) + (", …" if skipped[_MAX_SKIPPED_NAMES:] else "")
         terminal.note(f"Passed over, as not documents or as holding no text ({len(skipped):,}): {named}")
     for message in report.warnings:
         terminal.warn(message)

@@ -54,18 +54,18 @@ def _bars() -> "Bars":
 
 @contextmanager
 def progress(stage: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Gives a function that adds to the count. A terminal shows a bar, and a log a line now and then."""
+    """Yields a function that adds to the count. A terminal gets a bar; a log gets a periodic line."""
     if sys.stderr.isatty():
         with _bars() as bars:
             yield partial(bars.advance, bars.add_task(stage, total=total))
         return
-    done, told = 0, monotonic()
+    done, last_printed = 0, monotonic()
 
     def advance(count: int) -> None:
-        nonlocal done, told
+        nonlocal done, last_printed
         done += count
-        if monotonic() - told > _SECONDS_BETWEEN_LINES:
-            told = monotonic()
+        if monotonic() - last_printed > _SECONDS_BETWEEN_LINES:
+            last_printed = monotonic()
             terminal.note(f"{stage}: {done:,} of {total:,}")
 
     yield advance
@@ -73,7 +73,7 @@ def progress(stage: str, total: int) -> Iterator[Callable[[int], None]]:
 
 @contextmanager
 def indexing_progress() -> Iterator[Callable[["Progress"], None]]:
-    """A bar on stderr for each stage, if that is a terminal."""
+    """A bar for each stage of indexing, if stderr is a terminal."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return

@@ -12,7 +12,7 @@ from chatloom.services import Overrides
 from chatloom.settings import Budget, read_budget
 
 PATH = click.Path(path_type=Path, readable=False)
-"""Not checked here: whoever reads the path says what is wrong with it."""
+"""Not checked here: the code that opens the path gives a better error."""
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -23,7 +23,9 @@ budget = click.option(
     help="`auto` keeps evidence and uses the provider's cache; N fits each request to N tokens.",
 )
 model = click.option(
-    "--model", metavar="SPEC", help="One model for every node: `local`, or such as `openai:gpt-6-luna`."
+    "--model",
+    metavar="SPEC",
+    help="One model for every node: `local`, or PROVIDER:NAME such as openai:gpt-6-luna.",
 )
 knowledge = click.option(
     "--knowledge",
@@ -47,6 +49,10 @@ def budgets(_context: click.Context, _option: click.Parameter, text: str | None)
         raise click.BadParameter("write numbers of tokens with commas between, such as 600,1500,auto.")
     numbers = sorted({int(word) for word in words if word != "auto"})
     return [*numbers, "auto"] if "auto" in words else [*numbers]
+
+
+def app_name(name_or_path: str) -> str:
+    return Path(name_or_path).stem if name_or_path.lower().endswith((".yml", ".yaml")) else name_or_path
 
 
 def for_running(command: Callable[..., None]) -> Callable[..., None]:

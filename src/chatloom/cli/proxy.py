@@ -1,4 +1,4 @@
-"""`chatloom proxy`"""
+"""`chatloom proxy`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 @click.option("--upstream", required=True, metavar="URL", help="Such as https://api.openai.com/v1.")
 @options.budget
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8100, show_default=True, help="0 takes any.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8100, show_default=True, help="0: any free one."
+)
 @click.option("--watch", is_flag=True, help="Change nothing, and record what would have been sent.")
 @click.option("--no-store", is_flag=True, help="Write no chat to the database. By default all are stored.")
 @click.option("--config", type=options.PATH, metavar="FILE", help="By default, chatloom.toml in this folder.")
@@ -41,7 +43,7 @@ def command(
 
 
 def _announce(url: str, proxy: "Proxy") -> None:
-    doing = "Watching only: requests go unchanged" if proxy.settings.watch else "Compiled requests go"
+    mode = "Watching only: requests go unchanged" if proxy.settings.watch else "Compiled requests go"
     stored = (
         f"Chats are stored in {proxy.database.name}, until you delete them or set `retention_days`."
         " --no-store turns that off."
@@ -50,5 +52,5 @@ def _announce(url: str, proxy: "Proxy") -> None:
     )
     terminal.say(
         f"Listening on {url} (give clients {url}/v1 as their base URL)\n"
-        f"{doing} to {proxy.upstream}. The budget is {proxy.budget}.\n{stored}"
+        f"{mode} to {proxy.upstream}. The budget is {proxy.budget}.\n{stored}"
     )

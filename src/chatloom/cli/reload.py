@@ -1,4 +1,4 @@
-"""`chatloom reload`"""
+"""`chatloom reload`."""
 
 import asyncio
 from time import monotonic
@@ -6,13 +6,12 @@ from time import monotonic
 import click
 
 from chatloom.cli import terminal
+from chatloom.cli.store import open_store
 from chatloom.errors import SetupError
-from chatloom.settings import default_database
-from chatloom.store.database.connection import Database
 from chatloom.store.features import reloads
 from chatloom.values import Json
 
-_ROLL_CALL_SECONDS = 2.5  # a server looks for requests every second
+_FIRST_WAIT_SECONDS = 2.5  # time for every server to see the request; each polls once a second
 _NO_SERVER_SECONDS = 8
 
 
@@ -29,10 +28,10 @@ _NO_SERVER_SECONDS = 8
 def command(ctx: click.Context, timeout: float) -> None:
     """Have every server on this store load its exports and configs again.
 
-    Runs under way finish on the old version. An app that would not run keeps its old one, and the exit
-    code is then 1.
+    Runs under way finish on the old version. An app whose new version would not run keeps the old one,
+    and the exit code is then 1.
     """
-    reports = asyncio.run(_ask(timeout))
+    reports = asyncio.run(_request_reload(timeout))
     for server, report in reports.items():
         terminal.say(server, bold=True)
         for app in report or ():
@@ -43,11 +42,11 @@ def command(ctx: click.Context, timeout: float) -> None:
         ctx.exit(1)
 
 
-async def _ask(timeout: float) -> dict[str, list[Json] | None]:
-    database, began = Database(default_database()), monotonic()
-    try:
+async def _request_reload(timeout: float) -> dict[str, list[Json] | None]:
+    began = monotonic()
+    async with open_store() as database:
         request = await database.write(reloads.request)
-        await asyncio.sleep(_ROLL_CALL_SECONDS)
+        await asyncio.sleep(_FIRST_WAIT_SECONDS)
         while True:
             reports = await database.read(lambda connection: reloads.answers(connection, request))
             waited = monotonic() - began
@@ -59,14 +58,12 @@ async def _ask(timeout: float) -> dict[str, list[Json] | None]:
                     "Run this with the server's CHATLOOM_HOME or CHATLOOM_DATABASE_URL."
                 )
             await asyncio.sleep(0.2)
-    finally:
-        await database.close()
 
 
 def _outcome(app: Json) -> str:
-    was, version = app["was"], app["version"]
+    old, version = app["was"], app["version"]
     if app["error"]:
         return f"{f'still {version}' if version else 'not served'}. {app['error']}"
-    if version == was:
+    if version == old:
         return f"{version}, as before"
-    return f"{was} -> {version}" if was and version else f"{version}, new" if version else "removed"
+    return f"{old} -> {version}" if old and version else f"{version}, new" if version else "removed"

@@ -26,7 +26,7 @@ _EXIT_CODES = {"failed": 1, "stopped": terminal.INTERRUPTED}
 
 
 @dataclass(frozen=True, slots=True)
-class _Asked:
+class _RunArguments:
     query: str | None
     inputs: Sequence[str]
     files: Sequence[Path]
@@ -47,7 +47,7 @@ class _Asked:
 @click.option("--action", metavar="ID", help="The form's button.")
 @options.as_json
 @options.for_running
-def command(path: Path, as_json: bool, overrides: Overrides, config: Path | None, **asked: Any) -> None:
+def command(path: Path, as_json: bool, overrides: Overrides, config: Path | None, **given: Any) -> None:
     """Run one turn of a chat app, or one workflow.
 
     With no QUERY, or with `-`, it is read from a pipe. A workflow's QUERY fills its one text input.
@@ -56,47 +56,47 @@ def command(path: Path, as_json: bool, overrides: Overrides, config: Path | None
         app = App.load(path, config=config)
         for typo in typos(app):
             terminal.warn(typo)
-        result = asyncio.run(_run(app, _with_piped_query(app, _Asked(**asked)), overrides, as_json))
+        result = asyncio.run(_run(app, _with_piped_query(app, _RunArguments(**given)), overrides, as_json))
     except ChatloomError as error:
-        result = RunResult("", asked["conversation"], "failed", error=str(error))
+        result = RunResult("", given["conversation"], "failed", error=str(error))
     except KeyboardInterrupt:
-        result = RunResult("", asked["conversation"], "stopped")
+        result = RunResult("", given["conversation"], "stopped")
     if as_json:
         terminal.say_json(_as_json(result))
     turns.report(result)
-    forms.show_follow_ups(result.forms, path, overrides, config)
+    forms.show_commands(result.forms, path, overrides, config)
     raise SystemExit(_EXIT_CODES.get(result.status, 0))
 
 
-async def _run(app: App, asked: _Asked, overrides: Overrides, quietly: bool) -> RunResult:
+async def _run(app: App, args: _RunArguments, overrides: Overrides, quiet: bool) -> RunResult:
     async with Host(default_database(), overrides) as host:
         await turns.index_folders(host, app)
-        run = await (_answer_form if asked.form or asked.action else _start)(host, app, asked)
-        if quietly:
+        run = await (_answer_form if args.form or args.action else _start)(host, app, args)
+        if quiet:
             return await turns.follow(run, lambda _: None)
         printer = turns.Printer(app)
         printer.finish(await turns.follow(run, printer.show))
         return run.result
 
 
-async def _start(host: Host, app: App, asked: _Asked) -> Run:
-    inputs = turns.parse_inputs(asked.inputs, app.export.inputs)
-    if fault := unknown_inputs(app.export.inputs, inputs):
-        terminal.warn(fault)
-    conversation_id, held = await turns.earlier(host, app, asked.conversation, asked.latest)
-    return await start_typed(host, app, asked.query or "", held | inputs, asked.files, conversation_id)
+async def _start(host: Host, app: App, args: _RunArguments) -> Run:
+    inputs = turns.parse_inputs(args.inputs, app.export.inputs)
+    if warning := unknown_inputs(app.export.inputs, inputs):
+        terminal.warn(warning)
+    conversation_id, stored_inputs = await turns.find_conversation(host, app, args.conversation, args.latest)
+    return await start_typed(host, app, args.query or "", stored_inputs | inputs, args.files, conversation_id)
 
 
-async def _answer_form(host: Host, app: App, asked: _Asked) -> Run:
-    if not (asked.form and asked.action) or asked.query or asked.files:
+async def _answer_form(host: Host, app: App, args: _RunArguments) -> Run:
+    if not (args.form and args.action) or args.query or args.files:
         raise InputError("To answer a form, give both --form and --action, and no query or --file.")
-    fields = [Input(**field) for field in (await host.journal.form(asked.form)).form["inputs"]]
-    return await submit_typed(host, app, asked.form, asked.action, turns.parse_inputs(asked.inputs, fields))
+    fields = [Input(**field) for field in (await host.journal.form(args.form)).form["inputs"]]
+    return await submit_typed(host, app, args.form, args.action, turns.parse_inputs(args.inputs, fields))
 
 
-def _with_piped_query(app: App, asked: _Asked) -> _Asked:
-    if asked.query != "-" and (asked.query is not None or not _lacks_query(app, asked) or sys.stdin.isatty()):
-        return asked
+def _with_piped_query(app: App, args: _RunArguments) -> _RunArguments:
+    if args.query != "-" and (args.query is not None or not _lacks_query(app, args) or sys.stdin.isatty()):
+        return args
     from chatloom.documents import text
     from chatloom.documents.limits import UnreadableError
 
@@ -104,19 +104,19 @@ def _with_piped_query(app: App, asked: _Asked) -> _Asked:
     if len(data) > MAX_PIPED_BYTES:
         raise InputError(f"The piped input is larger than the limit of {MAX_PIPED_BYTES // 1_000_000} MB.")
     try:
-        return replace(asked, query=text.read(data).rstrip("\n"))
+        return replace(args, query=text.read(data).rstrip("\n"))
     except UnreadableError as error:
         raise InputError(f"The piped input is {error}, or attach it with --file.") from error
 
 
-def _lacks_query(app: App, asked: _Asked) -> bool:
-    """A script's stdin may stay open for ever, so it is read only if the run would be short of its text."""
-    if asked.form or asked.action:
+def _lacks_query(app: App, args: _RunArguments) -> bool:
+    """A script's stdin may stay open for ever, so it is read only if the run needs a query."""
+    if args.form or args.action:
         return False
     if app.export.is_chat:
         return True
-    field = input_for_query(app, turns.parse_inputs(asked.inputs, app.export.inputs))
-    return field is not None and (field.required or not asked.inputs)
+    field = input_for_query(app, turns.parse_inputs(args.inputs, app.export.inputs))
+    return field is not None and (field.required or not args.inputs)
 
 
 def _as_json(result: RunResult) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""`chatloom serve`"""
+"""`chatloom serve`."""
 
 from pathlib import Path
 
@@ -11,7 +11,9 @@ from chatloom.services import Overrides
 @click.command("serve")
 @click.argument("path", type=options.PATH)
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes any.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0: any free one."
+)
 @click.option(
     "--dev", is_flag=True, help="Take an app's name as its key, and reload on change. Loopback only."
 )
@@ -20,7 +22,7 @@ from chatloom.services import Overrides
     type=click.IntRange(1, 256),
     default=1,
     show_default=True,
-    help="Processes: one uses one core.",
+    help="Server processes. Each uses one core.",
 )
 @options.for_running
 def command(

@@ -1,4 +1,4 @@
-"""All that the commands print. Results go to stdout and the rest to stderr, never as control codes."""
+"""The commands' output: results on stdout, the rest on stderr, and control characters escaped."""
 
 import io
 import json
@@ -6,9 +6,12 @@ import logging
 import os
 import re
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
+
+from chatloom.errors import InputError
 
 INTERRUPTED = 130
 """The exit code after Ctrl-C, as shells have it."""
@@ -17,14 +20,14 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def prepare() -> None:
-    """Files and pipes get UTF-8. A terminal keeps its encoding, and shows an escape for what that lacks."""
+    """Files and pipes get UTF-8. A terminal keeps its encoding, with escapes for other characters."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
-    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # a service may start us with none
+    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # a service may be started with no stdin
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(encoding=None if sys.stdin.isatty() else "utf-8-sig", errors="replace")
-    logging.basicConfig(handlers=[_Warnings()], format="%(message)s")
+    logging.basicConfig(handlers=[_WarningHandler()], format="%(message)s")
     if re.search("[\udc80-\udcff]", "".join(sys.argv[1:])):
         warn(f"An argument is not {sys.getfilesystemencoding()} text. Set the terminal and LANG to UTF-8.")
 
@@ -56,11 +59,19 @@ def error(text: str) -> None:
     click.echo(click.style("Error: ", fg="red") + plain(text), err=True, color=_colours())
 
 
+def write_report(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written ({error.strerror}).") from error
+
+
 def _colours() -> bool | None:
     """None leaves it to click, which colours only a terminal."""
     return False if os.environ.get("NO_COLOR") else None
 
 
-class _Warnings(logging.Handler):
+class _WarningHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warn(self.format(record))

@@ -18,7 +18,7 @@ from chatloom.services import Overrides
 from chatloom.settings import Budget
 
 Results = dict[str, list[Verdict]]
-"""By file."""
+"""The verdicts of each test file."""
 
 
 @click.command("test")
@@ -30,7 +30,7 @@ Results = dict[str, list[Verdict]]
     "--budgets",
     callback=options.budgets,
     metavar="N,auto,...",
-    help="Print pass rate against tokens for each.",
+    help="Run at each of these budgets, and compare pass rates and tokens.",
 )
 @click.option("--junit", type=options.PATH, metavar="FILE", help="Write a JUnit XML report.")
 @options.for_running
@@ -57,14 +57,14 @@ def command(
     for tester in chosen:
         for typo in typos(tester.app):
             terminal.warn(typo)
-    rounds = {budget: asyncio.run(_run(chosen, budget)) for budget in budgets or (0,)}
+    by_budget = {budget: asyncio.run(_run(chosen, budget)) for budget in budgets or (0,)}
     if budgets:
-        _show_rates(rounds)
+        _show_rates(by_budget)
     else:
-        _show_total(rounds[0])
+        _show_total(by_budget[0])
     if junit:
-        _write_junit(junit, rounds)
-    if not any(all(verdict.passed for verdict in _all(results)) for results in rounds.values()):
+        _write_junit(junit, by_budget)
+    if not any(all(verdict.passed for verdict in _all_verdicts(results)) for results in by_budget.values()):
         raise SystemExit(1)
 
 
@@ -103,7 +103,7 @@ def _show(verdict: Verdict) -> None:
 
 
 def _show_total(results: Results) -> None:
-    verdicts = _all(results)
+    verdicts = _all_verdicts(results)
     failed = [verdict for verdict in verdicts if not verdict.passed]
     terminal.say(
         f"\n{counted(len(verdicts), 'test')}: {len(verdicts) - len(failed)} passed, {len(failed)} failed."
@@ -112,10 +112,10 @@ def _show_total(results: Results) -> None:
         terminal.note(f"To run one alone, add --only {failed[0].number}.")
 
 
-def _show_rates(rounds: dict[Budget, Results]) -> None:
+def _show_rates(by_budget: dict[Budget, Results]) -> None:
     rows = []
-    for budget, results in rounds.items():
-        verdicts = _all(results)
+    for budget, results in by_budget.items():
+        verdicts = _all_verdicts(results)
         passed = sum(verdict.passed for verdict in verdicts)
         sent = fmean([tokens for verdict in verdicts for tokens in verdict.prompt_tokens] or [0])
         faithful = fmean([tokens for verdict in verdicts for tokens in verdict.faithful_tokens] or [0])
@@ -125,14 +125,12 @@ def _show_rates(rounds: dict[Budget, Results]) -> None:
     table(("Budget", "Passed", "Pass rate", "Prompt tokens a turn", "Without a budget"), rows)
 
 
-def _write_junit(path: Path, rounds: dict[Budget, Results]) -> None:
-    report = junit_xml({name: verdicts for results in rounds.values() for name, verdicts in results.items()})
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(report, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InputError(f"{path} cannot be written ({error.strerror}).") from error
+def _write_junit(path: Path, by_budget: dict[Budget, Results]) -> None:
+    report = junit_xml(
+        {name: verdicts for results in by_budget.values() for name, verdicts in results.items()}
+    )
+    terminal.write_report(path, report)
 
 
-def _all(results: Results) -> list[Verdict]:
+def _all_verdicts(results: Results) -> list[Verdict]:
     return [verdict for verdicts in results.values() for verdict in verdicts]

@@ -1,4 +1,4 @@
-"""What `run`, `chat` and `demo` share: going on with a conversation, and showing a run as it happens."""
+"""Shared by `run`, `chat` and `demo`: continuing a conversation, and showing a run as it happens."""
 
 import asyncio
 import sys
@@ -10,14 +10,7 @@ from chatloom.cli import terminal
 from chatloom.cli.bills import cache_use, price_lines
 from chatloom.cli.layout import indexing_progress, shortened
 from chatloom.dsl.inputs import FILE_TYPES, Input
-from chatloom.engine.events import (
-    AgentThought,
-    Event,
-    NodeFinished,
-    NodeRetried,
-    RunResult,
-    TextDelta,
-)
+from chatloom.engine.events import AgentThought, Event, NodeFinished, NodeRetried, RunResult, TextDelta
 from chatloom.errors import InputError, NoConversationError
 from chatloom.runtime.host import DEFAULT_USER, Host
 from chatloom.runtime.run import Run
@@ -39,7 +32,7 @@ def parse_inputs(pairs: Iterable[str], declared: Sequence[Input]) -> dict[str, A
     return inputs
 
 
-async def earlier(
+async def find_conversation(
     host: Host, app: App, conversation_id: str | None, latest: bool
 ) -> tuple[str | None, dict[str, Any]]:
     """The conversation to go on with, if any, and the inputs that it last had."""
@@ -58,14 +51,14 @@ async def earlier(
         terminal.note(f"{app.name} has no conversation yet, so this starts one.")
         return None, {}
 
-    async def stored(value: Any) -> Any:
+    async def load_files(value: Any) -> Any:
         if isinstance(value, list):
-            return [await stored(item) for item in value]
+            return [await load_files(item) for item in value]
         is_file = isinstance(value, dict)
         return await host.shared.files.get(app.name, DEFAULT_USER, value["related_id"]) if is_file else None
 
     inputs = {
-        field.variable: await stored(value) if field.type in FILE_TYPES else value
+        field.variable: await load_files(value) if field.type in FILE_TYPES else value
         for field in app.export.inputs
         if (value := runs[0].inputs.get(field.variable)) is not None
     }
@@ -73,14 +66,14 @@ async def earlier(
 
 
 async def index_folders(host: Host, app: App) -> None:
-    """Ahead of the turn, so that the wait has a progress bar."""
+    """Indexes knowledge folders before the turn starts, so that the wait has a progress bar."""
     if any(node.type == "knowledge-retrieval" for node in app.export.nodes.values()):
         with indexing_progress() as progress:
             await host.services(app).retriever.prepare(progress)
 
 
 async def follow(run: Run, show: Callable[[Event], None]) -> RunResult:
-    """Pass on each event. Ctrl-C stops the run, which then ends as any other does."""
+    """Shows each event. Ctrl-C stops the run, and its last events are still shown."""
     seen = 0
     while True:
         try:
@@ -98,12 +91,12 @@ async def follow(run: Run, show: Callable[[Event], None]) -> RunResult:
 
 
 class Printer:
-    """Prints the answer as it comes, and what the run is doing while there is none."""
+    """Streams the answer to stdout, and notes retries, tool calls and slow nodes on stderr."""
 
     def __init__(self, app: App) -> None:
         self._app = app
         self._printed: list[str] = []
-        self._in_line = False
+        self._mid_line = False
         ends = [node.step for node in app.plan.graph.nodes.values() if node.step.is_end]
         self._has_one_output = all(len(end.says or ()) == 1 for end in ends)
 
@@ -112,16 +105,16 @@ class Printer:
             case TextDelta(text, source) if text and self._streams(source):
                 terminal.say(text, end="")
                 self._printed.append(text)
-                self._in_line = not text.endswith("\n")
+                self._mid_line = not text.endswith("\n")
             case NodeRetried(node, attempt, error):
-                self._aside(f"{node.title} failed; retry {attempt}: {error}")
+                self._note(f"{node.title} failed; retry {attempt}: {error}")
             case AgentThought(tool=tool, tool_input=arguments, observation="") if tool:
-                self._aside(f"Calling {tool} {shortened(arguments, 80)}")
+                self._note(f"Calling {tool} {shortened(arguments, 80)}")
             case NodeFinished(node) if node.elapsed > _SLOW_NODE_SECONDS and not self._printed:
-                self._aside(f"{node.title}: {node.elapsed:.1f} s")
+                self._note(f"{node.title}: {node.elapsed:.1f} s")
 
     def finish(self, result: RunResult) -> None:
-        if self._in_line:
+        if self._mid_line:
             terminal.say()
         text = result_text(self._app, result)
         if self._app.mode == "workflow" and text and text != "".join(self._printed):
@@ -136,12 +129,12 @@ class Printer:
             self._has_one_output and node and node.type in ("llm", "agent") and source[1:] == ("text",)
         )
 
-    def _aside(self, text: str) -> None:
-        terminal.note(f"\n{text}" if self._in_line and sys.stdout.isatty() else text)
+    def _note(self, text: str) -> None:
+        terminal.note(f"\n{text}" if self._mid_line and sys.stdout.isatty() else text)
 
 
 def report(result: RunResult) -> None:
-    """What follows an answer, on stderr."""
+    """Prints a run's warnings, sources, tokens, cost and error on stderr."""
     for warning in result.warnings:
         terminal.warn(warning)
     for node in result.nodes:
