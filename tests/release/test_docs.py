@@ -6,11 +6,14 @@ import sys
 import tomllib
 from pathlib import Path
 
+import click
 import pytest
 
+from chatloom.cli import COMMANDS, main
 from chatloom.config import Config
 from chatloom.proxy.settings import ProxySettings
 from chatloom.server.settings import ServerSettings
+from tests.release.surface import promised
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/README.md")])
@@ -56,6 +59,39 @@ def test_links_lead_somewhere(page):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if ".zh-CN" in page.name], ids=lambda page: page.name
+)
+def test_a_chinese_page_links_to_its_english_one_and_is_in_the_readme(page):
+    assert f"[English]({page.name.replace('.zh-CN', '')})" in text_of(page)
+    assert page.parent == ROOT or f"(docs/{page.name})" in text_of(ROOT / "README.zh-CN.md")
+
+
+def test_the_configuration_page_names_every_variable_and_key():
+    variables = {line.split()[1] for line in promised(["environment"])}
+    paths = {line.split()[1] for line in promised(["config"])} - {"takes"}
+    keys = {re.match(r"\w+", path)[0] for path in paths} | {"apps", "proxy"}
+    rows = "\n".join(re.findall(r"^\|.*", text_of(ROOT / "docs/configuration.md"), re.M))
+    assert {"CHATLOOM_ADMIN_PASSWORD", "server"} <= variables | keys
+    assert (variables | keys) - set(re.findall(r"`\[?(\w+)", rows)) == set()
+
+
+def options_of(name):
+    """Of the command and its subcommands."""
+    command = main.get_command(click.Context(main), name)
+    commands = [command, *getattr(command, "commands", {}).values()]
+    params = [param for each in commands for param in each.params if isinstance(param, click.Option)]
+    return {flag for param in params for flag in (*param.opts, *param.secondary_opts)} | {"--help"}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_docs_use_only_options_that_a_command_has(name):
+    assert f"[`{name}" in text_of(ROOT / "docs/cli.md")
+    for page in PAGES:
+        for arguments in re.findall(rf"\bchatloom {name} ([^`#\n]*)", text_of(page)):
+            assert set(re.findall(r"(?<= )--[a-z-]+", f" {arguments}")) <= options_of(name), page.name
 
 
 @pytest.mark.parametrize(

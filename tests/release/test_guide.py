@@ -18,14 +18,13 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.skipif(not (shutil.which("bash") and shutil.which("curl")), reason="needs bash and curl")
-def test_the_guide_leads_from_an_export_to_a_served_app(tmp_path):
+@pytest.mark.parametrize("guide", ["moving.md", "moving.zh-CN.md"])
+def test_the_guide_leads_from_an_export_to_a_served_app(guide, tmp_path):
     shutil.copy(ROOT / "examples/kept-evidence/support.yml", tmp_path)
     shutil.copytree(ROOT / "examples/kept-evidence/docs", tmp_path / "docs")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
-    steps = re.findall(
-        r"^```sh\n(.*?)^```", (ROOT / "docs/moving.md").read_text(encoding="utf-8"), re.M | re.S
-    )
+    steps = re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs" / guide).read_text(encoding="utf-8"), re.M | re.S)
     script = "set -e; trap 'kill %1; wait' EXIT\n" + "".join(steps).replace("8000", port)
     with MockProvider("A reply.") as provider:
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
