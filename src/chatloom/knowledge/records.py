@@ -1,4 +1,4 @@
-"""What the library hands out. Ids are UUIDs and times are Unix seconds."""
+"""The records that the library returns. Ids are UUIDs and times are Unix seconds."""
 
 import hashlib
 import re
@@ -24,7 +24,7 @@ def digest_of(*parts: str | bytes) -> str:
 
 
 def new_segment_id() -> str:
-    """A UUID of version 8, the one for private use, which tells our segments from a remote source's.
+    """A UUID of version 8 (private use), which tells local segments from a remote source's.
 
     It starts with the time, so that a large base's indexes grow at one end.
     """
@@ -89,7 +89,7 @@ class Document:
     position: int
     name: str
     source: str | None
-    """The file or remote document that it came from. None if it was uploaded."""
+    """The file or remote document that this came from. None if it was uploaded."""
     batch: str
     form: Form
     chunking: Chunking
@@ -99,7 +99,7 @@ class Document:
     enabled: bool
     archived: bool
     status: Literal["indexing", "completed", "error"]
-    """Of its vectors. Keyword search finds a document from the moment that it is stored."""
+    """The state of its vectors. Keyword search finds a document as soon as it is stored."""
     error: str | None
     segment_count: int
     completed_segments: int
@@ -168,7 +168,7 @@ class Hit:
     dataset_name: str
     document_id: str
     segment_id: str
-    """Names this wording of the segment: it differs from `segment.id` once the segment is edited."""
+    """The id of this version of the text. It differs from `segment.id` once the segment is edited."""
     segment_position: int = 0
     segment_hash: str = ""
     data_source_type: str = "upload_file"
@@ -179,7 +179,7 @@ class Hit:
 
     @property
     def wording(self) -> tuple[str, str]:
-        """Equal for copies. The same words under another title may be about another product."""
+        """A key for finding duplicates. The same text under another title may be about another product."""
         return self.title, self.content
 
     def to_json(self, position: int) -> dict[str, Any]:
@@ -219,7 +219,7 @@ def passage_text(content: str, answer: str) -> str:
 
 
 class Hits(list[Hit]):
-    """Best first. Each note says where the search departed from what was asked, for the trace."""
+    """Best first. `notes` tell the trace where the search differed from what was asked."""
 
     def __init__(self, hits: Iterable[Hit] = (), notes: Iterable[str] = ()) -> None:
         super().__init__(hits)
@@ -237,7 +237,7 @@ class RetrievalOptions:
     top_k: int = 4
     threshold: float | None = None
     weights: Weights | None = None
-    """For bases that have vectors. The others are searched by keyword whatever it says."""
+    """Applies to bases that have vectors. Other bases are searched by keyword alone."""
     rerank: bool = False
     filter: MetadataFilter | None = None
 
@@ -253,7 +253,7 @@ class UpdateReport:
     skipped: list[str] = field(default_factory=list)
     """Files that hold no text, and those in a folder that are not documents, such as images."""
     failed: list[str] = field(default_factory=list)
-    """A message for each file that could not be read. An earlier version of it stays."""
+    """A message for each file that could not be read. The file's earlier version stays."""
     warnings: list[str] = field(default_factory=list)
     """What was left out of the files that were read, or may be wrong in them."""
 

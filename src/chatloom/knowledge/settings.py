@@ -59,7 +59,7 @@ class DifyDataset(Settings):
     """The server's API address, such as https://api.dify.ai/v1."""
     key: str = Field(repr=False)
     dataset: str = ""
-    """Its id there, if that is not the id in the export."""
+    """The dataset's id on that server, if it differs from the id in the export."""
     description: str = ""
 
 

@@ -12,7 +12,7 @@ from chatloom.knowledge.records import SegmentDraft
 from chatloom.knowledge.settings import MAX_SEGMENT, Chunking
 
 _DEFAULT_BYTES = 1200  # in UTF-8 this is about 300 tokens of English, Chinese or Japanese
-_SHORT_DOCUMENT = 2  # segments of that size. It has one subject, so it is cut only at its headings
+_SHORT_DOCUMENT = 2  # a document of up to this many segments has one subject, so it is cut only at headings
 _MAX_HEADING = 200
 
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+\S")
@@ -101,7 +101,9 @@ def _size(text: str, chunking: Chunking) -> int:
 
 def _by_structure(text: str, chunking: Chunking) -> Iterator[SegmentDraft]:
     is_short = not chunking.size and len(text) <= _SHORT_DOCUMENT * _size(text, chunking)
-    for headings, group in groupby(_blocks(_under_its_title(text).split("\n")), lambda block: block.headings):
+    for headings, group in groupby(
+        _blocks(_expand_front_matter(text).split("\n")), lambda block: block.headings
+    ):
         blocks = list(_with_captions(group))
         title = "\n".join(headings) + "\n\n" * bool(headings)
         size = _size("".join(line for block in blocks for line in block.lines), chunking)
@@ -113,12 +115,12 @@ def _by_structure(text: str, chunking: Chunking) -> Iterator[SegmentDraft]:
                 for table in run:
                     yield from _rows(table, title + table.caption, max(room - len(table.caption), room // 2))
             else:
-                bodies = _even(list(_pieces(run, room - chunking.overlap)), room, chunking.overlap)
+                bodies = _pack_evenly(list(_pieces(run, room - chunking.overlap)), room, chunking.overlap)
                 yield from (SegmentDraft(title + body) for body in bodies)
 
 
-def _under_its_title(text: str) -> str:
-    """A page's front matter is text under its `title`. Its closing line would make a heading of the last."""
+def _expand_front_matter(text: str) -> str:
+    """Turn front matter into text under its `title`. Left alone, its closing `---` would make a heading."""
     if not (matter := _FRONT_MATTER.match(text)):
         return text
     title = _TITLE.search(matter[1])
@@ -133,10 +135,10 @@ def _blocks(lines: list[str]) -> Iterator[_Block]:
     start = 0
     while start < len(lines):
         line, end = lines[start], start + 1
-        following = lines[end] if end < len(lines) else ""
+        next_line = lines[end] if end < len(lines) else ""
         headings = tuple(text for _, text in path)
-        if line.strip() and _UNDERLINE.fullmatch(following) and not _HEADING.match(line):
-            line, end = f"{'#' if following[0] == '=' else '##'} {line}", end + 1
+        if line.strip() and _UNDERLINE.fullmatch(next_line) and not _HEADING.match(line):
+            line, end = f"{'#' if next_line[0] == '=' else '##'} {line}", end + 1
         if (heading := _HEADING.match(line)) and len(line) <= _MAX_HEADING:
             level = len(heading[1])
             if is_bare and path[-1][0] >= level:
@@ -167,7 +169,7 @@ def _with_captions(blocks: Iterable[_Block]) -> Iterator[_Block]:
 
 
 def _extent(lines: list[str], start: int) -> tuple[Literal["prose", "code", "table"], int]:
-    """The kind of the block that starts at a line, and the line after it."""
+    """The kind of the block that begins at `start`, and the index of the line after it."""
     rest = range(start + 1, len(lines))
     if fence := _FENCE.fullmatch(lines[start]):
         return "code", next((i + 1 for i in rest if lines[i].lstrip().startswith(fence[1])), len(lines))
@@ -186,7 +188,7 @@ def _ends_prose(lines: list[str], i: int) -> bool:
 
 
 def _is_sheet(block: _Block, room: int) -> bool:
-    """Whether a table's rows are each a segment. A small table stays whole, beside its text."""
+    """Whether each row of a table becomes a segment. A small table stays whole, with the text around it."""
     if block.kind != "table" or len(block.lines) < 3:
         return False
     length = len(block.caption) + sum(len(line) + 1 for line in block.lines)
@@ -255,7 +257,7 @@ def _cut(text: str, size: int, overlap: int = 0) -> list[str]:
 
 
 def _atoms(text: str, size: int, level: int = 0) -> Iterator[str]:
-    """Pieces that join to the text, cut at the coarsest breaks that make them short enough."""
+    """Pieces that concatenate to the text, cut at the coarsest breaks that make them short enough."""
     if len(text.rstrip()) <= size:
         yield text
     elif level == len(_BREAKS):
@@ -278,8 +280,8 @@ def _pack(atoms: Iterable[str], size: int, overlap: int) -> Iterator[str]:
         yield text.rstrip().lstrip("\n")
 
 
-def _even(atoms: list[str], size: int, overlap: int) -> list[str]:
-    """Packs so as to leave no stub, which under its headings would outrank the text that it came from."""
+def _pack_evenly(atoms: list[str], size: int, overlap: int) -> list[str]:
+    """Pack without a tiny last piece, which with its headings would outrank the text before it."""
     full = list(_pack(atoms, size, overlap))
     if len(full) > 1 and len(full[-1]) < size // 3:
         longest = max(len(atom.rstrip()) for atom in atoms) + overlap

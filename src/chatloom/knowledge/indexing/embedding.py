@@ -1,4 +1,4 @@
-"""Gives chunks their vectors. What is still to do is read from the rows, so any replica can finish it."""
+"""Embeds chunks. The pending work is derived from the rows, so any replica can finish it."""
 
 import asyncio
 import operator
@@ -28,7 +28,7 @@ _PROBE_SECONDS = 600
 _BATCH = 32
 _MAX_EMBEDDED = 4000  # characters; a provider refuses a whole batch for one text that is too long
 _SAME_MODEL = 0.98
-# Stored bases hold the vector of the first: changing it would make each of them embed again.
+# Bases store the first sentence's vector: changing that sentence would make every base embed again.
 _PROBES = [
     "The kettle switches itself off when the water boils.",
     "Parliament debated the new railway in 1872.",
@@ -63,7 +63,7 @@ class Embedding:
         return Meaning(vector, probe.floor)
 
     async def adopt(self, base: str, spec: str) -> None:
-        """Make this the base's embedder. If its vectors came from another model, they are all made again."""
+        """Make `spec` the base's embedder. Vectors that came from another model are all made again."""
         self._probes.pop(spec, None)
         probe = await self._probe(spec)
 
@@ -83,14 +83,14 @@ class Embedding:
         return list(await self._database.read(lambda connection: connection.scalars(query).all()))
 
     async def claim(self, base_id: str) -> bool:
-        """A claim only spares double work: two workers at once would still store each vector once."""
+        """A claim only avoids duplicate work: two workers at once would still store each vector once."""
         now = time.time()
         free = update(bases).where(bases.c.id == base_id, _IS_WAITING, bases.c.claimed_until < now)
         claim = free.values(claimed_until=now + _LEASE_SECONDS)
         return await self._database.write(lambda connection: connection.execute(claim).rowcount > 0)
 
     async def finish(self, base_id: str, progress: OnProgress | None = None) -> None:
-        """Embed all that waits. A failure is raised, and also recorded for the documents' status."""
+        """Embed every pending chunk. A failure is raised, and also recorded for the documents' status."""
         await self._extend_claim(base_id)
         renewing = asyncio.create_task(self._renew(base_id))
         outcome: dict[str, Any] = {"claimed_until": 0}
@@ -114,12 +114,14 @@ class Embedding:
                 await self.adopt(base_id, base.embedder)
                 start = None
                 continue
-            made = await self._embed(base.embedder, list(batch.values())) if batch else []
-            if any(len(vector) != len(base.probe) for vector in made):
+            embedded = await self._embed(base.embedder, list(batch.values())) if batch else []
+            if any(len(vector) != len(base.probe) for vector in embedded):
                 self._probes.pop(base.embedder, None)
                 raise SetupError(f"{base.embedder} changed the size of its vectors. Add the documents again.")
             through = max(batch) if len(batch) == _BATCH else base.last_chunk
-            await self._database.write(partial(_store, base, dict(zip(batch, made, strict=True)), through))
+            await self._database.write(
+                partial(_store, base, dict(zip(batch, embedded, strict=True)), through)
+            )
             start = base.embedded_through if start is None else start
             if progress:
                 progress(Progress("embedding", through - start, base.last_chunk - start))
@@ -165,12 +167,12 @@ def _next_batch(base_id: str, connection: Connection) -> tuple[AnyRow, dict[int,
     return base, {row.key: index.searched_text(row.name, row, row.child)[:_MAX_EMBEDDED] for row in rows}
 
 
-def _store(before: AnyRow, made: dict[int, list[float]], through: int, connection: Connection) -> None:
+def _store(before: AnyRow, embedded: dict[int, list[float]], through: int, connection: Connection) -> None:
     base = index.lock_base(connection, before.id)
     if (base.probe, base.embedded_through) != (before.probe, before.embedded_through):
         return  # another worker got here first, or the model was changed
-    if alive := connection.scalars(select(chunks.c.key).where(chunks.c.key.in_(made))).all():
-        connection.execute(insert(vectors), [{"key": key, "vector": made[key]} for key in alive])
+    if alive := connection.scalars(select(chunks.c.key).where(chunks.c.key.in_(embedded))).all():
+        connection.execute(insert(vectors), [{"key": key, "vector": embedded[key]} for key in alive])
     _set(connection, base.id, embedded_through=through, embedding_error=None)
 
 

@@ -11,7 +11,7 @@ from chatloom.errors import InputError
 from chatloom.knowledge.records import digest_of
 from chatloom.knowledge.settings import Chunking
 from chatloom.knowledge.storage.bases import MAX_NAME
-from chatloom.knowledge.storage.documents import Edition
+from chatloom.knowledge.storage.documents import ParsedDocument
 from chatloom.settings import at_home
 from chatloom.values import clean_text
 
@@ -55,18 +55,18 @@ def scan(paths: Iterable[Path]) -> Listing:
             for found in _walk(folder, listing):
                 name = found.relative_to(folder).as_posix()
                 if (is_document(name) or is_readable_picture(name)) and found.is_file():
-                    _note(listing, found, name)
+                    _add_file(listing, found, name)
                 else:
                     listing.skipped.append(clean_text(name))
         else:
-            _note(listing, path.parent.resolve() / path.name, path.name)
+            _add_file(listing, path.parent.resolve() / path.name, path.name)
     return listing
 
 
 def read(
     file: SourceFile, name: str, chunking: Chunking, metadata: dict[str, Any] | None, known: str
-) -> tuple[Edition | None, list[str]]:
-    """The edition and its warnings. There is none if the file is as it was when its digest was `known`."""
+) -> tuple[ParsedDocument | None, list[str]]:
+    """A parsed file and its warnings. The first is None if the file's digest is still `known`."""
     try:
         with file.path.open("rb") as stream:
             data = stream.read(min(os.fstat(stream.fileno()).st_size, MAX_BYTES) + 1)
@@ -77,7 +77,7 @@ def read(
         return None, []
     text, warnings = read_document(name, data)
     fields = {"source": file.source, "digest": f"{digest} {VERSION}", "metadata": metadata}
-    return Edition.of(name, text, chunking, **fields), warnings
+    return ParsedDocument.of(name, text, chunking, **fields), warnings
 
 
 def is_outdated(digest: str) -> bool:
@@ -96,7 +96,7 @@ def _walk(folder: Path, listing: Listing) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(names + links) if not name.startswith((".", "~$")))
 
 
-def _note(listing: Listing, path: Path, name: str) -> None:
+def _add_file(listing: Listing, path: Path, name: str) -> None:
     try:
         status = path.stat()
     except OSError as error:

@@ -12,11 +12,11 @@ from chatloom.settings import at_home
 from chatloom.values import clean_text
 
 RESCAN_SECONDS = 1.0
-SCAN_SHARE = 0.02  # of the time, at most, goes on looking at a large folder
+SCAN_SHARE = 0.02  # the largest share of time spent scanning a folder
 
 
 class Mirror:
-    """Looks at the folder when it is searched, if it has not looked lately."""
+    """Rescans a folder when it is searched, unless the last scan is recent."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder = at_home(folder).resolve()
@@ -31,7 +31,7 @@ class Mirror:
         return time.monotonic() >= self._due
 
     async def refresh(self, apply: Callable[[files.Listing, files.Listing | None], Awaitable[None]]) -> None:
-        """`apply` gets the folder's listing, and the one that it was last given."""
+        """`apply` receives the folder's new listing, and the previous one."""
         async with self._lock:
             if not self.is_due:
                 return

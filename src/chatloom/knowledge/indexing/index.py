@@ -31,7 +31,6 @@ from chatloom.knowledge.storage.tables import CHUNKS_PER_BASE, bases, chunks, do
 from chatloom.values import clean_text
 
 _BATCH = 500
-_PAGES_A_STEP = 200
 _FTS = table("knowledge_search", column("knowledge_search"), column("rowid"), column("terms"))
 
 AnyRow = Row[*tuple[Any, ...]]
@@ -54,11 +53,11 @@ class SearchedBase(NamedTuple):
     embedded_through: int
     last_chunk: int
     probe: list[float]
-    """Empty if the base has no vectors."""
+    """The embedder's vector for a fixed sentence. Empty if the base has no vectors."""
 
 
 def lock_base(connection: Connection, base: str) -> AnyRow:
-    """A base's writers take turns, which keeps its counts right and its keys in order."""
+    """Lock a base's row. Its writers take turns, which keeps its counts right and its keys in order."""
     return find_base(connection, base, lock=True)
 
 
@@ -79,7 +78,7 @@ def no_such_base(name: str) -> NotFoundError:
 
 
 def prefix_of(base_key: int) -> str:
-    """Each base has terms of its own in the shared index, so a large base never slows a small one."""
+    """Each base has its own terms in the shared index, so a large base never slows a small one."""
     return f"{base_key}x"
 
 
@@ -88,7 +87,7 @@ def key_range(base_key: int, key: ColumnElement[int] = chunks.c.key) -> ColumnEl
 
 
 def searched_text(document_name: str, segment: SegmentDraft | AnyRow, child: int | None) -> str:
-    """What a chunk is found by: its document's title and its headings as well as its own words."""
+    """The text that a chunk is found by: its document's title, its headings and its own words."""
     title = str(PurePosixPath(document_name).with_suffix("")) if is_document(document_name) else document_name
     if child is None:
         body = passage_text(segment.content, segment.answer)
@@ -132,18 +131,6 @@ def drop_all(connection: Connection, base: AnyRow) -> None:
     _drop(connection, base, key_range(base.key))
 
 
-def purge_some(connection: Connection, is_begun: bool) -> bool:
-    """SQLite's index keeps dropped words until it is merged. Does a short step of that; False once done."""
-    if connection.dialect.name != "sqlite":
-        return False
-    before = connection.execute(select(func.total_changes())).scalar_one()
-    pages = _PAGES_A_STEP if is_begun else -_PAGES_A_STEP  # a negative number begins a merge of everything
-    connection.exec_driver_sql(
-        "INSERT INTO knowledge_search (knowledge_search, rank) VALUES ('merge', ?)", (pages,)
-    )
-    return bool(connection.execute(select(func.total_changes())).scalar_one() - before > 1)
-
-
 def refresh(connection: Connection, base: AnyRow, which_segments: ColumnElement[bool]) -> None:
     """Index these segments afresh, leaving out those that are disabled."""
     drop(connection, base, which_segments)
@@ -155,9 +142,9 @@ def refresh(connection: Connection, base: AnyRow, which_segments: ColumnElement[
 
 
 def renew_terms(base_id: str, after: int, connection: Connection) -> int | None:
-    """Gives the next chunks after a key today's terms. They keep their keys, and so their vectors.
+    """Recompute the terms of the next batch of chunks. They keep their keys, and so their vectors.
 
-    Returns the key to go on from, or None once the base is up to date.
+    Returns the key to continue after, or None once the base is up to date.
     """
     base = lock_base(connection, base_id)
     if base.terms_version == terms.VERSION:
@@ -194,7 +181,7 @@ def _columns(base: AnyRow, text: str) -> dict[str, Any]:
 
 
 def _index(connection: Connection, which: ColumnElement[bool]) -> None:
-    """PostgreSQL's index follows the table by itself."""
+    """Add chunks to SQLite's index. PostgreSQL's index is updated automatically."""
     if connection.dialect.name == "sqlite":
         added = select(chunks.c.key, chunks.c.terms).where(which)
         connection.execute(insert(_FTS).from_select(["rowid", "terms"], added))

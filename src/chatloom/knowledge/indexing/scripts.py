@@ -1,4 +1,4 @@
-"""Folds the spellings of each script to one, and stems its words. A change here changes the stored terms."""
+"""Normalises spelling and stems words, by script. A change here changes the stored terms."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ HAN = "\u3005\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
 _KANA_AND_HANGUL = "\u3041-\u30fa\u30fc\uac00-\ud7a3"
 _THAI_LAO_MYANMAR_KHMER = "\u0e01-\u0e4e\u0e81-\u0ecd\u1000-\u103f\u1780-\u17d3"
 UNSPACED = HAN + _KANA_AND_HANGUL + _THAI_LAO_MYANMAR_KHMER
-"""Scripts whose words are not parted by spaces, or take endings that no stemmer here knows."""
+"""Scripts whose words are not separated by spaces, or take endings that no stemmer here knows."""
 
 # Snowball's stemmer for a script's most used language, by the first word of its letters' Unicode names.
 _STEMMERS = {
@@ -24,7 +24,7 @@ _STEMMERS = {
     "DEVANAGARI": "hindi",
     "TAMIL": "tamil",
 }
-_TAIWANESE = {"著": "着", "妳": "你"}  # which OpenCC converts only within known words
+_TAIWANESE = {"著": "着", "妳": "你"}  # OpenCC converts these only within known words
 _HAN_CHARACTER = re.compile(f"[{HAN}]")
 # Soft hyphens, joiners, marks of direction, Arabic's stretching stroke, and variation selectors.
 _INVISIBLE = re.compile("[\u00ad\u0640\u200c-\u200f\u202a-\u202e\u2060\ufe00-\ufe0f\ufeff]")
@@ -47,12 +47,12 @@ def fold(text: str) -> str:
         return text
     text = unicodedata.normalize("NFKC", _MIXED_NUMBER.sub(" ", _INVISIBLE.sub("", text))).replace("⁄", "/")
     text = _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), text)
-    # One character at a time, so that a word folds alike wherever it stands.
+    # Convert one character at a time, so that a word folds the same in any context.
     return text.translate({ord(found): _simplified(found) for found in set(_HAN_CHARACTER.findall(text))})
 
 
 def folded_word(word: str) -> str:
-    """Without letter case and optional marks."""
+    """The word without letter case and optional marks."""
     if word.isascii():
         return word.lower()
     # Russian й is a letter of its own, on which endings depend.
@@ -65,17 +65,17 @@ def script_of(word: str) -> str:
 
 
 def stem(word: str) -> str:
-    """`word` is folded."""
+    """`word` must already be folded."""
     return word if any(map(str.isdigit, word)) else stems([word])[0] or word
 
 
 def stems(words: list[str]) -> list[str]:
-    """Of words in one script."""
+    """The stems of words that share one script."""
     if not (language := _STEMMERS.get(script_of(words[0]))):
         return words
     if language == "arabic":  # Snowball stems a word differently with its article and without
         words = [_ARABIC_ARTICLE.sub("", word) for word in words]
-    return list(Stemmer.Stemmer(language, 0).stemWords(words))  # one is not safe to share between threads
+    return list(Stemmer.Stemmer(language, 0).stemWords(words))  # a stemmer is not thread-safe
 
 
 def root(word: str) -> str:
@@ -87,7 +87,7 @@ def root(word: str) -> str:
 
 
 def regional(text: str) -> list[str]:
-    """Chinese text in the words of the mainland and of Taiwan, such as 软件 and 軟體."""
+    """Chinese text in mainland and in Taiwanese vocabulary, such as 软件 and 軟體."""
     if not _HAN_CHARACTER.search(text):
         return []
     return [_converter("tw2sp").convert(text), _converter("s2twp").convert(text)]

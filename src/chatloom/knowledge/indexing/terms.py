@@ -1,7 +1,7 @@
 """Turns text into the terms that both databases index.
 
-Indexed terms are stored, so they owe nothing to the compiler's matching, which is free to change. Queries are
-not stored, and share its lists of function words.
+Indexed terms are stored, so they must not depend on the compiler's matching, which is free to change. Queries
+are not stored, so they share the compiler's lists of function words.
 """
 
 import re
@@ -15,7 +15,7 @@ from chatloom.context.internal import CJK_FUNCTION_WORDS, FUNCTION_WORDS
 from chatloom.knowledge.indexing.scripts import HAN, UNSPACED, fold, folded_word, regional, root, stem
 
 VERSION = "2"
-"""Raise it whenever a text's terms change: a base of another version is indexed again."""
+"""Raise this whenever a text's terms change: a base of another version is indexed again."""
 
 MAX_QUERY_TERMS = 128
 _MAX_TERM = 64
@@ -34,9 +34,9 @@ _WORD = f"{_LETTER}++(?:[-_./\u2010-\u2013]{_LETTER}++)*+{_SIGN}?"
 _TOKEN = regex.compile(
     rf"([{UNSPACED}]+)|({_WORD})(?:(?<=[A-Za-z])(?= ((?=\d|[A-Za-z](?![A-Za-z'’])){_WORD})))?", regex.V1
 )
-_SYLLABLE = re.compile(f"[{HAN}\uac00-\ud7a3]")  # which may be a word by itself
+_SYLLABLE = re.compile(f"[{HAN}\uac00-\ud7a3]")  # a character that may be a word by itself
 _HIRAGANA = re.compile("[\u3041-\u309f]")
-_SIGNED_LETTER = re.compile("[A-Za-z][+#]+")  # which is another thing than the letter alone
+_SIGNED_LETTER = re.compile("[A-Za-z][+#]+")  # C++ and C# must not match C
 _PARTS = regex.compile(r"\d+(?:\.\d+)*|[\p{L}\p{M}]+")
 # Full-text engines split at ASCII punctuation, but not at these.
 _STORED = str.maketrans(".+#", "·⁺♯")
@@ -61,20 +61,20 @@ class Query:
 
     words: dict[str, float]
     guesses: dict[str, float]
-    """Pairs of characters, and words joined to their labels. Most are not words, so only known ones count."""
+    """Character pairs, and words joined to their labels. Most are not words, so only indexed ones count."""
     characters: list[str]
     typed: dict[str, str] = field(default_factory=dict)
     """The folded word behind each plain term, in case it was mistyped."""
     order: list[str] = field(default_factory=list)
-    """The words and pairs, as they follow each other."""
+    """The words and pairs, in the query's order."""
 
     @classmethod
     def parse(cls, text: str) -> "Query":
         tokens = _tokens(text)
         query = cls._of(tokens, keep_function_words=False)
         for run, _, _ in (token for wording in regional(text) for token in _tokens(wording)):
-            for pair, shown in zip(_pairs(run), _pairs(_without_function_words(run)), strict=True):
-                if pair == shown:
+            for pair, content_pair in zip(_pairs(run), _pairs(_without_function_words(run)), strict=True):
+                if pair == content_pair:
                     query.guesses.setdefault(pair, _REGIONAL)
         return query if query.words or query.guesses or query.characters else cls._of(tokens, True)
 
@@ -85,7 +85,7 @@ class Query:
         for run, word, label in tokens:
             if run:
                 query._add_run(run, run if keep_function_words else _without_function_words(run))
-            elif keep_function_words or is_mixed or _is_telling(word):
+            elif keep_function_words or is_mixed or _is_content_word(word):
                 whole, *parts = _word_terms(word)
                 query.words.update({part: query.words.get(part, _PART) for part in parts})
                 query.words[whole] = _CODE if parts and not whole.isalpha() and not root(whole) else 1
@@ -96,12 +96,12 @@ class Query:
                     query.guesses[_word_terms(f"{word}-{label}")[0]] = 1
         return query
 
-    def _add_run(self, run: str, telling: str) -> None:
-        for pair, shown in zip(_pairs(run), _pairs(telling), strict=True):
-            if shown.strip():
-                self.guesses[pair] = _HALF_FUNCTION_WORD if " " in shown else 1
+    def _add_run(self, run: str, content: str) -> None:
+        for pair, content_pair in zip(_pairs(run), _pairs(content), strict=True):
+            if content_pair.strip():
+                self.guesses[pair] = _HALF_FUNCTION_WORD if " " in content_pair else 1
                 self.order.append(pair)
-        self.characters.extend(_SYLLABLE.findall(telling))
+        self.characters.extend(_SYLLABLE.findall(content))
 
     def weights(self, is_known: Callable[[str], bool]) -> dict[str, float]:
         """The index is the dictionary: a character counts alone only if it is in no known pair."""
@@ -111,7 +111,7 @@ class Query:
         return alone | known | self.words
 
 
-def _is_telling(word: str) -> bool:
+def _is_content_word(word: str) -> bool:
     return word.casefold() not in FUNCTION_WORDS or (len(word) > 1 and word.isupper())
 
 
@@ -131,12 +131,12 @@ def _pairs(run: str) -> Iterator[str]:
 
 @lru_cache(maxsize=50_000)
 def _word_terms(word: str) -> tuple[str, ...]:
-    """The whole, then any parts: `KT-200` and `KT200` are one term, and `KT-200X` is another."""
-    body, sign, edition = re.split(r"([+#]+|$)", word, maxsplit=1)
+    """The whole word, then any parts: `KT-200` and `KT200` are one term, and `KT-200X` is another."""
+    body, sign, parsed = re.split(r"([+#]+|$)", word, maxsplit=1)
     parts = _PARTS.findall(folded_word(body)) or [body]
     whole = stem(re.sub(r"(?<=\d) (?=\d)", ".", " ".join(parts)).replace(" ", "")) + sign
-    if edition:  # C++17 is also C++
-        terms = [whole + edition, whole]
+    if parsed:  # C++17 is also C++
+        terms = [whole + parsed, whole]
     elif len(parts) > 1 or (sign and not _SIGNED_LETTER.fullmatch(word)):
         terms = [whole, *map(stem, parts)]
         if _SIGNED_LETTER.fullmatch(parts[-1] + sign):  # as in C/C++

@@ -1,7 +1,7 @@
-"""Brings a base into step with where its documents come from, writing only what changed."""
+"""Synchronises a base with its documents' sources, writing only what changed."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import astuple
 from functools import partial
 from pathlib import Path
@@ -13,11 +13,12 @@ from chatloom.errors import InputError, NotFoundError
 from chatloom.knowledge.indexing import files, index
 from chatloom.knowledge.indexing.embedding import OnProgress
 from chatloom.knowledge.indexing.index import AnyRow
+from chatloom.knowledge.indexing.purge import purge_deleted
 from chatloom.knowledge.records import Base, Progress, UpdateReport, digest_of
 from chatloom.knowledge.search.remote import DifySource
 from chatloom.knowledge.settings import Chunking
 from chatloom.knowledge.storage.bases import MAX_NAME
-from chatloom.knowledge.storage.documents import Edition, discard, store
+from chatloom.knowledge.storage.documents import ParsedDocument, discard, store
 from chatloom.knowledge.storage.tables import documents
 from chatloom.settings import at_home
 from chatloom.store.database.connection import Database
@@ -59,16 +60,16 @@ class Update:
             merged = old.metadata | (metadata or {}) if old else metadata
             digest = old.digest if old and merged == old.metadata and not reread(old.digest) else ""
             try:
-                edition, warnings = await asyncio.to_thread(files.read, file, name, rules, merged, digest)
+                parsed, warnings = await asyncio.to_thread(files.read, file, name, rules, merged, digest)
             except InputError as error:
                 self.report.failed.append(str(error))
                 continue
             self.report.warnings += warnings
-            if edition is None:
+            if parsed is None:
                 outdated += files.is_outdated(digest)
                 self.report.unchanged.append(name)
-            elif edition.drafts or old:
-                await self.put(edition)
+            elif parsed.drafts or old:
+                await self.put(parsed)
             else:
                 self.report.skipped.append(name)
         if outdated:
@@ -100,14 +101,16 @@ class Update:
                         "metadata": document.metadata,
                     }
                     await self.put(
-                        await asyncio.to_thread(Edition.of, name, drafts, self._base.chunking, **fields)
+                        await asyncio.to_thread(
+                            ParsedDocument.of, name, drafts, self._base.chunking, **fields
+                        )
                     )
             if progress:
                 progress(Progress("reading", done, len(listed)))
         await self.remove([key for key in self.known if key.startswith(prefix) and key not in listed])
 
     def sources_at(self, path: Path) -> list[str]:
-        """Of the documents that came from a file or folder, or else of those that have it as their name."""
+        """The sources of the documents that came from this file or folder, or else that have this name."""
         full = at_home(path).resolve()
         found = [source for source in self.known if Path(source).is_relative_to(full)]
         found = found or [source for source, row in self.known.items() if row.name == path.as_posix()]
@@ -115,21 +118,23 @@ class Update:
             raise NotFoundError(f'The knowledge base "{self._base.name}" has no document from {path}.')
         return found
 
-    async def put(self, edition: Edition) -> None:
+    async def put(self, parsed: ParsedDocument) -> None:
         def work(connection: Connection) -> bool:
             base = index.lock_base(connection, self._base.id)
-            same_source = (documents.c.base_id == base.id) & (documents.c.source == edition.source)
+            same_source = (documents.c.base_id == base.id) & (documents.c.source == parsed.source)
             old = connection.execute(select(documents).where(same_source)).first()
-            store(connection, base, edition, old)
+            store(connection, base, parsed, old)
             return old is None
 
         is_new = await self._database.write(work)
-        (self.report.added if is_new else self.report.updated).append(edition.name)
+        (self.report.added if is_new else self.report.updated).append(parsed.name)
 
-    async def remove(self, sources: Iterable[str]) -> None:
+    async def remove(self, sources: Collection[str]) -> None:
         def work(source: str, connection: Connection) -> None:
             discard(connection, index.lock_base(connection, self._base.id), self.known[source].id)
 
         for source in sources:
             await self._database.write(partial(work, source))
             self.report.removed.append(self.known[source].name)
+        if sources:
+            await purge_deleted(self._database)

@@ -1,9 +1,8 @@
-"""Creates, changes and removes bases. Wherever a base is asked for, its id or its name will do."""
+"""Creates, changes and removes bases. A base can be given by its id or by its name."""
 
 import time
 import uuid
 from collections.abc import Collection
-from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, delete, func, insert, select, update
@@ -11,6 +10,7 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 from chatloom.errors import InputError
 from chatloom.knowledge.indexing import index, terms
 from chatloom.knowledge.indexing.index import AnyRow
+from chatloom.knowledge.indexing.purge import purge_deleted
 from chatloom.knowledge.records import Base, ResultPage, Tag, is_uuid
 from chatloom.knowledge.settings import Chunking
 from chatloom.knowledge.storage.paging import containing, paginate
@@ -96,7 +96,7 @@ class Bases:
         extra: dict[str, Any] | None = None,
     ) -> Base:
         """None leaves a field as it is. `extra` is merged, key by key; `chunking` is for later documents."""
-        changes = given(
+        changes = changed_columns(
             name=None if name is None else checked_name(name, "A knowledge base"),
             description=description,
             chunking=chunking and chunking.model_dump(),
@@ -119,9 +119,7 @@ class Bases:
             connection.execute(delete(bases).where(bases.c.id == row.id))
 
         await self._database.write(work)
-        is_begun = False
-        while await self._database.write(partial(index.purge_some, is_begun=is_begun)):
-            is_begun = True
+        await purge_deleted(self._database)
 
 
 def checked_name(name: str, what: str) -> str:
@@ -131,8 +129,8 @@ def checked_name(name: str, what: str) -> str:
     return name
 
 
-def given(**fields: Any) -> dict[str, Any]:
-    """The columns of an update: the fields that are not None, and the time."""
+def changed_columns(**fields: Any) -> dict[str, Any]:
+    """The columns for an update: the fields that are not None, and `updated_at`."""
     changes = {name: clean(value) for name, value in fields.items() if value is not None}
     return changes | {"updated_at": int(time.time())}
 

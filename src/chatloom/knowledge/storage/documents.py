@@ -1,4 +1,4 @@
-"""A base's documents. Each is written in one transaction, so it is always whole: the old or the new."""
+"""A base's documents. Each is written in one transaction, so a reader never sees half of an update."""
 
 import asyncio
 import time
@@ -16,6 +16,7 @@ from chatloom.errors import InputError, NotFoundError
 from chatloom.knowledge.indexing import index
 from chatloom.knowledge.indexing.chunking import split
 from chatloom.knowledge.indexing.index import AnyRow, Chunk
+from chatloom.knowledge.indexing.purge import purge_deleted
 from chatloom.knowledge.records import (
     Document,
     Form,
@@ -26,7 +27,7 @@ from chatloom.knowledge.records import (
     new_segment_id,
 )
 from chatloom.knowledge.settings import Chunking
-from chatloom.knowledge.storage.bases import checked_name, given
+from chatloom.knowledge.storage.bases import changed_columns, checked_name
 from chatloom.knowledge.storage.fields import fields_of
 from chatloom.knowledge.storage.originals import Original, keep_original
 from chatloom.knowledge.storage.paging import containing, paginate
@@ -40,15 +41,15 @@ _MOVE = update(segments).where(segments.c.id == bindparam("moved")).values(posit
 
 
 @dataclass(frozen=True, slots=True)
-class Edition:
-    """A document's content, cut and analysed, ready to be stored."""
+class ParsedDocument:
+    """A document, cut and analysed, ready to be stored."""
 
     name: str
     chunking: Chunking
     drafts: Sequence[SegmentDraft]
     analysed: Sequence[list[Chunk]]
     is_copy: bool
-    """Its segments came ready made. Otherwise an unchanged one keeps the keywords and state it was given."""
+    """The segments were copied as they are. If not, an unchanged segment keeps its keywords and state."""
     source: str | None = None
     digest: str = ""
     form: Form | None = None
@@ -59,10 +60,10 @@ class Edition:
     @classmethod
     def of(
         cls, name: str, content: str | Sequence[SegmentDraft], chunking: Chunking, **fields: Any
-    ) -> "Edition":
+    ) -> "ParsedDocument":
         """Slow: call it on a thread."""
         name = checked_name(name, "A document")
-        # As on Dify, a separator does not apply to a spreadsheet: it would part the rows from their header.
+        # As on Dify, a separator does not apply to a spreadsheet: it would cut rows from their header.
         is_sheet = is_spreadsheet(name) and isinstance(content, str) and "\n| --- |" in content
         rules = chunking.model_copy(update={"separator": ""}) if is_sheet else chunking
         drafts, count, length = [], 0, 0
@@ -99,12 +100,14 @@ class Documents:
         """`chunking` defaults to the base's. `replace` writes over an enabled document of the same name."""
         row = await self._database.read(lambda connection: index.find_base(connection, base))
         chunking = chunking or Chunking(**row.chunking)
-        edition = await asyncio.to_thread(Edition.of, name, text, chunking, form=form, metadata=metadata)
+        parsed = await asyncio.to_thread(
+            ParsedDocument.of, name, text, chunking, form=form, metadata=metadata
+        )
 
         def work(connection: Connection, base: AnyRow) -> str:
-            same = select(documents).filter_by(base_id=base.id, name=edition.name, enabled=True)
+            same = select(documents).filter_by(base_id=base.id, name=parsed.name, enabled=True)
             old = connection.execute(same.limit(1)).first() if replace else None
-            document_id = store(connection, base, edition, old)
+            document_id = store(connection, base, parsed, old)
             keep_original(connection, document_id, original)
             return document_id
 
@@ -130,13 +133,13 @@ class Documents:
         With `merge`, `metadata` is added to what the document has.
         """
         name = None if name is None else checked_name(name, "A document")
-        edition = None
+        parsed = None
         if text is not None:
             old = await self.get(base, document_id)
-            edition = await asyncio.to_thread(
-                Edition.of, name or old.name, text, chunking or old.chunking, form=form
+            parsed = await asyncio.to_thread(
+                ParsedDocument.of, name or old.name, text, chunking or old.chunking, form=form
             )
-        changes = given(name=name, metadata=metadata, enabled=enabled, archived=archived)
+        changes = changed_columns(name=name, metadata=metadata, enabled=enabled, archived=archived)
 
         def work(connection: Connection, base: AnyRow) -> str:
             old = find_document(connection, base, document_id)
@@ -144,8 +147,8 @@ class Documents:
             connection.execute(update(documents).where(documents.c.id == old.id).values(changes | merged))
             if any(changes.get(key, old._mapping[key]) != old._mapping[key] for key in _INDEXED_FIELDS):
                 index.refresh(connection, base, segments.c.document_id == old.id)
-            if edition:
-                store(connection, base, edition, find_document(connection, base, old.id))
+            if parsed:
+                store(connection, base, parsed, find_document(connection, base, old.id))
                 keep_original(connection, old.id, original)
             return document_id
 
@@ -177,7 +180,7 @@ class Documents:
             row = index.find_base(connection, base)
             own = query.where(documents.c.base_id == row.id).order_by(documents.c.position.desc())
             if status:
-                own = own.where(_shown(row) == status)
+                own = own.where(_display_status(row) == status)
             return paginate(connection, own, page, limit, lambda found: _document(connection, row, found))
 
         return await self._database.read(work)
@@ -188,6 +191,7 @@ class Documents:
             discard(connection, row, find_document(connection, row, document_id).id)
 
         await self._database.write(work)
+        await purge_deleted(self._database)
 
     async def _write(self, base: str, change: Callable[[Connection, AnyRow], str]) -> Document:
         def work(connection: Connection) -> Document:
@@ -210,38 +214,38 @@ def find_document(connection: Connection, base: AnyRow, document_id: str) -> Any
     return row
 
 
-def store(connection: Connection, base: AnyRow, edition: Edition, old: AnyRow | None = None) -> str:
+def store(connection: Connection, base: AnyRow, parsed: ParsedDocument, old: AnyRow | None = None) -> str:
     """Write a new document, or the new content of `old`, and return its id."""
-    is_nested = any(draft.children for draft in edition.drafts)
-    fields = given(
-        name=edition.name,
-        source=edition.source,
-        digest=edition.digest,
+    is_nested = any(draft.children for draft in parsed.drafts)
+    fields = changed_columns(
+        name=parsed.name,
+        source=parsed.source,
+        digest=parsed.digest,
         batch=uuid.uuid4().hex,
-        form=edition.form or ("hierarchical_model" if is_nested else old.form if old else "text_model"),
-        chunking=edition.chunking.model_dump(),
-        metadata=edition.metadata,
-        segment_count=len(edition.drafts),
-        word_count=sum(len(draft.content) + len(draft.answer) for draft in edition.drafts),
+        form=parsed.form or ("hierarchical_model" if is_nested else old.form if old else "text_model"),
+        chunking=parsed.chunking.model_dump(),
+        metadata=parsed.metadata,
+        segment_count=len(parsed.drafts),
+        word_count=sum(len(draft.content) + len(draft.answer) for draft in parsed.drafts),
     )
-    document_id: str = old.id if old else _free_id(connection, edition.wanted_id)
+    document_id: str = old.id if old else _free_id(connection, parsed.wanted_id)
     if old:
         connection.execute(update(documents).where(documents.c.id == old.id).values(fields))
         keep_original(connection, old.id, None)
-        fresh = _keep_unchanged(connection, base, old.id, edition)
+        fresh = _keep_unchanged(connection, base, old.id, parsed)
     else:
         last = connection.scalar(select(func.max(documents.c.position)).where(documents.c.base_id == base.id))
         start = {"id": document_id, "base_id": base.id, "position": (last or 0) + 1, "metadata": {}}
         state = {"enabled": True, "archived": False, "created_at": fields["updated_at"]}
         connection.execute(insert(documents), start | state | fields)
-        fresh = list(range(len(edition.drafts)))
-    ids = insert_segments(connection, document_id, [(i + 1, edition.drafts[i]) for i in fresh])
-    if old and old.name != edition.name:
+        fresh = list(range(len(parsed.drafts)))
+    ids = insert_segments(connection, document_id, [(i + 1, parsed.drafts[i]) for i in fresh])
+    if old and old.name != parsed.name:
         index.refresh(connection, base, segments.c.document_id == old.id)
     elif not old or (old.enabled and not old.archived):
         pairs = zip(ids, fresh, strict=True)
         index.add(
-            connection, base, [(new, edition.analysed[i]) for new, i in pairs if edition.drafts[i].enabled]
+            connection, base, [(new, parsed.analysed[i]) for new, i in pairs if parsed.drafts[i].enabled]
         )
     return document_id
 
@@ -284,17 +288,20 @@ def _free_id(connection: Connection, wanted: str) -> str:
     return str(uuid.uuid4())
 
 
-def _keep_unchanged(connection: Connection, base: AnyRow, document_id: str, edition: Edition) -> list[int]:
-    """Keep the unchanged segments, with their ids and vectors, and delete the rest. Returns what is new."""
+def _keep_unchanged(
+    connection: Connection, base: AnyRow, document_id: str, parsed: ParsedDocument
+) -> list[int]:
+    """Keep unchanged segments, with their ids and vectors, and delete the rest. Returns the indexes of the
+    drafts that are new."""
     stored: defaultdict[tuple[str, ...], deque[AnyRow]] = defaultdict(deque)
     own = select(segments).where(segments.c.document_id == document_id).order_by(segments.c.position)
     for row in connection.execute(own):
         stored[row.hash, *row.children].append(row)
     fresh, moves = [], []
-    for i, draft in enumerate(edition.drafts):
+    for i, draft in enumerate(parsed.drafts):
         same = stored[draft.hash, *draft.children]
         if not same or (
-            edition.is_copy and (same[0].enabled, same[0].keywords) != (draft.enabled, draft.keywords)
+            parsed.is_copy and (same[0].enabled, same[0].keywords) != (draft.enabled, draft.keywords)
         ):
             fresh.append(i)
         elif (row := same.popleft()).position != i + 1:
@@ -309,8 +316,8 @@ def _keep_unchanged(connection: Connection, base: AnyRow, document_id: str, edit
     return fresh
 
 
-def _shown(base: AnyRow) -> ColumnElement[str]:
-    """`Document.shown`, in SQL."""
+def _display_status(base: AnyRow) -> ColumnElement[str]:
+    """`Document.display_status`, in SQL."""
     unembedded = chunks.c.key.between(base.embedded_through + 1, base.last_chunk if base.embedder else 0)
     waits = documents.c.id.in_(select(segments.c.document_id).join(chunks).where(unembedded))
     return case(

@@ -66,13 +66,13 @@ class MetadataFields:
 
 
 def fields_of(base: AnyRow, metadata: dict[str, Any]) -> list[MetadataField]:
-    """The field of each value. One that was never declared has an id that follows from its name."""
+    """The field of each value. An undeclared field's id is derived from its name."""
     declared = {field["name"]: MetadataField(**field) for field in base.fields}
     taken = {field.id for field in declared.values()}
 
     def undeclared(name: str, value: Any) -> MetadataField:
         made = uuid.uuid5(uuid.UUID(base.id), name)
-        while str(made) in taken:  # by a field that once had this name
+        while str(made) in taken:  # a renamed field keeps the id of its old name
             made = uuid.uuid5(made, name)
         return MetadataField(str(made), name, "number" if isinstance(value, int | float) else "string")
 

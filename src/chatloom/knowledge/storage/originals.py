@@ -17,7 +17,7 @@ class Original:
 
 
 def keep_original(connection: Connection, document_id: str, original: Original | None) -> None:
-    """In place of any earlier one."""
+    """Store a document's file, replacing any earlier one."""
     connection.execute(delete(originals).where(originals.c.document_id == document_id))
     if original:
         name = clean_text(original.name).replace("\\", "/").rpartition("/")[2]

@@ -12,7 +12,7 @@ from chatloom.values import clean_text
 
 T = TypeVar("T")
 
-_MOST = 1_000_000_000
+_MAX_NUMBER = 1_000_000_000
 
 
 def paginate(
@@ -22,8 +22,8 @@ def paginate(
     limit: int,
     convert: Callable[[AnyRow], T],
 ) -> ResultPage[T]:
-    if not (0 < page < _MOST and 0 < limit < _MOST):
-        raise InputError(f"page and limit must be from 1 to {_MOST - 1:,}.")
+    if not (0 < page < _MAX_NUMBER and 0 < limit < _MAX_NUMBER):
+        raise InputError(f"page and limit must be from 1 to {_MAX_NUMBER - 1:,}.")
     total = connection.execute(select(func.count()).select_from(query.order_by(None).subquery())).scalar_one()
     rows = connection.execute(query.limit(limit).offset((page - 1) * limit)).all()
     return ResultPage([convert(row) for row in rows], total, page, limit)

@@ -1,4 +1,4 @@
-"""A document's segments, one by one."""
+"""Operations on a document's segments."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, fields, replace
@@ -10,9 +10,10 @@ from chatloom.errors import InputError, NotFoundError
 from chatloom.knowledge.indexing import index
 from chatloom.knowledge.indexing.chunking import with_children
 from chatloom.knowledge.indexing.index import AnyRow
+from chatloom.knowledge.indexing.purge import purge_deleted
 from chatloom.knowledge.records import ResultPage, Segment, SegmentDraft, is_local_segment, new_segment_id
 from chatloom.knowledge.settings import MAX_SEGMENT, Chunking
-from chatloom.knowledge.storage.bases import given
+from chatloom.knowledge.storage.bases import changed_columns
 from chatloom.knowledge.storage.documents import columns_of, find_document, insert_segments
 from chatloom.knowledge.storage.paging import containing, paginate
 from chatloom.knowledge.storage.statements import Statement
@@ -33,7 +34,7 @@ class Segments:
         self._on_change = on_change
 
     async def create(self, base: str, document_id: str, drafts: Sequence[SegmentDraft]) -> list[Segment]:
-        """Appended to the document. In a parent-child document they are given children."""
+        """Append segments to a document. In a parent-child document they are given children."""
 
         def work(connection: Connection, base: AnyRow, document: AnyRow) -> list[Segment]:
             own = segments.c.document_id == document.id
@@ -60,7 +61,9 @@ class Segments:
         enabled: bool | None = None,
     ) -> Segment:
         """None leaves a field as it is, except that new content is cut into new children."""
-        changes = given(content=content, answer=answer, keywords=keywords, children=children, enabled=enabled)
+        changes = changed_columns(
+            content=content, answer=answer, keywords=keywords, children=children, enabled=enabled
+        )
         del changes["updated_at"]
 
         def edit(old: Segment, document: AnyRow) -> dict[str, Any]:
@@ -73,7 +76,7 @@ class Segments:
     async def set_child(
         self, base: str, document_id: str, segment_id: str, child_id: str | None, content: str
     ) -> Segment:
-        """With no id the child is appended. With no content it is deleted."""
+        """With no `child_id` the child is appended. With no `content` it is deleted."""
 
         def edit(old: Segment, document: AnyRow) -> dict[str, Any]:
             if document.form != "hierarchical_model":
@@ -83,7 +86,10 @@ class Segments:
                 raise NotFoundError(f"The segment {old.id} has no child {child_id}.")
             return {"children": list((children | {child_id: content}).values())}
 
-        return await self._edit(base, document_id, segment_id, edit)
+        segment = await self._edit(base, document_id, segment_id, edit)
+        if not content:
+            await purge_deleted(self._database)
+        return segment
 
     async def delete(self, base: str, document_id: str, segment_id: str) -> None:
         def work(connection: Connection, base: AnyRow, document: AnyRow) -> list[Segment]:
@@ -93,6 +99,7 @@ class Segments:
             return []
 
         await self._write(base, document_id, work)
+        await purge_deleted(self._database)
 
     async def get(self, base: str, document_id: str, segment_id: str) -> Segment:
         def work(connection: Connection) -> Segment:
@@ -134,7 +141,7 @@ class Segments:
             draft = with_children(draft, Chunking(**document.chunking))
             wording_id = old.wording_id if draft.hash == old.hash else new_segment_id()
             which = segments.c.id == old.id
-            changes = given(**columns_of(draft), wording_id=wording_id)
+            changes = changed_columns(**columns_of(draft), wording_id=wording_id)
             connection.execute(update(segments).where(which).values(changes))
             index.refresh(connection, base, which)
             return [_segment(_find(connection, document, old.id))]
@@ -150,7 +157,7 @@ class Segments:
             size = func.length(segments.c.content) + func.length(segments.c.answer)
             totals = select(func.count(), func.sum(size)).where(segments.c.document_id == document_id)
             count, words = connection.execute(totals).one()
-            counts = given(segment_count=count, word_count=words or 0)
+            counts = changed_columns(segment_count=count, word_count=words or 0)
             connection.execute(update(documents).where(documents.c.id == document_id).values(counts))
             return row.id, changed
 

@@ -26,7 +26,7 @@ from sqlalchemy import (
 from sqlalchemy.types import TypeEngine
 
 CHUNKS_PER_BASE = 2**36
-"""A chunk's key is its base's key times this, plus a count: a base's chunks are one range, in order."""
+"""A chunk's key is its base's key times this, plus a counter, so a base's chunks form one range."""
 
 _ChunkKey = BigInteger().with_variant(Integer(), "sqlite")  # only INTEGER can be SQLite's row id
 
@@ -128,7 +128,7 @@ segments = Table(
     Column("content", Text, nullable=False),
     Column("answer", Text, nullable=False),
     Column("keywords", JSON, nullable=False),
-    Column("children", JSON, nullable=False),  # a deleted one is left empty, so the others keep their ids
+    Column("children", JSON, nullable=False),  # a deleted child is left empty, so the others keep their ids
     Column("hash", Text, nullable=False),
     Column("enabled", Boolean, nullable=False),
     Column("created_at", BigInteger, nullable=False),
@@ -136,7 +136,7 @@ segments = Table(
     Index("ix_knowledge_segments_position", "document_id", "position"),
 )
 
-# What is searched: one row for a segment, or for each of its children. A disabled segment has none.
+# The units of search: one row for a segment, or for each of its children. A disabled segment has none.
 chunks = Table(
     "knowledge_chunks",
     metadata,

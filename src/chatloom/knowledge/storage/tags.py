@@ -63,7 +63,7 @@ class Tags:
 
 
 def _lock(connection: Connection, tag_ids: Collection[str]) -> None:
-    """Take turns with the other writers of tags, and see that these exist."""
+    """Take the lock that writers of tags share, and check that these tags exist."""
     lock_names(connection)
     found = set(connection.scalars(select(tags.c.id).where(tags.c.id.in_(tag_ids))))
     if absent := set(tag_ids) - found:
