@@ -21,9 +21,9 @@ from chatloom.tools.settings import ToolSettings
 
 FILE_NAME = "chatloom.toml"
 _SECTIONS = ("apps", "server", "proxy")
-"""The tables that are no defaults for an app."""
+"""The top-level tables that are not defaults for apps."""
 _MAX_BYTES = 1_000_000
-_SLIPS = {
+_COMMON_MISTAKES = {
     "^```": "Remove the ``` lines around it.",
     "[\xa0\u3000]": "Replace the no-break or full-width space there with a plain one.",
     "[“”‘’＝]": "Replace the curly quotes or the full-width sign there with plain ones.",
@@ -37,13 +37,13 @@ S = TypeVar("S", bound=Settings)
 Table = dict[str, Any]
 
 
-def _names_a_model(spec: str) -> str:
+def _check_model_spec(spec: str) -> str:
     if ":" not in spec and spec.strip().lower() != "local":
         raise ValueError("write `local`, or PROVIDER:NAME such as openai:gpt-6-luna")
     return spec
 
 
-ModelSpec = Annotated[str, AfterValidator(_names_a_model)]
+ModelSpec = Annotated[str, AfterValidator(_check_model_spec)]
 
 
 class Summarising(Settings):
@@ -69,21 +69,21 @@ class Limits(Settings):
     query_characters: PositiveInt = 1_000_000
 
 
-class _Compiling(Settings):
-    """What a node takes from its app unless it says otherwise."""
+class _InheritedSettings(Settings):
+    """The settings that a node inherits from its app."""
 
     budget_floor: Tokens | None = None
-    """The least that evidence and history get, however long the fixed parts are. By default a quarter."""
+    """The fewest tokens for evidence and history, however long the fixed parts are. By default a quarter."""
     faithful: bool = False
     context: Options = Field(default_factory=Options)
     origins: dict[str, Literal["fixed", "evidence", "data", "history"]] = Field(default_factory=dict)
-    """By `NODE.OUTPUT`: how a value is to be treated, in place of what the graph implies."""
+    """By `NODE.OUTPUT`: how to treat a value, overriding what the graph implies."""
     own_history: bool = False
-    """History holds only the turns in which the node itself spoke."""
+    """History holds only the turns that this node answered."""
     rewrite_query: bool = False
-    """Whether a follow-up's search names what it is about. If it is not set, `auto` turns it on."""
+    """Whether a follow-up's subject is added to its search query. If unset, `auto` turns it on."""
     read_more: int = Field(0, ge=0, le=5)
-    """How many times in a request the model may ask for what the budget cut."""
+    """How many times per request the model may ask for text that the budget cut."""
     scorer: str | None = None
     """An embedding model that helps to choose sentences."""
     evidence_summary: Summarising = Field(default_factory=lambda: Summarising(enabled=False))
@@ -97,14 +97,14 @@ class _Compiling(Settings):
         return table
 
 
-class NodeSettings(_Compiling):
+class NodeSettings(_InheritedSettings):
     budget: Budget | None = None
     model: ModelSpec | None = None
     knowledge: LocalBase | None = None
 
 
 class Trial(Settings, extra="allow"):
-    """A share of new conversations gets the table's other keys, in place of the app's own settings."""
+    """A share of new conversations uses this table's other keys in place of the app's own settings."""
 
     name: str = Field(min_length=1, max_length=100)
     share: float = Field(ge=0, le=1)
@@ -114,7 +114,7 @@ class Trial(Settings, extra="allow"):
         return dict(self.model_extra or {})
 
 
-class AppSettings(_Compiling, KnowledgeSettings):
+class AppSettings(_InheritedSettings, KnowledgeSettings):
     budget: Budget | None = None
     model: ModelSpec | None = None
     summary: ConversationSummary = Field(default_factory=lambda: ConversationSummary(enabled=False))
@@ -138,7 +138,8 @@ class AppSettings(_Compiling, KnowledgeSettings):
 
     def for_node(self, node_id: str, title: str) -> NodeSettings:
         inherited = {
-            name: getattr(self, name) for name in _Compiling.model_fields.keys() & self.model_fields_set
+            name: getattr(self, name)
+            for name in _InheritedSettings.model_fields.keys() & self.model_fields_set
         }
         return self.nodes.get(node_id) or self.nodes.get(title) or NodeSettings.model_construct(**inherited)
 
@@ -163,14 +164,14 @@ class Config:
         return list(self._table(self._tables, "apps"))
 
     def as_written(self, name: str) -> Table:
-        """An app's settings before they are checked and given their defaults."""
+        """An app's settings before validation and defaults."""
         defaults = {key: value for key, value in self._tables.items() if key not in _SECTIONS}
         return _merged(defaults, self._table(self._table(self._tables, "apps"), name))
 
     def for_app(self, name: str) -> AppSettings:
         table = self.as_written(name)
-        self._checked(AppSettings, table | {"nodes": {}})  # so that a fault is not reported for every node
-        inherited = {key: table[key] for key in _Compiling.model_fields if key in table}
+        self._checked(AppSettings, table | {"nodes": {}})  # so that an error is not repeated for every node
+        inherited = {key: table[key] for key in _InheritedSettings.model_fields if key in table}
         nodes = self._table(table, "nodes")
         table["nodes"] = {key: _merged(inherited, self._table(nodes, key)) for key in nodes}
         return self._checked(AppSettings, table)
@@ -200,7 +201,7 @@ class Config:
 
 
 def nearest_config(export: Path, folder: Path) -> Path | None:
-    """A folder's config is for those of its exports that have none beside them."""
+    """The config beside an export, or else the config of the folder that is served."""
     return next(filter(Path.exists, (export.parent / FILE_NAME, folder / FILE_NAME)), None)
 
 
@@ -219,11 +220,13 @@ def _read(path: Path) -> Table:
         raise SetupError(f"{path}: not valid TOML: {error}.{_remedy(text, str(error))}") from error
 
 
-def _remedy(text: str, fault: str) -> str:
-    """The line itself is not shown, as it may hold a secret."""
-    place = re.search(r"at line (\d+)", fault)
+def _remedy(text: str, message: str) -> str:
+    """A hint for a common TOML mistake. The line itself is not shown, as it may hold a secret."""
+    place = re.search(r"at line (\d+)", message)
     line = text.split("\n")[int(place[1]) - 1 if place else -1]
-    return next((f" {remedy}" for slip, remedy in _SLIPS.items() if re.search(slip, line)), "")
+    return next(
+        (f" {remedy}" for pattern, remedy in _COMMON_MISTAKES.items() if re.search(pattern, line)), ""
+    )
 
 
 def _merged(base: Table, over: Table) -> Table:

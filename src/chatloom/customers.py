@@ -14,7 +14,7 @@ _ORIGIN = re.compile(r"https?://(\*\.)?[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:\d+)?")
 
 
 def _origin(text: str) -> str:
-    """As a browser writes it. It goes into a header, so nothing else may pass."""
+    """An origin as a browser writes it. It goes into a header, so anything else is refused."""
     if text.strip() == "*":
         return "*"
     url = URL(text.strip())
@@ -36,11 +36,11 @@ _Amount = Annotated[PositiveFloat | Literal[False], BeforeValidator(_not_true)]
 
 class ChatSettings(Settings):
     origins: tuple[Annotated[str, AfterValidator(_origin)], ...] = ()
-    """The sites whose pages may hold the widget."""
+    """The sites whose pages may embed the widget."""
     sources: bool | None = None
-    """By default they are shown, unless the export turns its citations off."""
+    """Whether sources are shown. By default they are, unless the export turns citations off."""
     secret: str = Field("", repr=False)
-    """With it the shop signs the tokens that vouch for its customers."""
+    """The key with which the site signs its customers' tokens."""
     guests: bool = True
     """Whether a visitor without a token may chat."""
 
@@ -51,7 +51,7 @@ class ChatSettings(Settings):
         return self
 
     def key(self) -> str:
-        """Anyone with a token can try guesses at the secret, so a short one is refused."""
+        """The secret. Anyone with a token can guess at it offline, so a short secret is refused."""
         if len(secret := expand(self.secret)) < _SHORTEST_SECRET:
             raise SetupError(
                 f"Tokens need a `secret` under [chat] of at least {_SHORTEST_SECRET} characters."
@@ -75,11 +75,11 @@ class Quotas(Settings):
 
 
 class HandoffSettings(Settings):
-    """With this table present, customers and the flow may ask for a person. An operator needs no table."""
+    """With this table, customers and the flow may ask for a person. An operator can take over without it."""
 
     enabled: bool = True
     variable: str = "handoff"
-    """The conversation variable that the flow sets to ask."""
+    """The conversation variable that the flow sets to ask for a person."""
     webhook: str = Field("", pattern=r"^((https?://|\$\{)\S+)?$", repr=False)
     secret: str = Field("", repr=False)
 
@@ -90,7 +90,7 @@ class HandoffSettings(Settings):
         return self
 
     def reason_in(self, written: dict[str, Any]) -> str | None:
-        """Why a turn that wrote these variables asks for a person, if it does."""
+        """The handoff's reason, if a turn that wrote these variables asks for a person. Otherwise None."""
         value = written.get(self.variable) if self.enabled else None
         if not value or str(value).strip().lower() in ("", "false", "no", "0", "否"):
             return None

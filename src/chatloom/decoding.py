@@ -1,11 +1,11 @@
-"""The one way from bytes to text: by the declared charset if there is one, or else as chardet finds."""
+"""Decodes bytes to text: by the declared charset if there is one, or else as chardet detects."""
 
 import re
 from typing import NamedTuple
 
 import webencodings
 
-# With every encoding to choose from, a short file is often taken for a rare one.
+# Given every encoding to choose from, chardet often picks a rare one for a short file.
 _CANDIDATES = [
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("gb18030", "big5hkscs", "cp932", "cp949", "cp1252"),
@@ -20,7 +20,7 @@ _HEAD = 8192  # bytes in which a page may declare its charset
 class Decoded(NamedTuple):
     text: str
     guess: str = ""
-    """The encoding, if it was told by statistics alone and so may be wrong."""
+    """The encoding, if it was detected by statistics alone and so may be wrong."""
 
 
 def decode(data: bytes, charset: str | None = None, *, is_markup: bool = False) -> Decoded:

@@ -1,11 +1,11 @@
-"""Every error that chatloom raises on purpose, sorted by whose move is next.
+"""Every error that chatloom raises on purpose, grouped by who must act.
 
-A message is complete as it stands: it names the file, node or field, and the remedy.
+A message is complete by itself: it names the file, node or field, and the remedy.
 """
 
 
 class ChatloomError(Exception):
-    """The base of them all. The command line and the server show these without a traceback."""
+    """The base class. The command line and the server show these errors without a traceback."""
 
 
 class ExportError(ChatloomError):
@@ -54,7 +54,7 @@ class StoreError(ChatloomError):
     """The database could not be opened, read or written."""
 
     is_outage = False
-    """It could not be reached, so the same call may succeed later. A write may have been committed."""
+    """The database was unreachable, so a retry may succeed. A write may have been committed."""
 
 
 def missing_extra(purpose: str, extra: str) -> SetupError:

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def schema_fault(schema: Mapping[str, Any], value: Any) -> str | None:
-    """What is wrong, or None. A schema's references to other documents are never fetched."""
+    """The mismatch, or None. A schema's references to other documents are never fetched."""
     from jsonschema import Draft7Validator, SchemaError
     from jsonschema.exceptions import best_match
     from referencing import Registry
@@ -14,8 +14,8 @@ def schema_fault(schema: Mapping[str, Any], value: Any) -> str | None:
     try:
         Draft7Validator.check_schema(dict(schema))
         error = best_match(Draft7Validator(schema, registry=Registry()).iter_errors(value))
-    except SchemaError as fault:
-        return f"the schema itself is not valid: {fault.message[:200]}"
+    except SchemaError as invalid:
+        return f"the schema itself is not valid: {invalid.message[:200]}"
     except (Unresolvable, RecursionError):
         return "the schema has a `$ref` that cannot be followed"
     return f"{error.json_path}: {error.message[:200]}" if error else None

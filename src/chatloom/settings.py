@@ -1,4 +1,4 @@
-"""What the sections of `chatloom.toml` are made of. Each service declares its own section."""
+"""The building blocks of `chatloom.toml`'s sections. Each service declares its own section."""
 
 import os
 import re
@@ -19,8 +19,8 @@ from pydantic import (
 from chatloom.errors import SetupError
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_FAULTS_NAMED = 10
-_PLAINER = {
+_MAX_ERRORS = 10
+_PLAIN_MESSAGES = {
     "extra_forbidden": "there is no such setting",
     "missing": "it is missing",
     "model_type": "it must be a table of named values",
@@ -34,7 +34,7 @@ class Settings(BaseModel):
 
 
 def at_home(path: str | Path) -> Path:
-    """With `~` filled in. `Path.expanduser` raises on a file with a name like `~draft.md`."""
+    """Expand `~`. `Path.expanduser` would raise on a file with a name like `~draft.md`."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
@@ -46,13 +46,13 @@ ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
 """A path in the config, relative to the config's folder."""
 
 
-def _not_a_switch(value: Any) -> Any:
+def _refuse_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("it must be a number of tokens, such as 600")
     return value
 
 
-Tokens = Annotated[PositiveInt, BeforeValidator(_not_a_switch)]
+Tokens = Annotated[PositiveInt, BeforeValidator(_refuse_boolean)]
 """Refuses `true`, which would be read as 1."""
 
 
@@ -71,7 +71,7 @@ Budget = Annotated[int | Literal["auto"], BeforeValidator(read_budget)]
 
 
 def expand(text: str) -> str:
-    """Fill `${NAME}` from the environment. Called on use, so an unset key stops only what needs it."""
+    """Fill `${NAME}` from the environment. Called on use, so an unset variable fails only what needs it."""
 
     def value(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
@@ -92,8 +92,8 @@ def default_database() -> str | Path:
 
 def describe(error: ValidationError) -> str:
     """Name each bad field. Values are left out, as they may be secrets."""
-    faults = []
-    for problem in error.errors()[:_FAULTS_NAMED]:
-        message = _PLAINER.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
-        faults.append(f"{'.'.join(map(str, problem['loc'])) or 'the value'}: {message}")
-    return "; ".join(faults)
+    errors = []
+    for problem in error.errors()[:_MAX_ERRORS]:
+        message = _PLAIN_MESSAGES.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
+        errors.append(f"{'.'.join(map(str, problem['loc'])) or 'the value'}: {message}")
+    return "; ".join(errors)

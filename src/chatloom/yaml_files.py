@@ -1,4 +1,4 @@
-"""Reads YAML and JSON files from strangers, within limits on size, nesting and aliases."""
+"""Reads untrusted YAML and JSON files, within limits on size, nesting and aliases."""
 
 import json
 import re
@@ -15,9 +15,9 @@ from chatloom.values import is_deeper_than
 MAX_BYTES = 20_000_000
 MAX_DEPTH = 100
 MAX_EXPANDED = 40_000_000
-"""Characters, plus `_VALUE_COST` a value, once every alias is written out."""
+"""Characters, plus `_VALUE_COST` per value, after every alias is expanded."""
 _VALUE_COST = 20
-_SLIPS = {
+_COMMON_MISTAKES = {
     "^```": "Remove the ``` lines around it.",
     "^ *\t": "Indent with spaces, not tabs.",
     "(^ *|:)[\xa0\u3000]": "Replace the no-break or full-width space there with a plain one.",
@@ -33,11 +33,11 @@ for _tag in ("timestamp", "value", "binary"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.yaml_constructors["tag:yaml.org,2002:str"])
 
 
-class _AsWritten(_Loader):
+class _LiteralLoader(_Loader):
     """For files typed by hand, where `1.10`, `007`, `12:30` and `no` are meant as they are spelled."""
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        """YAML keeps the last of a repeated key, so a forgotten `- ` would drop an item unseen."""
+        """YAML keeps the last of a repeated key, so a forgotten `- ` would silently drop an item."""
         seen = set()
         for key, _ in () if node in self.checked else node.value:
             if str(key.value) in seen:
@@ -49,17 +49,17 @@ class _AsWritten(_Loader):
 
     @cached_property
     def checked(self) -> set[yaml.MappingNode]:
-        """A mapping that another merges is flattened again, and by then holds its own merged keys."""
+        """Mappings already checked. A merged mapping is flattened again, and by then holds merged keys."""
         return set()
 
 
-def _if_lossless(loader: _AsWritten, node: yaml.ScalarNode) -> Any:
+def _if_lossless(loader: _LiteralLoader, node: yaml.ScalarNode) -> Any:
     value = _Loader.yaml_constructors[node.tag](loader, node)
     return value if json.dumps(value) == node.value else node.value
 
 
 for _tag in ("int", "float", "bool"):
-    _AsWritten.add_constructor(f"tag:yaml.org,2002:{_tag}", _if_lossless)
+    _LiteralLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _if_lossless)
 
 
 def read_yaml(path: Path, *, as_written: bool = False) -> Any:
@@ -77,12 +77,12 @@ def read_yaml(path: Path, *, as_written: bool = False) -> Any:
 def parse_yaml(data: bytes, name: str, *, as_written: bool = False) -> Any:
     if len(data) > MAX_BYTES:
         raise InputError(f"{name}: larger than the limit of {MAX_BYTES // 1_000_000} MB.")
-    # YAML refuses some JSON: an emoji written as two escapes, above all.
+    # YAML refuses some JSON, above all an emoji written as a surrogate pair.
     with suppress(ValueError, RecursionError):
         return _shallow(json.loads(data, parse_constant=str), name)
     try:
         _check_limits(data, name)
-        return yaml.load(data, _AsWritten if as_written else _Loader)
+        return yaml.load(data, _LiteralLoader if as_written else _Loader)
     except yaml.MarkedYAMLError as error:
         where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = _typing_hint(data, error.problem_mark.line) if error.problem_mark else ""
@@ -94,9 +94,12 @@ def parse_yaml(data: bytes, name: str, *, as_written: bool = False) -> Any:
 
 
 def _typing_hint(data: bytes, line: int) -> str:
-    """A cause that is hard to see. The parser may stumble a line after it."""
+    """A hint for a mistake that is hard to see. The parser may report the line after it."""
     near = b"\n".join(data.splitlines()[max(line - 1, 0) : line + 1]).decode("utf-8-sig", "replace")
-    return next((f" {hint}" for slip, hint in _SLIPS.items() if re.search(slip, near, re.MULTILINE)), "")
+    return next(
+        (f" {hint}" for pattern, hint in _COMMON_MISTAKES.items() if re.search(pattern, near, re.MULTILINE)),
+        "",
+    )
 
 
 def _too_deep(name: str) -> InputError:

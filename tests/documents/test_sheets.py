@@ -11,7 +11,7 @@ from openpyxl.comments import Comment
 from openpyxl.styles import Font
 
 from chatloom.documents import extract_text, read_document
-from chatloom.documents.spreadsheets.number_formats import shown
+from chatloom.documents.spreadsheets.number_formats import format_value
 from tests.documents.samples import rows, saved, workbook, zipped
 
 MOMENT = 45352 + (14 * 3600 + 5 * 60 + 9) / 86400  # Friday 1 March 2024, 14:05:09
@@ -56,12 +56,12 @@ MOMENT = 45352 + (14 * 3600 + 5 * 60 + 9) / 86400  # Friday 1 March 2024, 14:05:
     ],
 )
 def test_a_value_is_shown_through_its_format(value, code, wanted):
-    assert shown(value, code) == wanted
+    assert format_value(value, code) == wanted
 
 
 @given(st.floats(), st.text('0#?.,/%;[]"\\_*@Ee+-<>=$ymdhsaAMP19 '))
 def test_any_format_shows_any_number(value, code):
-    assert isinstance(shown(value, code), str)
+    assert isinstance(format_value(value, code), str)
 
 
 def read(cells, *merges):

@@ -93,7 +93,7 @@ def in_worker():
 
     def in_worker(source):
         template = Template("{% set unused = 0 %}" + source)
-        assert template.render_here(VALUES, LIMIT) is None
+        assert template.render_inline(VALUES, LIMIT) is None
         try:
             return runner.run(sandbox.render(template, VALUES, settings))
         except NodeError:
@@ -110,7 +110,7 @@ def test_both_paths_give_the_same(in_worker, random):
     source = some_template(random, random.randrange(4))
     note(source)
     try:
-        here = Template(source).render_here(VALUES, LIMIT)
+        here = Template(source).render_inline(VALUES, LIMIT)
         assume(here is not None)
     except NodeError:
         here = None
@@ -127,7 +127,7 @@ def test_both_paths_give_the_same(in_worker, random):
     ],
 )
 def test_everyday_templates_need_no_worker(source):
-    assert Template(source).render_here(VALUES, LIMIT) == SandboxedEnvironment().from_string(source).render(
+    assert Template(source).render_inline(VALUES, LIMIT) == SandboxedEnvironment().from_string(source).render(
         VALUES
     )
 
@@ -167,7 +167,7 @@ def test_costly_work_is_never_done_in_this_process(source):
     try:
         template = Template(source)
         assert template.names <= values.keys()
-        assert template.render_here(values, LIMIT) is None
+        assert template.render_inline(values, LIMIT) is None
         assert tracemalloc.get_traced_memory()[1] < 10_000_000
     finally:
         tracemalloc.stop()

@@ -13,7 +13,7 @@ from chatloom.values import clean_text
 __all__ = ["MAX_BYTES", "DocumentText", "extract_text", "is_document", "is_spreadsheet", "read_document"]
 
 VERSION = "2"
-"""Raise it when files come to be read differently, so that a base can tell which to read again."""
+"""Raise this when a reader's output changes, so that a knowledge base can tell which files to reread."""
 
 
 class DocumentText(NamedTuple):
@@ -44,7 +44,7 @@ def extract_text(name: str, data: bytes, mime_type: str = "") -> str:
 
 
 def is_document(name: str) -> bool:
-    """Whether this names a document, even one that must be converted, rather than source code or media."""
+    """Whether a file name is a document's, even one that must be converted first, and not code or media."""
     return BY_EXTENSION.get(_extension(name), "picture") != "picture" or _extension(name) in CONVERT_FIRST
 
 
@@ -58,10 +58,10 @@ def is_spreadsheet(name: str) -> bool:
 
 def _read(format_name: str, data: bytes) -> str:
     module = formats.module_of(format_name)
-    if format_name in formats.APART or (format_name in formats.WITH_PICTURES and ocr.is_available()):
-        from chatloom.documents.subprocess_reader import read_apart
+    if format_name in formats.IN_SUBPROCESS or (format_name in formats.WITH_PICTURES and ocr.is_available()):
+        from chatloom.documents.subprocess_reader import read_in_subprocess
 
-        return read_apart(module, data)
+        return read_in_subprocess(module, data)
     return str(import_module(module).read(data))
 
 

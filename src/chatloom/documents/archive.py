@@ -12,7 +12,7 @@ from chatloom.documents.formats import OLD_OFFICE
 from chatloom.documents.limits import MAX_UNPACKED, UnreadableError
 
 _ENCRYPTED_OFFICE = "EncryptedPackage".encode("utf-16-le")
-_MAX_TREE = 60_000_000  # bytes of XML, which take ten times that as a tree
+_MAX_TREE = 60_000_000  # bytes of XML; the parsed tree takes ten times as much
 _MAX_RATIO = 200
 _XML_ERRORS = (ParseError, ValueError, LookupError)
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OSError)
@@ -39,7 +39,7 @@ class Archive:
         return _key(name) in self._parts
 
     def check_size(self) -> None:
-        """For a library that unpacks the archive by itself."""
+        """Enforce the unpacking limit before a library unpacks the archive by itself."""
         for name in self._parts:
             self.read(name)
 
@@ -58,12 +58,12 @@ class Archive:
 
     def xml(self, name: str) -> Element:
         try:
-            return plain(fromstring(self.read(name, _MAX_TREE)))
+            return without_namespaces(fromstring(self.read(name, _MAX_TREE)))
         except _XML_ERRORS as error:
             raise self.damaged from error
 
     def part(self, name: str, kind: str) -> Element:
-        """The part of this kind that another links to. It is empty if there is none."""
+        """The part of this kind that the part `name` links to, or an empty element."""
         linked = self.linked(name, kind)
         return self.xml(linked) if linked in self else Element(kind)
 
@@ -73,7 +73,7 @@ class Archive:
         try:
             for _, element in iterparse(BytesIO(self.read(name))):
                 if element.tag.endswith(endings) or element.tag in tags:
-                    yield plain(element)
+                    yield without_namespaces(element)
                     element.clear()
         except _XML_ERRORS as error:
             raise self.damaged from error
@@ -85,7 +85,7 @@ class Archive:
         found = {}
         for link in self.xml(listing) if listing in self else ():
             target = link.get("Target", "")
-            target = target if link.get("TargetMode") == "External" else beside(name, target)
+            target = target if link.get("TargetMode") == "External" else resolve_path(name, target)
             found[link.get("Id", "")] = (link.get("Type", "").rpartition("/")[2], target)
         return found
 
@@ -99,8 +99,8 @@ def damaged(kind: str, data: bytes) -> UnreadableError:
     return UnreadableError(f"not a whole {kind} file: it is damaged, cut short or misnamed")
 
 
-def plain(root: Element) -> Element:
-    """Drops the namespaces from tags and attributes, since they differ between versions."""
+def without_namespaces(root: Element) -> Element:
+    """Drop the namespaces from tags and attributes, since they differ between versions of a format."""
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
         if "}" in "".join(element.attrib):
@@ -115,22 +115,22 @@ def value(element: Element, path: str, default: str = "") -> str:
 
 
 def is_on(element: Element | None) -> bool:
-    """Whether a property such as `<strike/>` is there, and not switched off."""
+    """Whether a property such as `<strike/>` is present and not switched off."""
     return element is not None and element.get("val") not in ("0", "false", "off")
 
 
-def beside(name: str, target: str) -> str:
+def resolve_path(name: str, target: str) -> str:
     target = target.replace("\\", "/")
     return posixpath.normpath(posixpath.join(posixpath.dirname(name), unquote(target))).lstrip("/")
 
 
 def number(text: str | None, default: int, most: int) -> int:
-    """A count from an attribute."""
+    """An attribute as a count, capped at `most`."""
     return min(int(text[:9]), most) if text and text.isdecimal() else default
 
 
 def _key(name: str) -> str:
-    """Office takes a part's name in any letter case, and with either slash."""
+    """Office accepts a part's name in any letter case, and with either slash."""
     return unquote(name).replace("\\", "/").lstrip("/").lower()
 
 

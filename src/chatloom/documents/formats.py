@@ -47,10 +47,10 @@ _MODULES = {"pdf": "pdf.reader"} | {
 BY_EXTENSION = {name: module for module, (names, _) in _FORMATS.items() for name in names.split()}
 BY_MIME_TYPE = {name: module for module, (_, names) in _FORMATS.items() for name in names.split()}
 SPREADSHEETS = ("xlsx", "xlsm", "xltx", "xls", "xlsb", "et", "ods", "csv", "tsv")
-APART = ("pdf", "xlsx", "xls", "legacy", "outlook", "opendocument")
-"""Read in a process of their own."""
+IN_SUBPROCESS = ("pdf", "xlsx", "xls", "legacy", "outlook", "opendocument")
+"""These formats are read in a subprocess."""
 WITH_PICTURES = ("picture", "word", "slides")
-"""Read apart if OCR is installed, since they may then call it."""
+"""These formats may need OCR, so they are read in a subprocess if OCR is installed."""
 
 _SOURCE = (
     "c h cpp hpp cc cxx c++ cs py js mjs ts jsx tsx vue java php rb go rs swift kt scala sh bash bat ps1 "
@@ -95,7 +95,7 @@ def _named(extension: str, mime_type: str) -> str:
 
 
 def _by_content(named: str, data: bytes) -> str:
-    """Office opens a file by what it holds, so many systems export other formats under its names."""
+    """Office opens a file by its content, so many systems export other formats with its extensions."""
     is_sheet = named in ("xls", "xlsx")
     if data.startswith(b"PK"):
         return next((name for name, part in _ZIPPED.items() if re.search(_ZIP_ENTRY + part, data)), named)

@@ -9,7 +9,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from chatloom.documents import markdown, tables, text
 from chatloom.documents.archive import number
-from chatloom.documents.html_visibility import drop_unseen
+from chatloom.documents.html_visibility import drop_invisible
 from chatloom.documents.limits import UnreadableError, check_length
 from chatloom.documents.markdown import Span
 from chatloom.documents.office import equations
@@ -24,7 +24,7 @@ _BLOCK = re.compile(
 _SPACE = re.compile(r"[ \t\r\n\f\xa0]+")
 _NESTING = re.compile(r"<(/?)(?:div|section|blockquote|table|[oud]l|span|font|[biu])[\s>]", re.IGNORECASE)
 _MAX_DEPTH = 5000
-_FAR = 1_000_000
+_MAX_COUNT = 1_000_000
 _MARKS = {"sup": "^", "sub": "_"}
 _NO_VALUE = ("hidden", "password", "submit", "button", "reset", "image")
 _LIST_STYLES = {
@@ -36,7 +36,7 @@ _LIST_STYLES = {
     "decimal-leading-zero": "decimalZero",
 }
 _LIST_STYLE = re.compile("|".join(_LIST_STYLES))
-# XHTML may close any tag in itself, which HTML's rules read as leaving it open.
+# XHTML lets any tag close itself, but an HTML parser would leave these open.
 _SELF_CLOSED = re.compile(r"<(?:title|script|style|iframe|a)\b[^<>]*/>", re.IGNORECASE)
 
 
@@ -48,23 +48,23 @@ def convert(source: str) -> str:
     check_length(len(source))
     check_depth(source)
     page = LexborHTMLParser(_SELF_CLOSED.sub("", source) if source.startswith("<?xml") else source)
-    drop_furniture(page)
+    drop_boilerplate(page)
     title = page.css_first("title")
     lead = markdown.heading(1, title.text()) if title and not page.css_first("h1") else ""
     return markdown.join([lead, *(_blocks(page.body) if page.body else ())])
 
 
-def drop_furniture(page: LexborHTMLParser, *more: str) -> None:
-    """Removes scripts, menus, what is not seen, and whatever `more` selects."""
+def drop_boilerplate(page: LexborHTMLParser, *more: str) -> None:
+    """Remove scripts, menus, invisible text, and whatever the selectors in `more` match."""
     for node in reversed(page.css("nav")):  # first, so that a menu's hidden parts raise no warning
         node.decompose()
-    drop_unseen(page)
+    drop_invisible(page)
     for node in reversed(page.css(", ".join([_NOT_CONTENT, *more]))):
         node.decompose()
 
 
 def check_depth(source: str) -> None:
-    """The parser's time grows with the square of the depth."""
+    """Refuse deep nesting: the parser's time grows with the square of the depth."""
     depth = 0
     for tag in _NESTING.finditer(source):
         depth = max(depth - 1, 0) if tag[1] else depth + 1
@@ -103,14 +103,16 @@ def _blocks(parent: LexborNode) -> Iterator[str]:
 
 def _items(parent: LexborNode) -> Iterator[str]:
     step = -1 if "reversed" in parent.attributes else 1
-    position = number(parent.attributes.get("start"), len(_children(parent, "li")) if step < 0 else 1, _FAR)
+    position = number(
+        parent.attributes.get("start"), len(_children(parent, "li")) if step < 0 else 1, _MAX_COUNT
+    )
     named = _LIST_STYLE.search(parent.attributes.get("style") or "")
     style = _LIST_STYLES[named[0]] if named else BY_EXAMPLE.get(parent.attributes.get("type") or "1", "")
     for item in parent.iter():
         if item.tag in ("ul", "ol"):  # editors put a sublist beside its item, not in it
             yield from ("  " + inner.replace("\n", "\n  ") for inner in _items(item))
             continue
-        position = number(item.attributes.get("value"), position, _FAR)
+        position = number(item.attributes.get("value"), position, _MAX_COUNT)
         if content := "\n".join(filter(None, _blocks(item))):
             label = f"{numeral(position, style)}." if parent.tag == "ol" else "-"
             yield f"{label} " + content.replace("\n", "\n  ")
@@ -138,7 +140,7 @@ def _table(table: LexborNode, in_cell: bool = False) -> Iterator[str]:
                 found.decompose()
             width = number(cell.attributes.get("colspan"), 1, 100)
             # A height of 0 reaches to the table's end.
-            height = number(cell.attributes.get("rowspan"), 1, _FAR) or _FAR
+            height = number(cell.attributes.get("rowspan"), 1, _MAX_COUNT) or _MAX_COUNT
             yield "\n".join([*_blocks(cell), *nested]), width, height
 
     yield from (markdown.caption(" ".join(_blocks(caption))) for caption in _children(table, "caption"))

@@ -1,4 +1,4 @@
-"""Removes from a web page what its reader does not see, or sees struck out."""
+"""Removes hidden and struck-out text from a web page."""
 
 import re
 from collections.abc import Iterator
@@ -13,15 +13,15 @@ _HIDES = re.compile(
 _SHOWS = re.compile(r"(?<![\w-])(?:display\s*:\s*+(?!none)|visibility\s*:\s*visible)")
 _STRIKES = re.compile(r"text-decoration(?:-line)?\s*:[^;]*line-through")
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->", re.DOTALL)
-_MOST_RULES = 200  # each costs a pass over the page
-# Bootstrap's and Tailwind's, whose style sheets are in other files. With a second class such as `md:block`
-# they hide only on small screens.
+_MAX_RULES = 200  # each costs a pass over the page
+# Bootstrap's and Tailwind's classes, whose style sheets are in other files. With a second class such as
+# `md:block` they hide an element only on small screens.
 _HIDING_CLASSES = (
     ".d-none:not([class*='d-md-'], [class*='d-lg-'], [class*='d-sm-']), .hidden:not([class*=':'])"
 )
 
 
-def drop_unseen(page: LexborHTMLParser) -> None:
+def drop_invisible(page: LexborHTMLParser) -> None:
     """Panels that a click opens, such as tabs and the answers of a FAQ, are kept."""
     rules = list(_rules(page))
     opened = {_subject(selector) for selector, body, _ in rules if _SHOWS.search(body)}
@@ -31,14 +31,14 @@ def drop_unseen(page: LexborHTMLParser) -> None:
         selector for selector, body in always if _HIDES.search(body) and _subject(selector) not in opened
     ]
     striking = [selector for selector, body in always if _STRIKES.search(body)]
-    for selector in ["[hidden]", _HIDING_CLASSES, *hiding[:_MOST_RULES], "[style]"]:
+    for selector in ["[hidden]", _HIDING_CLASSES, *hiding[:_MAX_RULES], "[style]"]:
         for node in _matching(page, selector):
             style, attributes = (node.attributes.get("style") or "").lower(), node.attributes
             is_hidden = _HIDES.search(style) if selector == "[style]" else not _SHOWS.search(style)
             is_panel = attributes.get("role") == "tabpanel" or attributes.get("id") in controlled
             if is_hidden and not is_panel and attributes.get("hidden") != "until-found":
                 _remove(node, HIDDEN)
-    for selector in ["del, s, strike, .line-through", *striking[:_MOST_RULES], "[style]"]:
+    for selector in ["del, s, strike, .line-through", *striking[:_MAX_RULES], "[style]"]:
         for node in _matching(page, selector):
             if selector != "[style]" or _STRIKES.search((node.attributes.get("style") or "").lower()):
                 _remove(node, STRUCK)
@@ -49,14 +49,14 @@ def _remove(node: LexborNode, what: str) -> None:
         return
     if node.text(strip=True):
         leave_out(what)
-    # A cell stays, empty, so that those after it keep their columns.
+    # A cell is emptied rather than removed, so that later cells keep their columns.
     keeps_place = node.tag in ("td", "th", "li") and what == STRUCK
     for gone in list(node.iter(include_text=True)) if keeps_place else [node]:
         gone.decompose()
 
 
 def _matching(page: LexborHTMLParser, selector: str) -> list[LexborNode]:
-    """Inner ones first, so that none is used after it is removed."""
+    """Innermost nodes first, so that no node is used after its parent is removed."""
     try:
         return list({node.mem_id: node for node in page.css(selector)}.values())[::-1]
     except SelectolaxError:
@@ -64,7 +64,7 @@ def _matching(page: LexborHTMLParser, selector: str) -> list[LexborNode]:
 
 
 def _rules(page: LexborHTMLParser) -> Iterator[tuple[str, str, bool]]:
-    """Each selector, its declarations, and whether they hold only on some media."""
+    """Each selector, its declarations, and whether they apply only to some media."""
     for sheet in page.css("style"):
         is_for_print = sheet.attributes.get("media") not in (None, "all", "screen")
         opened: list[str] = []

@@ -1,4 +1,4 @@
-"""What every format is held to."""
+"""Limits that apply to every format."""
 
 from collections.abc import Callable
 
@@ -8,14 +8,14 @@ MAX_CELLS = 10_000_000
 MAX_PAGES = 10_000
 MAX_OCR_PAGES = 500
 MAX_SECONDS = 120
-"""Without finishing a page, or a thousand rows."""
+"""The longest that a reader may take over one page, or a thousand rows."""
 MAX_MINUTES = 60
 MAX_MEMORY = 2_000_000_000
 MAX_UNPACKED = 300_000_000
 """Bytes of an archive's parts, once decompressed."""
 
 on_progress: list[Callable[[], object]] = []
-"""Whoever times the reader of this process."""
+"""Callbacks that tell the parent process that this reader is not stuck."""
 
 
 class UnreadableError(Exception):

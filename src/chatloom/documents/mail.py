@@ -16,7 +16,8 @@ HEADERS = ("From", "To", "Cc", "Bcc", "Date")
 def read(data: bytes) -> str:
     try:
         return _read(data)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:  # as `email` fails on a bad header
+    # `email` raises these on a bad header
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise UnreadableError("not a valid email: one of its headers is damaged") from error
 
 
@@ -29,7 +30,7 @@ def write(headers: Mapping[str, str], attachments: Iterable[str], body: str) -> 
 
 
 def _read(data: bytes) -> str:
-    # An editor saved the whole message again, so what its parts declare no longer holds.
+    # If an editor saved the message again, the charsets that its parts declare are no longer right.
     is_resaved = data.startswith((b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf")) or b"\0" in data[:2]
     source = text.read(data).encode() if is_resaved else data
     message = email.message_from_bytes(source.lstrip(), policy=email.policy.default)
@@ -47,7 +48,7 @@ def _read(data: bytes) -> str:
 
 
 def _parts(part: EmailMessage) -> list[EmailMessage]:
-    """Of alternatives, HTML is what people see: only it shows tables, and what is struck out."""
+    """The leaf parts. Among alternatives HTML is chosen: only it shows tables and struck-out text."""
     if part.get_content_maintype() != "multipart" or not part.is_multipart():
         return [part]
     groups = [_parts(inner) for inner in part.iter_parts() if isinstance(inner, EmailMessage)]
@@ -58,7 +59,7 @@ def _parts(part: EmailMessage) -> list[EmailMessage]:
 
 def _body(part: EmailMessage, charset: str | None) -> str:
     payload, is_html = part.get_payload(decode=True), part.get_content_subtype() == "html"
-    # ASCII is what a program declares when it has not looked.
+    # Mail programs declare ASCII by default, whatever the body holds.
     charset = None if charset == "us-ascii" else charset
     body = text.read(payload, charset, is_markup=is_html) if isinstance(payload, bytes) else ""
     return html.convert(body) if is_html else body.strip()
@@ -67,7 +68,7 @@ def _body(part: EmailMessage, charset: str | None) -> str:
 def _header(message: EmailMessage, name: str) -> str:
     if "\ufffd" not in (parsed := str(message[name] or "")):
         return parsed
-    # `email` takes an encoded word's charset literally, and bytes outside ASCII for UTF-8.
+    # `email` trusts an encoded word's charset too literally, and reads other non-ASCII bytes as UTF-8.
     raw = next(value for key, value in message.raw_items() if key.lower() == name.lower())
     if raw.isascii():
         return decoded_header(raw)

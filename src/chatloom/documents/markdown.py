@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 Span = tuple[str, str]
-"""A text, and `^` if it is raised, `_` if it is lowered, or else nothing."""
+"""A text and its mark: `^` for superscript, `_` for subscript, or empty."""
 
 _ADDRESS = re.compile(r"(?:https?|ftp)://|mailto:|tel:", re.IGNORECASE)
 _MAX_LINK = 2000
@@ -25,12 +25,12 @@ def heading(level: int, text: str) -> str:
 
 
 def caption(text: str) -> str:
-    """A table's title. Unlike a heading, it does not reach past its table."""
+    """A table's title. Unlike a heading, it does not apply to the text after the table."""
     return f"**{one_line(text)}**" if text.strip() else ""
 
 
 def link(text: str, target: str) -> str:
-    """Only an address that a reader could follow is kept."""
+    """A Markdown link, or the bare text if the target is not an address that a reader could follow."""
     label = text.strip()
     if not label or not _ADDRESS.match(target) or len(target) > _MAX_LINK:
         return text
@@ -44,7 +44,7 @@ def checkbox(is_checked: bool) -> str:
 
 
 def spans(parts: Iterable[Span]) -> str:
-    """Marks raised and lowered text that would change a number: 10³ is not 103, but 2nd and H2O run on."""
+    """Join spans, marking scripts only where a number would change: 10³ is 10^3, but 2nd and H2O stay."""
     pieces = [""]
     for mark, group in groupby((part for part in parts if part[0]), lambda part: part[1]):
         text = "".join(text for text, _ in group)

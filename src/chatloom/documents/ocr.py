@@ -1,4 +1,4 @@
-"""Reads the text in scans and pictures, with the `ocr` extra. It runs only in a reader's own process."""
+"""Reads the text in scans and pictures, with the `ocr` extra. It runs only in a reader's subprocess."""
 
 import os
 from collections.abc import Iterable
@@ -15,9 +15,9 @@ from chatloom.documents.pdf.page_layout import Line, Word, lines_by_position
 
 REMEDY = "Install chatloom's `ocr` extra, or run it through OCR first"
 LONGEST_SIDE = 2000  # pixels
-_SURE = 0.8
-_UPRIGHT = 0.9
-_SMALLEST = 100  # pixels across: less is an icon
+_MIN_SCORE = 0.8
+_UPRIGHT_SCORE = 0.9
+_MIN_PIXELS = 100  # pixels across; a smaller picture is an icon
 _pages = count(1)
 
 
@@ -31,17 +31,17 @@ def _is_installed() -> bool:
 
 
 def lines_in(image: Any, place: str = "", scale: float = 1) -> list[Line]:
-    """`image` is Pillow's, with `scale` pixels to each unit of the lines' positions."""
+    """`image` is a Pillow image, with `scale` pixels to each unit of the returned positions."""
     if next(_pages) > MAX_OCR_PAGES:
         raise UnreadableError(f"it has more than the limit of {MAX_OCR_PAGES} pages that need OCR. Split it")
-    turns = []
+    rotations = []
     for angle in (0, 180, 90, 270):  # a page may be scanned upside down or on its side
-        turns.append(_phrases(image.rotate(angle, expand=True), scale))
-        if not turns[0] or _confidence(turns[-1]) > _UPRIGHT:
+        rotations.append(_phrases(image.rotate(angle, expand=True), scale))
+        if not rotations[0] or _confidence(rotations[-1]) > _UPRIGHT_SCORE:
             break
     made_progress()
-    found = max(turns, key=_confidence)
-    words = [word for word, score in found if score >= _SURE and word.text.strip()]
+    found = max(rotations, key=_confidence)
+    words = [word for word, score in found if score >= _MIN_SCORE and word.text.strip()]
     if len(words) < len(found):
         omissions.leave_out("text that OCR could not make out", place)
     if words:
@@ -59,16 +59,16 @@ def _phrases(image: Any, scale: float) -> list[tuple[Word, float]]:
 
 
 def _confidence(phrases: list[tuple[Word, float]]) -> float:
-    """The mean score of their characters. Lines that run down the page count for less."""
+    """The mean score per character. Lines that run down the page count for less."""
     total = sum(
-        len(word.text) * score * (_SURE if word.size > word.right - word.left else 1)
+        len(word.text) * score * (_MIN_SCORE if word.size > word.right - word.left else 1)
         for word, score in phrases
     )
     return total / (sum(len(word.text) for word, _ in phrases) or 1)
 
 
 def text_in(data: bytes, place: str = "") -> str:
-    """The text of a picture file. Raises `OSError` if it is no picture that can be opened."""
+    """The text of a picture file. Raises `OSError` if the data cannot be opened as a picture."""
     from PIL import Image, ImageOps, ImageSequence
 
     pages = []
@@ -77,7 +77,7 @@ def text_in(data: bytes, place: str = "") -> str:
             for frame in ImageSequence.Iterator(file) if file.format == "TIFF" else [file]:
                 upright = ImageOps.exif_transpose(frame).convert("RGBA")
                 paper = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
-                if max(paper.size) >= _SMALLEST:
+                if max(paper.size) >= _MIN_PIXELS:
                     pages.append(page_text.PageContent(lines_in(paper.convert("RGB"), place)))
     except Image.DecompressionBombError:
         raise UnreadableError("it holds a picture with too many pixels. Scale it down") from None
@@ -85,7 +85,7 @@ def text_in(data: bytes, place: str = "") -> str:
 
 
 def embedded_text(pictures: Iterable[bytes], place: str = "") -> list[str]:
-    """For a slide or a document that holds nothing but pictures."""
+    """The pictures' texts, for a slide or a document that holds nothing else."""
     texts = []
     for picture in pictures if is_available() else ():
         try:

@@ -20,13 +20,13 @@ def leave_out(what: str, place: object = "") -> None:
 
 
 def warn(message: str, place: object = "") -> None:
-    """`message` is a phrase to follow the file's name. It is given once, with all its places."""
+    """`message` is a phrase to follow the file's name. It is reported once, with all its places."""
     _found.get({}).setdefault(message, {})[str(place)[:_LONGEST_PLACE]] = None
 
 
 @contextmanager
 def collected() -> Iterator[list[str]]:
-    """The list is filled when the block ends."""
+    """Collect warnings into a list, which is filled when the block ends."""
     warnings: list[str] = []
     token = _found.set({})
     try:

@@ -1,4 +1,4 @@
-"""Outlook's .msg files, laid out as other mail is."""
+"""Outlook's .msg files, written in the same layout as other mail."""
 
 from email.utils import format_datetime
 
@@ -19,7 +19,7 @@ def read(data: bytes) -> str:
         return _read(Message.load(data))
     except UnreadableError:
         raise
-    except Exception as error:  # oxmsg raises whatever a bad stream leads to
+    except Exception as error:  # oxmsg raises arbitrary errors on a damaged stream
         raise damaged("Outlook", data) from error
 
 

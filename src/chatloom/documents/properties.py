@@ -20,5 +20,5 @@ def _unescape(escaped: str) -> str:
     def character(match: re.Match[str]) -> str:
         return chr(int(match[1], 16)) if match[1] else {"n": "\n", "t": "\t"}.get(match[2], match[2])
 
-    # An escape names one half of a surrogate pair at a time.
+    # A \u escape holds only half of a surrogate pair.
     return _ESCAPE.sub(character, escaped).encode("utf-16", "surrogatepass").decode("utf-16", "replace")

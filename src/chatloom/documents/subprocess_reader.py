@@ -1,4 +1,4 @@
-"""Runs a reader in a process of its own.
+"""Runs a reader in a subprocess.
 
 A damaged file can make a library hang, exhaust memory or abort, and pdfium must never run on two threads at
 once.
@@ -19,7 +19,7 @@ from chatloom.documents.limits import MAX_MEMORY, MAX_MINUTES, MAX_SECONDS, Unre
 _PROCESSES = threading.Semaphore(min(os.cpu_count() or 1, 4))
 
 
-def read_apart(module: str, data: bytes) -> str:
+def read_in_subprocess(module: str, data: bytes) -> str:
     command, pipe = [sys.executable, "-P", "-m", __name__, module], subprocess.PIPE
     with _PROCESSES, subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as process:
         output, errors = _wait(process, data)
@@ -37,18 +37,18 @@ def read_apart(module: str, data: bytes) -> str:
 
 
 def _wait(process: "subprocess.Popen[bytes]", data: bytes | None) -> tuple[bytes, bytes]:
-    """A reader writes a space for each step that it finishes, which earns it more time."""
+    """The reader writes a space for each step that it finishes, which restarts the timeout."""
     steps, deadline = 0, time.monotonic() + 60 * MAX_MINUTES
     while True:
         try:
             return process.communicate(data, timeout=MAX_SECONDS)
-        except subprocess.TimeoutExpired as late:
-            is_stuck = len(late.output or b"") == steps
+        except subprocess.TimeoutExpired as timeout:
+            is_stuck = len(timeout.output or b"") == steps
             if is_stuck or time.monotonic() > deadline:
                 process.kill()
                 limit = f"{MAX_SECONDS} seconds for one step" if is_stuck else f"{MAX_MINUTES} minutes"
                 raise UnreadableError(f"reading it took longer than the limit of {limit}") from None
-            steps, data = len(late.output), None
+            steps, data = len(timeout.output), None
 
 
 def _main(module: str) -> None:

@@ -1,4 +1,4 @@
-"""Writes a grid of cells so that each row makes sense alone: merges filled in, under one row of names."""
+"""Writes a grid of cells so that each row makes sense alone: merged cells repeated, under one header row."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ from chatloom.documents.limits import check_cells, check_length
 
 Row = Sequence[str]
 
-_MOST_HEADER_ROWS = 4
+_MAX_HEADER_ROWS = 4
 _LONGEST_UNIT = 12
 _LONGEST_CAPTION = 120
 _FIGURE = re.compile(r"[^\w]{0,4}(?:[A-Z]{2,3}\W{0,2})?\d[\d\s.,:/'’%‰()+−–-]*+\S{0,3}")
@@ -17,16 +17,16 @@ _PERIOD = re.compile(r"(?:FY ?)?(?:19|20)\d\d(?:年度?|[/–-]\d\d|[AEF])?|\d{1
 
 
 class Merged(str):
-    """A cell that spans others. The same object stands in every place that it covers."""
+    """A cell that spans others. The same object fills every position that it covers."""
 
 
 def is_figure(cell: str) -> bool:
-    """Whether a cell is a number, an amount or a date. Years and months are as often names of columns."""
+    """Whether a cell is a number, an amount or a date. Years and months are not: they often name columns."""
     return bool(_FIGURE.fullmatch(cell)) and not _PERIOD.fullmatch(cell)
 
 
 def distinct(row: Row) -> list[str]:
-    """The filled cells, each merged one once."""
+    """The non-empty cells, with a merged cell counted once."""
     return [cell for left, cell in pairwise(["", *row]) if cell and not _is_same(left, cell)]
 
 
@@ -64,7 +64,7 @@ def write(rows: Iterable[Row], header_rows: int = 0) -> str:
 
     A row that is merged from edge to edge is a title or a note, and the header is repeated below it.
     """
-    grid = _without_idle_columns([row for row in rectangle(rows) if any(row)])
+    grid = _without_redundant_columns([row for row in rectangle(rows) if any(row)])
     start = next((at for at, row in enumerate(grid) if not _is_banner(row)), len(grid))
     titles = [row[0] for row in grid[:start]]
     if start == len(grid):
@@ -96,10 +96,10 @@ def flattened(rows: Iterable[Row]) -> str:
 
 
 def header_depth(grid: Sequence[Row], marked: int = 0) -> int:
-    if 1 < marked < len(grid) and marked <= _MOST_HEADER_ROWS:
+    if 1 < marked < len(grid) and marked <= _MAX_HEADER_ROWS:
         return marked
     depth = 1
-    while depth < min(len(grid) - 1, _MOST_HEADER_ROWS) and _has_subheads(*grid[depth - 1 : depth + 2]):
+    while depth < min(len(grid) - 1, _MAX_HEADER_ROWS) and _has_subheads(*grid[depth - 1 : depth + 2]):
         depth += 1
     return depth
 
@@ -111,7 +111,7 @@ def _has_subheads(groups: Row, names: Row, below: Row) -> bool:
     if _are_units(groups, names, below):
         return True
     is_merged = any(_is_same(*pair) for pair in pairwise(groups))
-    spread = groups if is_merged else _carried(groups, names)
+    spread = groups if is_merged else _filled_groups(groups, names)
     grouped = {
         column
         for at in range(1, len(groups))
@@ -121,7 +121,7 @@ def _has_subheads(groups: Row, names: Row, below: Row) -> bool:
     if not grouped:
         return False
     others = [(groups[at], names[at]) for at in range(len(groups)) if at not in grouped]
-    # Beside the groups, a name fills both rows, or leaves one of them empty.
+    # Outside the groups, a column's name fills both rows, or leaves one of them empty.
     is_tall = bool(others) and all(not (upper and lower) or upper == lower for upper, lower in others)
     subheads = [names[at] for at in sorted(grouped)]
     if any(map(is_figure, subheads)):
@@ -153,21 +153,21 @@ def _are_units(names: Row, units: Row, below: Row) -> bool:
     )
 
 
-def _carried(groups: Row, names: Row) -> Row:
-    """Where cells cannot be merged, as in CSV, a group's name is followed by empty cells."""
+def _filled_groups(groups: Row, names: Row) -> Row:
+    """Fill in group names. Where cells cannot be merged, as in CSV, empty cells follow the name."""
     if len(groups) > 2 and groups[-1] and names[-1] and names[1] and not (groups[1] or names[0]):
-        # Set to the right, as in financial reports, a name stands above the last column of its group.
-        return [groups[0], *_carried(groups[:0:-1], names[:0:-1])[::-1]]
+        # In a right-aligned header, as in financial reports, a name is above its group's last column.
+        return [groups[0], *_filled_groups(groups[:0:-1], names[:0:-1])[::-1]]
     carried: list[str] = []
     for at, group in enumerate(groups):
-        goes_on = at and not group and names[at - 1] and names[at]
-        carried.append(carried[-1] if goes_on else Merged(group))
+        continues = at and not group and names[at - 1] and names[at]
+        carried.append(carried[-1] if continues else Merged(group))
     return carried
 
 
 def _spread(header: Sequence[Row]) -> list[Row]:
     upper = [
-        groups if any(_is_same(*pair) for pair in pairwise(groups)) else _carried(groups, names)
+        groups if any(_is_same(*pair) for pair in pairwise(groups)) else _filled_groups(groups, names)
         for groups, names in pairwise(header)
     ]
     return [*upper, header[-1]]
@@ -185,8 +185,8 @@ def _is_banner(row: Row) -> bool:
     return len(row) > 1 and _is_same(row[0], row[-1])
 
 
-def _without_idle_columns(rows: Sequence[Row]) -> list[Row]:
-    """A column is idle if it is empty, or only continues cells that its neighbours hold."""
+def _without_redundant_columns(rows: Sequence[Row]) -> list[Row]:
+    """Drop columns that are empty, or that only continue their neighbours' merged cells."""
     kept: list[Row] = []
     for column in zip_longest(*rows, fillvalue=""):
         if kept and _adds_nothing(kept[-1], column) and not _adds_nothing(column, kept[-1]):

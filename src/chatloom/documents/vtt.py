@@ -13,13 +13,13 @@ _TAG = re.compile(r"<[^<>]*+>")
 def read(data: bytes) -> str:
     cues = []
     for block in re.split(r"\n[ \t]*+\n", text.read(data)):
-        if said := block.partition("-->")[2].partition("\n")[2].strip():
-            voice = _VOICE.search(said)
+        if speech := block.partition("-->")[2].partition("\n")[2].strip():
+            voice = _VOICE.search(speech)
             cues.append(
-                (voice[1].strip() if voice else "", " ".join(html.unescape(_TAG.sub("", said)).split()))
+                (voice[1].strip() if voice else "", " ".join(html.unescape(_TAG.sub("", speech)).split()))
             )
     lines = []
     for speaker, turn in groupby(cues, lambda cue: cue[0]):
-        sayings = [said for _, said in turn]
-        lines += [f'{speaker} "{" ".join(sayings)}"'] if speaker else sayings
+        speeches = [speech for _, speech in turn]
+        lines += [f'{speaker} "{" ".join(speeches)}"'] if speaker else speeches
     return "\n".join(lines)

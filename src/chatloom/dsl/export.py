@@ -1,4 +1,4 @@
-"""An app as it was drawn, in today's form, whatever version wrote it."""
+"""An app's graph and settings in today's form, whichever Dify version exported it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -55,7 +55,7 @@ class EdgeSpec:
 class Export:
     about: About
     nodes: Mapping[str, NodeSpec]
-    """Each node comes after all that lead to it."""
+    """In topological order."""
     edges: Sequence[EdgeSpec]
     start: str
     inputs: Sequence[Input]

@@ -1,4 +1,4 @@
-"""The inputs that an app declares, and the check of what a caller sends for them."""
+"""The inputs that an app declares, and the validation of a caller's values for them."""
 
 import json
 import re
@@ -34,7 +34,7 @@ class Input(Section):
 
     @field_validator("json_schema", mode="before")
     @classmethod
-    def _as_typed_in_the_editor(cls, schema: Any) -> Any:
+    def _parse_json_text(cls, schema: Any) -> Any:
         return json.loads(schema.strip() or "null") if isinstance(schema, str) else schema
 
 
@@ -44,16 +44,16 @@ def with_inputs(greeting: str, inputs: Mapping[str, Any]) -> str:
 
 
 def check_inputs(declared: Sequence[Input], given: Mapping[str, Any]) -> dict[str, Any]:
-    """One value for each declared input. Every fault is reported at once."""
-    values, faults = {}, []
+    """One value for each declared input. All errors are reported at once."""
+    values, errors = {}, []
     for field in declared:
         try:
             values[field.variable] = _value(field, given.get(field.variable))
         except ValueError as error:
             label = f" ({field.label})" if field.label not in ("", field.variable) else ""
-            faults.append(f"The input `{field.variable}`{label} {error}.")
-    if faults:
-        raise InputError(" ".join(faults))
+            errors.append(f"The input `{field.variable}`{label} {error}.")
+    if errors:
+        raise InputError(" ".join(errors))
     return values
 
 
@@ -107,8 +107,8 @@ def _object(field: Input, value: Any) -> dict[str, Any]:
     if is_deeper_than(value, MAX_INPUT_DEPTH):
         raise ValueError(f"is nested deeper than the limit of {MAX_INPUT_DEPTH} levels")
     cleaned: dict[str, Any] = clean(value)
-    if field.json_schema and (fault := schema_fault(field.json_schema, cleaned)):
-        raise ValueError(f"does not match its schema: {fault}")
+    if field.json_schema and (mismatch := schema_fault(field.json_schema, cleaned)):
+        raise ValueError(f"does not match its schema: {mismatch}")
     return cleaned
 
 

@@ -1,4 +1,4 @@
-"""Draws the graph that a `chat`, `completion` or `agent-chat` app stands for."""
+"""Builds the graph that is equivalent to a `chat`, `completion` or `agent-chat` app."""
 
 import re
 from itertools import pairwise
@@ -69,7 +69,7 @@ class _ModelConfig(Section):
 
     @property
     def inputs(self) -> list[Data]:
-        """The oldest exports list those that an API extension fills apart from the form."""
+        """The oldest exports list inputs that an API extension fills separately from the form."""
         fetched = [{"external_data_tool": tool} for tool in self.external_data_tools if tool.get("enabled")]
         form = (*self.user_input_form, *fetched)
         return [field | {"type": kind} for item in form for kind, field in item.items()]
@@ -182,7 +182,7 @@ def _agent(config: _ModelConfig) -> Data:
         "query": Text.of([QUERY]),
         "files": FILES,
         "tools": [_agent_tool(tool) for tool in _tools(config)],
-        # The node counts its last round, which has no tools; an app does not.
+        # A node's limit counts the last round, which has no tools; an app's limit does not.
         "maximum_iterations": config.agent_mode.max_iteration + 1,
     }
     calls_functions = config.agent_mode.strategy not in ("react", "cot")

@@ -19,7 +19,7 @@ def upgrade(data: Data) -> Data:
 
 
 def add_missing_starts(nodes: dict[str, NodeSpec], edges: list[EdgeSpec]) -> list[EdgeSpec]:
-    """Give each container the start node that it once did without. Adds to `nodes`; returns all edges."""
+    """Give each container the start node that old exports lack. Adds to `nodes`; returns all edges."""
     added = []
     for container in [node for node in nodes.values() if node.type in CONTAINERS]:
         kind = f"{container.type}-start"

@@ -23,7 +23,7 @@ _OTHER_MODES = ("agent", "channel", "rag-pipeline")
 
 
 class UnsupportedExport(ExportError):
-    """Dify did export the file, but not from an app of a mode that runs here."""
+    """A real Dify export, but not of an app in a mode that chatloom runs."""
 
 
 class _Point(Section):
@@ -124,7 +124,7 @@ def _nodes(graph: _Graph) -> dict[str, NodeSpec]:
             raise ExportError(f"the node id {node.id} is already in use. Give the node another id.")
         data = upgrade(node.data if USER_INPUT in ids else with_system_names(node.data))
         owner = data.get("container_id") or node.parentId or data.get("iteration_id") or data.get("loop_id")
-        parent = str(owner) if str(owner) in ids else None  # a node may outlive its container
+        parent = str(owner) if str(owner) in ids else None  # a node's container may have been deleted
         position = (node.position.x, node.position.y) if node.position else None
         title = str(data.get("title") or "")
         nodes[node.id] = NodeSpec(node.id, data["type"], title, data, parent, position)
@@ -144,7 +144,7 @@ def _check_parents(node: NodeSpec, nodes: dict[str, NodeSpec]) -> None:
 
 
 def _edges(graph: _Graph, nodes: dict[str, NodeSpec]) -> list[EdgeSpec]:
-    """Dify passes over an edge whose node is gone, or that crosses a container's border."""
+    """Like Dify, skip an edge whose node is gone, or that crosses a container's border."""
     edges = dict.fromkeys(EdgeSpec(e.source, e.target, e.sourceHandle or "source") for e in graph.edges)
     return [
         edge

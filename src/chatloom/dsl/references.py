@@ -1,4 +1,4 @@
-"""Selectors, and text with `{{#node.name#}}` references, parsed once so that no value is read as one."""
+"""Selectors, and text with `{{#node.name#}}` references. Text is parsed once, so values are never parsed."""
 
 import re
 from collections.abc import Callable, Container, Iterable
@@ -56,7 +56,7 @@ class Text:
 
     @classmethod
     def parse(cls, source: Any, *, context: bool = False) -> Self:
-        """`{{#context#}}` is a reference only in a prompt, which asks for it with `context`."""
+        """`{{#context#}}` is a reference only in a prompt, whose parser passes `context`."""
         if isinstance(source, cls):
             return source
         source = as_text(source)
@@ -105,7 +105,7 @@ class Text:
 
 
 def misspelt_references(literal: str, owners: Container[str]) -> list[str]:
-    """What was meant to refer to one of `owners`, but is not in the form that Dify reads."""
+    """Text that was meant as a reference to one of `owners`, but is not in the form that Dify reads."""
     return [
         match[0]
         for match in _MEANT_AS_REFERENCE.finditer(literal)

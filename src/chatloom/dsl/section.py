@@ -17,7 +17,7 @@ class Section(BaseModel):
 
     @classmethod
     def from_export(cls, data: Any) -> Self:
-        """A blank field that cannot be text takes its default too: an editor saves a cleared box so."""
+        """Also gives a blank non-text field its default, since the editor saves a cleared box as blank."""
         return cls.model_validate(data, context=_EXPORT)
 
     @model_validator(mode="before")
@@ -39,7 +39,7 @@ class Switch(Section):
 
 
 def parts_in(value: Any) -> Iterator[Selector | str]:
-    """Every reference in a section and the text around it, so that a node need not list its reads again."""
+    """Every reference in a section and the text around it, so that a node need not list what it reads."""
     if isinstance(value, Selector):
         yield value
     elif isinstance(value, Text):

@@ -27,7 +27,7 @@ def element_type(declared: str) -> str | None:
 
 
 def fits(value: Any, declared: str) -> bool:
-    """Whether the value has the type. A type that we do not know takes anything."""
+    """Whether the value has the type. An unknown type accepts anything."""
     if element := element_type(declared):
         return isinstance(value, list) and all(fits(item, element) for item in value)
     return isinstance(value, _CLASSES.get(canonical(declared), object))
@@ -66,7 +66,7 @@ def to_boolean(value: Any) -> bool:
 
 
 def constant(value: Any, declared: str) -> Any:
-    """A constant as the editor saves it, often as text, in its declared type. Raises `ValueError`."""
+    """Convert a constant, which the editor often saves as text, to its type. Raises `ValueError`."""
     declared = canonical(declared)
     if not isinstance(value, str) or declared in ("string", "any"):
         return value

@@ -9,7 +9,7 @@ __all__ = ["Models"]
 
 
 def __getattr__(name: str) -> Any:
-    # On use, so that whoever needs only the message types does not load the settings and providers.
+    # Lazy, so that code which needs only the message types does not load the settings and providers.
     if name == "Models":
         from chatloom.models.registry import Models
 

@@ -1,4 +1,4 @@
-"""What every model takes and gives, whichever provider is behind it."""
+"""The requests and replies of every model, whichever provider is behind it."""
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -57,7 +57,7 @@ class Message:
     tool_calls: Sequence[ToolCall] = ()
     tool_call_id: str = ""
     cache_mark: bool = False
-    """A later request is expected to start with everything up to the end of this message."""
+    """A later request is expected to share the prefix that ends with this message."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +73,7 @@ class Request:
     completion: bool = False
     """The node is in completion mode: the one user message is the whole prompt."""
     brief: bool = False
-    """`max_tokens` is meant for the answer alone: thinking is turned off, or else given room of its own."""
+    """`max_tokens` is for the answer alone: thinking is turned off, or else given extra tokens."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,7 +149,7 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Reasoning:
-    """Reasoning that the provider sends apart from the reply's text."""
+    """Reasoning that the provider sends separately from the reply's text."""
 
     text: str
 
@@ -177,11 +177,11 @@ class ModelInfo:
     tools: bool = False
     json_schema: bool = False
     prompt_price: Decimal = Decimal(0)
-    """For a million tokens, as is `completion_price`."""
+    """Per million tokens, as is `completion_price`."""
     completion_price: Decimal = Decimal(0)
     currency: str = "USD"
     files_by_url: bool = False
-    """Send a file as a link for the provider to fetch, where it has one, in place of its bytes."""
+    """Send a file that has a link as that link, for the provider to fetch, rather than as bytes."""
     tools_assumed: bool = False
     """`tools` is a guess: it depends on which model the server runs, and on how the server was started."""
     cache_discount: float = 0.0
@@ -189,9 +189,9 @@ class ModelInfo:
     cache_surcharge: float = 0.0
     """The share of the price added to a token that is written to the cache."""
     cache_minimum: int = 0
-    """The shortest start of a request that is cached, in tokens."""
+    """The shortest prefix that is cached, in tokens."""
     cache_lifetime: float | None = None
-    """Seconds that an unused start stays cached. None if it is always taken to be there."""
+    """Seconds that an unused prefix stays cached. None if it is assumed never to expire."""
     cache_unmarked_discount: float | None = None
     """The discount on a request with no cache mark. None if the cache needs no marks."""
 
@@ -204,7 +204,7 @@ class ModelInfo:
         cached_tokens: int = 0,
         cache_write_tokens: int = 0,
     ) -> Usage:
-        """What so many tokens cost on this model. The last two counts are parts of `prompt_tokens`."""
+        """The usage and cost of these token counts. The last two are parts of `prompt_tokens`."""
         cached_tokens = min(cached_tokens, prompt_tokens)
         cache_write_tokens = min(cache_write_tokens, prompt_tokens - cached_tokens)
         billed = Decimal(prompt_tokens)
@@ -225,7 +225,7 @@ class ModelInfo:
 
 
 class ToolsRefused(ModelError):
-    """The server takes no tools after all. The model's `info` now says so."""
+    """The server turned out not to support tools. The model's `info` has been updated to say so."""
 
 
 class Model(Protocol):

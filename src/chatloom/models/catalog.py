@@ -18,7 +18,7 @@ from chatloom.values import FileKind
 _VERSION_SUFFIX = re.compile(r"[-@](latest|preview|exp|\d{4}-\d\d-\d\d|\d\d-\d\d|\d{3,8})$")
 _REGION_PREFIX = re.compile(r"^(us|us-gov|eu|apac|au|jp|ca|global)\.")
 _SEES_IMAGES = re.compile(r"vision|omni|qvq|vl\b|\dv\b")
-# Every Claude caches, so one that is newer than the catalogue gets the least favourable terms of the others.
+# Every Claude has a prompt cache, so a model newer than the catalogue gets the least favourable known terms.
 _CLAUDE_CACHE = {"discount": 0.9, "surcharge": 0.25, "minimum": 4096, "lifetime": 300, "marks": True}
 # Margins over o200k_base, by family. Older and English-only vocabularies spend far more on Chinese.
 _TOKEN_RATIOS = (
@@ -31,20 +31,20 @@ _TOKEN_RATIOS = (
 
 @dataclass(frozen=True, slots=True)
 class Profile:
-    """What a protocol needs to know of the model that it calls."""
+    """The facts about a model that a protocol needs in order to call it."""
 
     info: ModelInfo
     provider: Provider
     features: frozenset[str] = frozenset()
-    """Those of `info`, and the others that the catalogue and `families` name."""
+    """The features in `info`, and the others that the catalogue and `families` name."""
     max_output: int | None = None
     extra_body: Mapping[str, Any] = field(default_factory=dict)
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Parameters for a node that does not set them."""
     cache_marks: bool = False
-    """Whether its cache must be told where a reusable start ends."""
+    """Whether the model's cache must be told where a reusable prefix ends."""
     unmarked_discount: float | None = None
-    """The discount on a request with no mark, where that goes to a second, dearer cache."""
+    """The discount on a request with no mark, if such a request uses a second, dearer cache."""
 
 
 def profile_of(provider_name: str, provider: Provider, name: str, settings: ModelSettings) -> Profile:
@@ -62,7 +62,7 @@ def profile_of(provider_name: str, provider: Provider, name: str, settings: Mode
     info = ModelInfo(
         provider_name,
         name,
-        window=entry.get("window") or _window_in(name),
+        window=entry.get("window") or _window_from_name(name),
         token_ratio=token_ratio(name),
         accepts=frozenset(kind for kind in get_args(FileKind) if kind in features),
         tools="tools" in features,
@@ -96,7 +96,7 @@ def _cache_terms(provider: str, name: str, entry: Mapping[str, Any]) -> Mapping[
             _CLAUDE_CACHE if "claude" in name and provider in ("anthropic", "vertex_ai", "openrouter") else {}
         )
     if provider == "tongyi" and entry["name"] != name.lower():
-        return {}  # Its dated and `-latest` names do not share their model's cache.
+        return {}  # Tongyi's dated and `-latest` names do not share their model's cache.
     return dict(entry.get("cache", {}))
 
 
@@ -113,8 +113,8 @@ def token_ratio(name: str) -> float:
     return next(ratio for family, ratio in _TOKEN_RATIOS if re.search(family, name))
 
 
-def _window_in(name: str) -> int | None:
-    """Doubao, Moonshot and others put it in the name: `doubao-pro-32k`."""
+def _window_from_name(name: str) -> int | None:
+    """Doubao, Moonshot and others put the context window in the name: `doubao-pro-32k`."""
     match = re.search(r"-(\d+)k\b", name.lower())
     return int(match[1]) * 1000 if match else None
 

@@ -11,8 +11,8 @@ from chatloom.models.extras import require
 from chatloom.models.settings import WireName
 from chatloom.settings import expand
 
-# The libraries' credentials refresh themselves in place.
-_signing_in = threading.Lock()
+# A lock, because the libraries' credentials refresh themselves in place.
+_credentials_lock = threading.Lock()
 
 
 class _CloudEndpoint(Endpoint):
@@ -55,7 +55,7 @@ class Bedrock(_CloudEndpoint):
         from botocore.session import Session
 
         try:
-            with _signing_in:
+            with _credentials_lock:
                 self._identity = self._identity or Session().get_credentials()
                 if self._identity is None:
                     raise NoCredentialsError
@@ -95,7 +95,7 @@ class Vertex(_CloudEndpoint):
         from google.auth.transport.requests import Request
 
         try:
-            with _signing_in:
+            with _credentials_lock:
                 scopes = ["https://www.googleapis.com/auth/cloud-platform"]
                 self._identity = self._identity or google.auth.default(scopes)[0]
                 if not self._identity.valid:

@@ -18,7 +18,7 @@ class EmbeddingRoute:
     batch: int
     """The most texts in one request."""
     body: Callable[[Sequence[str], bool], Json]
-    """From the texts, and whether they are queries."""
+    """Builds the request from the texts, and from whether they are queries."""
     vectors: Callable[[Any], list[list[float]]]
 
 

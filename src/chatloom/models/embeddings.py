@@ -1,4 +1,4 @@
-"""Embedding and reranking: what knowledge bases ask of them, and their HTTP clients."""
+"""The embedding and reranking interfaces that knowledge bases use, and their HTTP clients."""
 
 import math
 import re
@@ -45,7 +45,8 @@ class RemoteEmbedder:
         self._model = model
         self._route = embedding_route(endpoint, model)
         self._longest: int | None = None
-        """In UTF-8 bytes, which follow tokens across languages. Learnt from the provider's refusals."""
+        """The longest accepted text, learnt from refusals. In UTF-8 bytes, which track tokens in any
+        language."""
 
     async def embed(self, texts: Sequence[str], *, query: bool = False) -> list[list[float]]:
         vectors: list[list[float]] = []

@@ -1,4 +1,4 @@
-"""What holds for a whole family of models, and is not in the catalogue's data.
+"""Features and defaults of whole model families, which the catalogue's data lacks.
 
 Each pattern is matched against the start of `provider:name`, in lower case.
 """
@@ -6,7 +6,7 @@ Each pattern is matched against the start of `provider:name`, in lower case.
 import re
 from typing import Any
 
-# Those that Dify's Tongyi plugin keeps from thinking unless a node asks, and their later versions.
+# Models whose thinking Dify's Tongyi plugin turns off unless a node asks for it, and their later versions.
 _TONGYI_HYBRID = (
     r"tongyi:(qwen3\.\d+-(plus|flash|max)(-\d.*)?|qwen-(plus|turbo)-(latest|2025-04-28)|qwen-flash(-\d.*)?"
     r"|qwen3-max-(preview|2026.*)|glm-(4\.[5-7](-air)?|5(\.[12])?)|deepseek-v3\.[12](-exp)?)$"
@@ -28,7 +28,7 @@ _FEATURES = (
     ),
 )
 
-# What Dify's plugins fill in where a node is silent, if the provider's own default differs.
+# The defaults that Dify's plugins send for unset parameters, where the provider's own default differs.
 _DEFAULTS: tuple[tuple[str, dict[str, Any]], ...] = (
     (_TONGYI_HYBRID, {"thinking": False}),
     (r"tongyi:qwen-mt", {"source_lang": "auto", "target_lang": "English"}),

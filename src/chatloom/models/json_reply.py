@@ -13,18 +13,18 @@ from chatloom.values import clean, map_text
 _FENCE = "```"
 _START = re.compile(r"""\{\s*(?:["'“}]|\w+\s*:)""")
 _STARTS_TRIED = 20
-# More is a model caught in a loop, and mending that takes quadratic time.
-_MOST_UNCLOSED = 100
+# More unclosed braces mean a model stuck in a loop, and repairing that takes quadratic time.
+_MAX_UNCLOSED = 100
 # A quote opens a string only where JSON allows one, so that an apostrophe in loose text does not.
 _STRING_OR_MARK = re.compile(
     r"""(?<=[{\[,:])\s*+(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')|[{}]|```""", re.DOTALL
 )
-# The mender takes a fence anywhere for the end of the JSON, so one inside a value is hidden from it.
+# json_repair takes any fence for the end of the JSON, so a fence inside a value is hidden from it.
 _HIDDEN_FENCE = "\U000f0060"
 
 
 def find_object(reply: str) -> dict[str, Any] | None:
-    """The reply's JSON object, mended if it is loose. Reasoning is passed over, and a fence preferred."""
+    """The reply's JSON object, repaired if need be. Skips reasoning, and prefers a fenced object."""
     text = strip_reasoning(reply)
     starts = list(object_starts(text))
     if not text.lstrip().startswith("{"):
@@ -33,7 +33,7 @@ def find_object(reply: str) -> dict[str, Any] | None:
 
 
 def object_starts(text: str) -> Iterator[int]:
-    """Where the first few objects begin. One inside another does not count."""
+    """Where the first few top-level objects begin."""
     position = 0
     for _ in range(_STARTS_TRIED):
         if not (match := _START.search(text, position)):
@@ -48,7 +48,7 @@ def object_at(text: str, start: int) -> dict[str, Any] | None:
             found = json.JSONDecoder(strict=False).raw_decode(text, start)[0]
         except ValueError:
             loose = text[start : _end_of(text, start)].replace(_FENCE, _HIDDEN_FENCE)
-            if loose.count("{") - loose.count("}") > _MOST_UNCLOSED:
+            if loose.count("{") - loose.count("}") > _MAX_UNCLOSED:
                 return None
             found = map_text(json_repair.loads(loose), lambda value: value.replace(_HIDDEN_FENCE, _FENCE))
     except (ValueError, RecursionError):
@@ -59,7 +59,7 @@ def object_at(text: str, start: int) -> dict[str, Any] | None:
 
 
 def _end_of(text: str, start: int) -> int:
-    """After the object's closing brace. If it has none: at the last fence outside a string, or the end."""
+    """The index after the object's closing brace, or else of the last fence outside a string, or the end."""
     depth, last_fence = 0, len(text)
     for mark in _STRING_OR_MARK.finditer(text, start):
         depth += {"{": 1, "}": -1}.get(mark[0], 0)

@@ -1,4 +1,4 @@
-"""A node's `completion_params` under one set of names, whichever provider the node was drawn for."""
+"""Gives a node's `completion_params` one set of names, whichever provider the node was written for."""
 
 import json
 import math
@@ -29,32 +29,32 @@ _SYNONYMS = {
     "think_level": "reasoning_effort",
     "format": "response_format",
 }
-_WHOLE = ("max_tokens", "top_k", "seed", "thinking_budget", "num_ctx", "prompt_caching_message_flow")
-_FRACTIONAL = ("temperature", "top_p", "min_p", "frequency_penalty", "presence_penalty", "repetition_penalty")
-_SAMPLING = (*_FRACTIONAL, "top_k")
+_INTEGERS = ("max_tokens", "top_k", "seed", "thinking_budget", "num_ctx", "prompt_caching_message_flow")
+_FLOATS = ("temperature", "top_p", "min_p", "frequency_penalty", "presence_penalty", "repetition_penalty")
+_SAMPLING = (*_FLOATS, "top_k")
 _SWITCH = {"true": True, "enabled": True, "false": False, "disabled": False, "dynamic": True}
-_ROOM_TO_THINK = 4096
+_THINKING_TOKENS = 4096
 
 
 def parameters_of(request: Request, profile: Profile) -> dict[str, Any]:
-    """Each protocol picks from these what it can send.
+    """The normalised parameters, from which each protocol picks those that it can send.
 
-    `thinking` is a boolean. `json_schema` is a bare schema; without one, `json` says that any JSON will do.
+    `thinking` is a boolean. `json_schema` is a bare schema; without a schema, `json` asks for any JSON.
     """
     values = dict(profile.defaults) | {
         _SYNONYMS.get(name, name): value
         for name, value in request.parameters.items()
         if value not in (None, "")
     }
-    for name in values.keys() & {*_WHOLE, *_FRACTIONAL}:
+    for name in values.keys() & {*_INTEGERS, *_FLOATS}:
         values[name] = _number(name, values[name])
     for name, (least, most) in profile.provider.ranges.items():
         if name in values:
-            values[name] = round(min(max(values[name], least), most), 2)  # Zhipu takes no more places
+            values[name] = round(min(max(values[name], least), most), 2)  # Zhipu takes two decimals at most
     if "fixed_sampling" in profile.features:
         values = {name: value for name, value in values.items() if name not in _SAMPLING}
     if request.brief:
-        _keep_thinking_apart(values, profile)
+        _protect_answer_tokens(values, profile)
     if (limit := values.get("max_tokens")) is not None:
         values["max_tokens"] = min(limit, profile.max_output or limit) if limit > 0 else None
     values["thinking"] = _SWITCH.get(str(values.get("thinking")).lower())
@@ -72,21 +72,21 @@ def asks_for_thinking(request: Request) -> bool:
     return _SWITCH.get(str(named.get("thinking")).lower(), bool(named.get("reasoning_effort")))
 
 
-def _keep_thinking_apart(values: dict[str, Any], profile: Profile) -> None:
-    """Thinking can use all of a small `max_tokens`. A model that has no switch may refuse to be sent one."""
+def _protect_answer_tokens(values: dict[str, Any], profile: Profile) -> None:
+    """Thinking can use up a small `max_tokens`. Turn it off if the model has a switch, or else add room."""
     features = profile.features
     is_claude = "adaptive_thinking" in features and "always_thinks" not in features
     if is_claude or "thinking_switch" in features:
         values["thinking"] = False
     elif features & {"reasoning", "unlisted"} and "max_tokens" in values:
-        values["max_tokens"] += min(_ROOM_TO_THINK, (profile.info.window or 8 * _ROOM_TO_THINK) // 8)
+        values["max_tokens"] += min(_THINKING_TOKENS, (profile.info.window or 8 * _THINKING_TOKENS) // 8)
 
 
 def _number(name: str, value: Any) -> float:
     """A value that was filled from a variable is text."""
     with suppress(ValueError, TypeError, OverflowError):
         if math.isfinite(number := float(value)):
-            return int(value if isinstance(value, int) else number) if name in _WHOLE else number
+            return int(value if isinstance(value, int) else number) if name in _INTEGERS else number
     raise AttemptError(f"cannot take {value!r} as its {name}, which must be a number")
 
 

@@ -12,13 +12,13 @@ class Provider:
     keys: tuple[str, ...] = ()
     """The environment variables that may hold its key, the usual one first."""
     urls: tuple[str, ...] = ()
-    """Those that may hold another base URL."""
+    """The environment variables that may hold another base URL."""
     wire: WireName = "openai"
     key_header: str = ""
     """The header for the key, if it is not the protocol's usual one."""
     needs_key: bool = True
     takes: str = ""
-    """On OpenAI's protocol, the parameters that it takes beside temperature, top_p and max_tokens."""
+    """On OpenAI's protocol, the parameters that it accepts besides temperature, top_p and max_tokens."""
     renames: Mapping[str, str] = field(default_factory=dict)
     features: str = "tools"
     """What to assume of a model that the catalogue lacks."""
@@ -27,7 +27,7 @@ class Provider:
     needs: str = ""
     """On OpenAI's protocol: `alternating` roles, a `user_first`, or media as `bare_base64`."""
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """Where it takes less than a node drawn for another provider may ask."""
+    """Parameter ranges that are narrower than a node written for another provider may use."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """Names that only Dify knows, and the models that they stand for."""
 
@@ -202,7 +202,7 @@ PROVIDERS: Mapping[str, Provider] = {
         features="tools tools_assumed json_schema image",
         lacks="document audio video",
     ),
-    # The next two take their address from a region, and may sign in with the cloud's own library.
+    # The next two derive their address from a region, and may sign in with the cloud's own library.
     "bedrock": Provider(
         "",
         ("AWS_BEARER_TOKEN_BEDROCK",),

@@ -61,16 +61,16 @@ class Models:
         return Speech(self._compatible(provider, "speech"), name)
 
     def notice(self, model: Model) -> Notice | None:
-        """Why its provider will not answer to this model's name, now or soon."""
+        """A warning if the provider does not accept this model's name, or soon will not."""
         if not isinstance(model, RemoteModel):
             return None
         notice = notice_for(model.info.provider, model.info.name)
         if notice and self._endpoint(model.info.provider).is_elsewhere:
-            return replace(notice, is_due=False)  # A gateway may serve it still.
+            return replace(notice, is_due=False)  # a gateway may still serve it
         return notice
 
     def secrets(self) -> set[str]:
-        """For masking in traces: the keys of the config's providers, and of those asked for so far."""
+        """For masking in traces: the keys of the config's providers, and of the providers used so far."""
         names = self._providers.keys() | self._endpoints.keys()
         return {secret for name in names for secret in self._endpoint(name).secrets()}
 
@@ -84,11 +84,12 @@ class Models:
         return RemoteModel(endpoint, profile)
 
     def _resolve(self, provider: str, name: str) -> tuple[str, str, ModelSettings]:
-        """Follow `use`. What an entry sets beside it goes along, unless the next entry sets it too."""
+        """Follow `use` settings. An entry's other settings carry over, unless a later entry overrides
+        them."""
         provider, settings = bare_name(provider), ModelSettings()
-        passed: list[tuple[str, str]] = []
-        while (provider, name) not in passed:
-            passed.append((provider, name))
+        visited: list[tuple[str, str]] = []
+        while (provider, name) not in visited:
+            visited.append((provider, name))
             entries = self._entries(provider, name)
             for entry in entries:
                 settings = settings.model_copy(update=entry.model_dump(exclude_unset=True))
@@ -96,8 +97,8 @@ class Models:
                 provider, name = _parse(settings.use)
             else:
                 name = PROVIDERS.get(provider, CUSTOM).labels.get(name, name)
-        if (provider, name) != passed[-1]:
-            circle = " → ".join(":".join(model) for model in [*passed, (provider, name)])
+        if (provider, name) != visited[-1]:
+            circle = " → ".join(":".join(model) for model in [*visited, (provider, name)])
             raise SetupError(f"The `use` settings under [models] go in a circle: {circle}.")
         if not name and provider != LOCAL:
             raise SetupError("No model is named. Choose one in Dify and export again, or run with --model.")

@@ -1,4 +1,4 @@
-"""Names that a provider does not answer to: retired models, and labels that only Dify knows."""
+"""Model names that a provider does not accept: retired models, and labels that only Dify knows."""
 
 import re
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from datetime import date, timedelta
 
 from chatloom.models.catalog import catalog_entry
 
-# Models that the catalogue's sources no longer list or give no date for, by the start of `provider:name`.
-# The dates are from Anthropic's list of deprecations and from earlier releases of LiteLLM. Where a family
-# went in steps, the date is the last one.
+# Models that the catalogue's sources no longer list or give no date for, by the start of `provider:name`. The
+# dates are from Anthropic's list of deprecations and from earlier releases of LiteLLM. A family that was
+# retired in steps has its last date.
 _RETIRED_FAMILIES = (
     (r"anthropic:claude-(instant|1)", "2024-11-06", "claude-haiku-5-5"),
     (r"anthropic:claude-(2|3-sonnet)", "2025-07-21", "claude-sonnet-5-5"),
@@ -73,7 +73,7 @@ def notice_for(provider: str, name: str) -> Notice | None:
     if not (retirement := _retirement(provider, name)):
         return None
     day, successor = retirement
-    remedy = use_line(provider, name, _living(provider, successor))
+    remedy = use_line(provider, name, _current_successor(provider, successor))
     if day > today():
         is_soon = date.fromisoformat(day) - date.fromisoformat(today()) <= _WARNING_PERIOD
         return Notice(f"{model} will be retired on {day}. {remedy}", is_due=False) if is_soon else None
@@ -99,14 +99,14 @@ def _retirement(provider: str, name: str) -> tuple[str, str] | None:
     )
 
 
-def _living(provider: str, successor: str) -> str:
-    """A successor may since have been retired too."""
-    passed = set()
+def _current_successor(provider: str, successor: str) -> str:
+    """Follow successors until one is not retired. Empty if there is none."""
+    visited = set()
     while (
-        successor not in passed
+        successor not in visited
         and (retirement := _retirement(provider, successor))
         and retirement[0] <= today()
     ):
-        passed.add(successor)
+        visited.add(successor)
         successor = retirement[1]
-    return "" if successor in passed else successor
+    return "" if successor in visited else successor

@@ -17,13 +17,13 @@ class ProviderSettings(Settings):
     base_url: str = Field("", repr=False)
     api_key: str = Field("", repr=False)
     wire: WireName | None = None
-    """The protocol that the server speaks. A new provider speaks OpenAI's unless told."""
+    """The protocol that the server speaks. For a new provider the default is OpenAI's."""
     headers: dict[str, str] = Field({}, repr=False)
     connect_timeout: PositiveFloat = 10
     first_byte_timeout: PositiveFloat = 300
-    """Seconds until the reply starts. Reasoning models think in silence for minutes."""
+    """Seconds until the reply starts. Reasoning models can think silently for minutes."""
     stall_timeout: PositiveFloat = 120
-    """Seconds of silence once it has started."""
+    """Seconds of silence once the reply has started."""
     retries: NonNegativeInt = 2
     region: str = ""
     """For Bedrock and Vertex AI."""
@@ -43,11 +43,11 @@ class ModelSettings(Settings):
     tools: bool | None = None
     json_schema: bool | None = None
     prompt_price: Decimal | None = Field(None, ge=0)
-    """For a million tokens, as is `completion_price`."""
+    """Per million tokens, as is `completion_price`."""
     completion_price: Decimal | None = Field(None, ge=0)
     currency: str | None = None
     cache_discount: float | None = Field(None, ge=0, le=1)
-    """Setting it means a warm cache with no surcharge or minimum, unless the next three say otherwise."""
+    """Setting this implies no surcharge, minimum or expiry, unless the next three say otherwise."""
     cache_surcharge: float | None = Field(None, ge=0)
     cache_minimum: NonNegativeInt | None = None
     cache_lifetime: PositiveFloat | None = None

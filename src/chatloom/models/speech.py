@@ -14,7 +14,7 @@ class Speech:
         self._model = model
 
     async def transcribe(self, audio: bytes, name: str, mime_type: str) -> str:
-        """Providers tell the format by the extension in `name`."""
+        """Providers infer the audio format from the extension in `name`."""
         import aiohttp
 
         form = aiohttp.FormData({"model": self._model})
@@ -42,6 +42,6 @@ class Speech:
                         yield data
                         deadline.move(endpoint.settings.stall_timeout, "stall_timeout")
                 return
-            except AttemptError as fault:
-                fault.passing = fault.passing and not started
-                await endpoint.wait_to_retry(self._model, fault, attempts := attempts + 1)
+            except AttemptError as error:
+                error.passing = error.passing and not started
+                await endpoint.wait_to_retry(self._model, error, attempts := attempts + 1)

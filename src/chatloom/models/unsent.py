@@ -1,4 +1,4 @@
-"""Finds the settings of a node that make no difference to what its model is sent."""
+"""Finds the parameters of a node that make no difference to the request that is sent."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -10,10 +10,11 @@ _PROMPT = (Message("system", "Reply in JSON."), Message("user", "Hello"))
 
 
 def unsent(parameters: Mapping[str, Any], encode: Callable[[Request], object]) -> Iterator[str]:
-    """Each is left out and changed in turn, so that the answer cannot drift from what the protocols do."""
+    """Encodes the request with each parameter removed and changed, so it cannot disagree with the
+    protocols."""
     whole = encode(Request(_PROMPT, parameters))
     for name, value in parameters.items():
-        if not value or value == "text":  # It asks for nothing.
+        if not value or value == "text":  # the value asks for nothing
             continue
         without = {key: each for key, each in parameters.items() if key != name}
         variants = [without, *(without | {name: other} for other in _others(value))]
@@ -22,7 +23,7 @@ def unsent(parameters: Mapping[str, Any], encode: Callable[[Request], object]) -
 
 
 def _others(value: Any) -> list[Any]:
-    """A value that equals the default is sent all the same, which only another value shows."""
+    """Other values to try. Removing a parameter that equals its default would change nothing."""
     if isinstance(value, bool):
         return [not value]
     return [value / 2] if isinstance(value, int | float) else ["low", "high"] if str(value).isalpha() else []

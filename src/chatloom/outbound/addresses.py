@@ -1,4 +1,4 @@
-"""The address rule, as pure functions."""
+"""Which addresses a request may reach, as pure functions."""
 
 import re
 import socket
@@ -71,7 +71,7 @@ class HostPattern:
             raise ValueError(f'"{text}" is not a host, a host:port or a network such as 10.0.0.0/8') from None
 
     def matches(self, host: str, port: int) -> bool:
-        """`host` is canonical."""
+        """`host` must be canonical."""
         if isinstance(self.target, str):
             return self.target == host and self.port in (None, port)
         address = parse_address(host)
@@ -86,18 +86,18 @@ class Guard:
 
     def permits(self, host: str, port: int, address: Address) -> bool:
         """Whether `host`, having resolved to `address`, may be reached."""
-        return is_public(address) or self._names(host, port) or self._names(str(address), port)
+        return is_public(address) or self._is_allowed(host, port) or self._is_allowed(str(address), port)
 
-    def foresees_refusal(self, host: str, port: int) -> bool:
-        """What can be told without resolving a name."""
+    def predicts_refusal(self, host: str, port: int) -> bool:
+        """Whether a refusal can be predicted without resolving the name."""
         address = parse_address("127.0.0.1" if host.rpartition(".")[2] == "localhost" else host)
         if address is not None:
             return not self.permits(host, port, address)
         is_local = "." not in host or host.endswith(_LOCAL_SUFFIXES)
         allows_a_network = any(not isinstance(pattern.target, str) for pattern in self._allowed)
-        return is_local and not allows_a_network and not self._names(host, port)
+        return is_local and not allows_a_network and not self._is_allowed(host, port)
 
-    def _names(self, host: str, port: int) -> bool:
+    def _is_allowed(self, host: str, port: int) -> bool:
         return any(pattern.matches(host, port) for pattern in self._allowed)
 
 

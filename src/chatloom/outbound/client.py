@@ -46,8 +46,8 @@ class Outbound:
     ) -> Response:
         """The response, whatever its status. Raises `NodeError`.
 
-        `params` are added to the URL's own. `max_bytes` can only lower the configured limit.
-        `trusted` is for a URL that the operator wrote: its origin may be private.
+        `params` are added to the URL's own. `max_bytes` can only lower the configured limit. `trusted` is for
+        a URL that the operator wrote, whose origin may be private.
         """
         target = Url.parse(url).with_params(params)
         limit = min(max_bytes or self.settings.max_bytes, self.settings.max_bytes)
@@ -104,7 +104,7 @@ class Outbound:
         raise NodeError(f"The request to {url.origin} was redirected more than {MAX_REDIRECTS} times.")
 
     def setup_step(self, url: str) -> str | None:
-        """What the config needs before this URL can be called, as far as its text tells."""
+        """What the config must grant before this URL can be called, judged without resolving it."""
         try:
             target = Url.parse(url)
             if self._route(target):
@@ -113,7 +113,7 @@ class Outbound:
             return None  # the host is a variable, or no set-up would help
         except SetupError as error:
             return str(error)
-        is_refused = self._guard.foresees_refusal(target.host, target.port)
+        is_refused = self._guard.predicts_refusal(target.host, target.port)
         return refusal(target.host, target.port) if is_refused else None
 
     async def close(self) -> None:

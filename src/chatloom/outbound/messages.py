@@ -1,4 +1,4 @@
-"""What a request is made of, and what comes back."""
+"""Request bodies, timeouts and responses."""
 
 import email.message
 from collections.abc import Mapping, Sequence
@@ -42,7 +42,7 @@ class Timeouts:
 
     connect: float = 10
     read: float | None = None
-    """The longest silence."""
+    """The longest wait for more data."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,7 @@ class Response:
     """Names are in lower case; repeated values are joined by commas."""
     body: bytes
     url: str
-    """After redirects, without credentials. A route does not show in it."""
+    """The URL after redirects, without credentials, and before any route is applied."""
 
     @property
     def mime_type(self) -> str:

@@ -24,7 +24,7 @@ from chatloom.values import UNKNOWN_TYPE
 
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-# Copied from a curl command these would be wrong for the body sent, or ask for a coding we cannot read.
+# Copied from a curl command, these would be wrong for our body, or ask for an encoding we cannot read.
 _COMPUTED_HEADERS = {"content-length", "transfer-encoding", "accept-encoding"}
 # Any other header may be an API key under a name of the service's choosing.
 _HARMLESS_HEADERS = {"accept", "accept-language", "content-type", "range", "user-agent"}
@@ -97,7 +97,7 @@ class Transport:
     @asynccontextmanager
     async def send(self, hop: Hop, timeouts: Timeouts, verify_tls: bool) -> AsyncIterator[Stream]:
         url = hop.url
-        address = parse_address(url.host)  # the connector does not resolve these
+        address = parse_address(url.host)  # the connector does not pass literal addresses to the resolver
         if self._guard and address is not None and not self._guard.permits(url.host, url.port, address):
             raise NodeError(refusal(url.host, url.port))
         headers = _checked_headers(hop)
@@ -170,12 +170,12 @@ def _encode(body: Body | None, headers: dict[str, str]) -> aiohttp.Payload | Non
 
 
 def _quoted(text: str) -> str:
-    """As browsers write a part's name: UTF-8, with only what would end it escaped."""
+    """Quote a part's name as browsers do: UTF-8, escaping only what would end the string."""
     return re.sub(r'["\\\x00-\x1f\x7f]', lambda match: f"%{ord(match[0]):02X}", text)
 
 
 def _failure(url: Url, error: Exception, timeouts: Timeouts) -> NodeError:
-    """In our own words, since aiohttp's hold the whole URL."""
+    """aiohttp's messages hold the whole URL, which may hold a key, so they are replaced."""
     match error:
         case aiohttp.ConnectionTimeoutError():
             cause = f"no connection within {timeouts.connect:g} s"

@@ -1,4 +1,4 @@
-"""URLs taken apart once, so that the host that is checked is the host that is called."""
+"""URLs that are parsed once, so that the host that is checked is the host that is called."""
 
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -41,7 +41,7 @@ class Url:
 
     @property
     def origin(self) -> str:
-        """All that an error may show: keys are also put in paths."""
+        """The only part that an error may show, since keys are also put in paths."""
         place = authority(self.host, self.port).removesuffix(f":{_DEFAULT_PORTS[self.scheme]}")
         return f"{self.scheme}://{place}"
 

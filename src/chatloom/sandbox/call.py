@@ -1,4 +1,4 @@
-"""One call as the host sees it. Whatever comes back is a stranger's, so it is bounded and checked."""
+"""The host's side of one call. Everything that comes back is untrusted, so it is bounded and checked."""
 
 import asyncio
 import marshal
@@ -18,7 +18,7 @@ from chatloom.sandbox.worker import wire
 
 _MB = 1 << 20
 _LONGEST_FRAME = {wire.COMPILED: 64 * _MB, wire.FAILURE: _MB, wire.CONNECT: 4096, wire.EXITED: 16}
-_SECONDS_TO_NAME_THE_LINE = 0.1
+_GRACE_SECONDS = 0.1
 
 
 class _Failure(BaseModel):
@@ -46,7 +46,7 @@ class SandboxCall:
         source = "" if compiled else self._source.source
         request = (source, compiled, inputs, settings.timeout, settings.memory_mb, self._limit)
         try:
-            async with asyncio.timeout(settings.timeout + _SECONDS_TO_NAME_THE_LINE):
+            async with asyncio.timeout(settings.timeout + _GRACE_SECONDS):
                 await process.write(wire.frame(wire.REQUEST, marshal.dumps(request)))
                 return await self._result(process, expect_compiled=not compiled)
         except TimeoutError:
@@ -63,7 +63,8 @@ class SandboxCall:
             if size > _LONGEST_FRAME.get(kind, 0):
                 raise ValueError(kind)
             body = await process.read(size)
-            # Only the first frame predates the user's code, which could forge one to outlive its call.
+            # Only the first frame is sent before the user's code runs. A later one could be forged, to plant
+            # code for later calls.
             if kind == wire.COMPILED and expect_compiled:
                 self._source.compiled = body
             elif kind == wire.CONNECT and isinstance(process, Fork):

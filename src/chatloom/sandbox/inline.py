@@ -1,8 +1,8 @@
 """Renders everyday templates in this process, without compiling them.
 
-Lookups, filters and tests are Jinja's own. Each operation is paid for before it runs, by an upper bound on
-its work and on the size of its result. A rendering that cannot pay, or meets anything not known here to
-be bounded, starts again in a worker; that is safe because nothing here changes a value.
+Lookups, filters and tests are Jinja's own. Before each operation runs, an upper bound on its work and on its
+result's size is charged to an allowance. A rendering that exhausts the allowance, or meets anything not known
+to be bounded, starts again in a worker. That is safe because nothing here mutates a value.
 """
 
 import operator
@@ -20,7 +20,7 @@ _ALLOWANCE = 2_000_000
 _STEP = 100
 _LARGEST_NUMBER = 2**64
 
-# These take the same time whatever they are given.
+# These take constant time.
 _FREE_FILTERS = {"count", "d", "default", "first", "last", "length"}
 _FREE_TESTS = {"boolean", "defined", "false", "float", "integer", "iterable", "mapping", "none", "number"}
 _FREE_TESTS |= {"sequence", "string", "true", "undefined"}
@@ -66,35 +66,35 @@ class Rendering:
         self.parts: list[str] = []
         self.line = 1
 
-    def pay(self, cost: int) -> None:
+    def charge(self, cost: int) -> None:
         self.allowance -= cost
         if self.allowance < 0:
             raise NeedsWorker
 
-    def weigh(self, value: Any, depth: int = 0) -> int:
-        """Pay for one pass over a value, and return what that cost."""
+    def charge_for(self, value: Any, depth: int = 0) -> int:
+        """Charge for one pass over a value, and return the cost."""
         before = self.allowance
-        self.pay(_STEP + depth)
+        self.charge(_STEP + depth)
         if isinstance(value, str):
-            self.pay(len(value))
+            self.charge(len(value))
         elif isinstance(value, int):
             if abs(value) > _LARGEST_NUMBER:
                 raise NeedsWorker
         elif isinstance(value, dict | list | tuple | ItemsView | KeysView | ValuesView) and depth < 50:
             for item in (*value, *value.values()) if isinstance(value, dict) else value:
-                self.weigh(item, depth + 1)
+                self.charge_for(item, depth + 1)
         elif not (value is None or isinstance(value, float | Undefined)):
             raise NeedsWorker
         return before - self.allowance
 
-    def pay_for_call(self, subject: Any, arguments: list[Any]) -> None:
+    def charge_for_call(self, subject: Any, arguments: list[Any]) -> None:
         factor = 0
         for argument in arguments:
-            size = self.weigh(argument) - _STEP
-            # A number may be a width, and anything else may be used as its text.
+            size = self.charge_for(argument) - _STEP
+            # A number may be a width, and any other argument may be converted to text.
             factor += size if isinstance(argument, str) else size + len(str(argument))
             factor += abs(argument) if isinstance(argument, int) else 0
-        self.pay(self.weigh(subject) * factor)
+        self.charge(self.charge_for(subject) * factor)
 
 
 _Part = Callable[[Rendering], Any]
@@ -115,15 +115,15 @@ def _block(body: list[nodes.Node]) -> _Part:
             steps += [(child.lineno, _expression(child)) for child in node.nodes]
         else:
             steps.append((node.lineno, _statement(node)))
-    # Every node is paid for at each visit to the block, but for those of inner blocks.
+    # Each visit to a block is charged for all its nodes, except those of inner blocks.
     cost = _STEP * (1 + sum(map(_own_size, body)))
 
     def block(r: Rendering) -> str:
-        r.pay(cost)
+        r.charge(cost)
         for r.line, step in steps:
             text = step(r)
             if type(text) is not str:
-                r.weigh(text)
+                r.charge_for(text)
                 text = str(text)
             if text:
                 r.room -= len(text)
@@ -140,7 +140,7 @@ def _own_size(node: nodes.Node) -> int:
 
 
 def _statement(node: nodes.Node) -> _Part:
-    """Statements write for themselves, and so return no text."""
+    """Statements append their own output, so they return no text."""
     if isinstance(node, nodes.For) and not node.recursive and not node.test:
         return _loop(node)
     if not isinstance(node, nodes.If):
@@ -169,10 +169,10 @@ def _loop(node: nodes.For) -> _Part:
         items, outer = source(r), r.values
         if isinstance(items, LoopContext):
             raise NeedsWorker
-        r.pay(_STEP + len(outer))
+        r.charge(_STEP + len(outer))
         r.values = scope = {**outer, "loop": None}
         for item, scope["loop"] in LoopContext(items, Undefined):
-            r.pay(_STEP * len(names))
+            r.charge(_STEP * len(names))
             if not unpacks:
                 scope[names[0]] = item
             elif isinstance(item, list | tuple) and len(item) == len(names):
@@ -198,21 +198,21 @@ def _expression(node: nodes.Node | None) -> _Part:
         case nodes.Getattr(attr=name):
             return _attribute(_expression(node.node), name)
         case nodes.Getitem(arg=nodes.Slice() as bounds):
-            return _paid(_slice, node.node, bounds.start, bounds.stop, bounds.step)
+            return _charged(_slice, node.node, bounds.start, bounds.stop, bounds.step)
         case nodes.Getitem():
-            owner, key = _expression(node.node), _paid(lambda key: key, node.arg)
+            owner, key = _expression(node.node), _charged(lambda key: key, node.arg)
             return lambda r: ENVIRONMENT.getitem(owner(r), key(r))
         case nodes.List():
-            return _paid(lambda *items: list(items), *node.items)
+            return _charged(lambda *items: list(items), *node.items)
         case nodes.Concat():
-            return _paid(lambda *items: "".join(map(str, items)), *node.nodes)
+            return _charged(lambda *items: "".join(map(str, items)), *node.nodes)
         case nodes.Compare(ops=[nodes.Operand() as other]):
-            return _paid(_COMPARISONS[other.op], node.expr, other.expr)
+            return _charged(_COMPARISONS[other.op], node.expr, other.expr)
         case nodes.Not():
             operand = _expression(node.node)
             return lambda r: not operand(r)
         case nodes.Neg():
-            return _paid(operator.neg, node.node)
+            return _charged(operator.neg, node.node)
         case nodes.And():
             left, right = _expression(node.left), _expression(node.right)
             return lambda r: left(r) and right(r)
@@ -220,7 +220,7 @@ def _expression(node: nodes.Node | None) -> _Part:
             left, right = _expression(node.left), _expression(node.right)
             return lambda r: left(r) or right(r)
         case nodes.BinExpr(operator=symbol) if symbol in _ARITHMETIC:
-            return _paid(lambda a, b: _calculate(symbol, a, b), node.left, node.right)
+            return _charged(lambda a, b: _calculate(symbol, a, b), node.left, node.right)
         case nodes.CondExpr(expr2=nodes.Expr()):
             test, left, right = _expression(node.test), _expression(node.expr1), _expression(node.expr2)
             return lambda r: left(r) if test(r) else right(r)
@@ -243,7 +243,7 @@ def _attribute(of: _Part, name: str) -> _Part:
 
     def attribute(r: Rendering) -> Any:
         owner = of(r)
-        # The usual case, which Jinja reaches only by way of an exception.
+        # The usual case, which Jinja would reach only by catching an exception.
         if can_be_key and type(owner) is dict and name in owner:
             return owner[name]
         return ENVIRONMENT.getattr(owner, name)
@@ -251,14 +251,14 @@ def _attribute(of: _Part, name: str) -> _Part:
     return attribute
 
 
-def _paid(function: Callable[..., Any], *operands: nodes.Node | None) -> _Part:
-    """An operation whose work and result are in proportion to its operands."""
+def _charged(function: Callable[..., Any], *operands: nodes.Node | None) -> _Part:
+    """An operation whose work and result are proportional to the size of its operands."""
     parts = [_expression(operand) for operand in operands]
 
     def apply(r: Rendering) -> Any:
         values = [part(r) for part in parts]
         for value in values:
-            r.weigh(value)
+            r.charge_for(value)
         return function(*values)
 
     return apply
@@ -281,9 +281,9 @@ def _call(
         arguments = [part(r) for part in positional]
         keywords = {key: part(r) for key, part in named.items()}
         if is_join and isinstance(value, str):
-            r.pay(_STEP * len(value))  # It takes a step for each character.
+            r.charge(_STEP * len(value))  # joining a string takes a step for each character
         if not is_free:
-            r.pay_for_call(value, [*arguments, *keywords.values()])
+            r.charge_for_call(value, [*arguments, *keywords.values()])
         return function(value, arguments, keywords)
 
     return call

@@ -18,16 +18,16 @@ _REQUEST = TypeAdapter[tuple[str, int, float | None]](
 )
 
 OnRefusal = Callable[[str], None]
-"""Is told of a call's first refused connection, which the code may catch and keep quiet about."""
+"""Receives a call's first refused connection, since the code may catch the error and hide it."""
 
 
 class NetworkGate:
-    """One call's way out. A name is resolved once, here, and only an address that passed is dialled."""
+    """Makes one call's connections. A name is resolved once, and only a permitted address is dialled."""
 
     def __init__(self, settings: CodeSettings, on_refusal: OnRefusal | None = None) -> None:
         self._settings, self._on_refusal = settings, on_refusal
         self.refusal = ""
-        """The last refusal with its remedy, which libraries tend to bury in errors of their own."""
+        """The last refusal and its remedy. Libraries tend to bury it in their own errors."""
 
     async def answer(self, request: bytes, channel: socket.socket) -> None:
         host, port, seconds = _REQUEST.validate_json(request)

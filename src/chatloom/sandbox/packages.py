@@ -58,7 +58,7 @@ def is_granted(module: str, settings: CodeSettings) -> bool:
 
 
 def grant_step(modules: Iterable[str], settings: CodeSettings) -> str | None:
-    """The line that grants whichever of these imports lack a grant."""
+    """A message with the config line that grants the missing packages for these imports, if any."""
     missing = sorted({name for m in modules if (name := distribution_of(m)) and not is_granted(m, settings)})
     if not missing:
         return None
@@ -77,7 +77,7 @@ def paths_of_modules(modules: Iterable[str]) -> list[Path]:
 
 
 def provide(requirements: Sequence[str]) -> list[Path]:
-    """The files and folders to import from: chatloom's own if it has them all, else a separate install."""
+    """The paths to import from: chatloom's own packages if it has them all, else a separate install."""
     present = _already_installed(requirements)
     return sorted(_install(requirements).iterdir()) if present is None else present
 
@@ -95,7 +95,7 @@ def _already_installed(requirements: Sequence[str]) -> list[Path] | None:
         if not distribution or not distribution.files:
             if name in wanted:
                 return None
-            continue  # A dependency for another system.
+            continue  # a dependency for another platform
         tops = {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}
         paths |= {Path(str(distribution.locate_file(top))) for top in tops}
         needs = {_name(need) for need in distribution.requires or [] if not re.search(r"\bextra *==", need)}
@@ -112,7 +112,7 @@ def _install(requirements: Sequence[str]) -> Path:
     failed = f"Could not install the code's packages ({', '.join(requirements)})"
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        # The folder appears whole or not at all, whoever else is installing the same list.
+        # The rename is atomic, so another process that installs the same list does no harm.
         with tempfile.TemporaryDirectory(dir=folder.parent) as staging:
             target = Path(staging, "packages")
             command = [*_installer(), "--quiet", "--target", str(target), *requirements]

@@ -1,4 +1,4 @@
-"""Queues calls, and finds each one a process."""
+"""Queues calls, and gives each a process."""
 
 import asyncio
 import json
@@ -22,8 +22,8 @@ from chatloom.sandbox.template import Template, too_long
 from chatloom.values import is_deeper_than
 
 _START_SECONDS = 120
-_DEEPEST_RESULT = 64
-_DECODED_FOR_ONE_ANALYSED = 5
+_MAX_RESULT_DEPTH = 64
+_DECODING_SPEEDUP = 5
 _ENGINES = {"javascript": ["_quickjs"], "jinja": ["jinja2", "markupsafe"]}
 # NaN and the infinities are not JSON. They become null, as they do in JavaScript.
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
@@ -34,17 +34,17 @@ _Profile = tuple[str, tuple[str, ...]]
 
 def _decoded(result: str) -> Any:
     try:
-        if not is_deeper_than(value := _DECODER.decode(result), _DEEPEST_RESULT):
+        if not is_deeper_than(value := _DECODER.decode(result), _MAX_RESULT_DEPTH):
             return value
     except ValueError:
         raise NodeError("main returned a value that is not JSON.") from None
     except RecursionError:
         pass
-    raise NodeError(f"main returned a value that is nested deeper than {_DEEPEST_RESULT} levels.")
+    raise NodeError(f"main returned a value that is nested deeper than {_MAX_RESULT_DEPTH} levels.")
 
 
 class Sandbox:
-    """`workers` is the most calls that one run has under way: by default one a core, and at least four."""
+    """`workers` is the most calls that one run makes at once: by default one per core, and at least four."""
 
     def __init__(self, workers: int | None = None) -> None:
         self._shares = Shares(workers or max(4, os.cpu_count() or 1))
@@ -62,10 +62,10 @@ class Sandbox:
         """What `main` returns for these inputs, as JSON data."""
         profile = ("python", settings.packages) if program.language == "python3" else ("javascript", ())
         result = await self._call(profile, program.preloads(settings), program, inputs, settings, on_refusal)
-        return await offload(partial(_decoded, result), len(result) // _DECODED_FOR_ONE_ANALYSED)
+        return await offload(partial(_decoded, result), len(result) // _DECODING_SPEEDUP)
 
     async def render(self, template: Template, values: Mapping[str, Any], settings: CodeSettings) -> str:
-        text = template.render_here(values, settings.template_characters)
+        text = template.render_inline(values, settings.template_characters)
         if text is None:
             text = await self._call(("jinja", ()), (), template, values, settings)
         if len(text) > settings.template_characters:
@@ -73,7 +73,7 @@ class Sandbox:
         return text
 
     async def close(self) -> None:
-        """End the workers with the calls that they are running, and refuse the calls that wait."""
+        """End the workers and their running calls, and refuse the calls that are queued."""
         self._is_closed = True
         workers, self._workers = self._workers, {}
         await asyncio.gather(*(worker.close() for worker in workers.values()))
@@ -115,7 +115,7 @@ class Sandbox:
     async def _ready_process(
         self, profile: _Profile, paths: list[Path], preloads: Collection[str]
     ) -> Fork | Unisolated:
-        """Nothing of the call has run yet, so a process found dead is simply passed over."""
+        """No part of the call has run yet, so a dead process is simply skipped."""
         reason = ""
         for _ in range(processes.SPARES + 2):
             try:
@@ -134,7 +134,7 @@ class Sandbox:
             if is_ready:
                 return process
             if worker := self._workers.get(profile):
-                reason = worker.last_words() or reason
+                reason = worker.last_error() or reason
         raise NodeError(f"The process for code ended as it started. {reason}".strip())
 
     async def _next_process(

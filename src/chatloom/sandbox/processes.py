@@ -74,7 +74,7 @@ def _environment() -> dict[str, str]:
 
 
 class Fork:
-    """A confined process that serves one call. Closing it has it killed."""
+    """A confined process that serves one call. Closing it makes the worker kill it."""
 
     def __init__(self, channel: socket.socket) -> None:
         self.channel = channel
@@ -94,7 +94,7 @@ class Fork:
         return data
 
     async def is_ready(self) -> bool:
-        """Wait until it is confined. False if it has died, when it has more to say than that."""
+        """Wait until the process is confined. False if it died, which shows as data after READY."""
         try:
             if await self.read(wire.HEADER.size) == wire.frame(wire.READY) and not self._buffer:
                 self.channel.recv(1)
@@ -105,23 +105,23 @@ class Fork:
         return False
 
     async def close(self) -> None:
-        # Unlike closing alone, this reaches the worker even if the host has forked since.
+        # Unlike `close` alone, `shutdown` reaches the worker even if a fork of the host holds the socket.
         with contextlib.suppress(OSError):
             self.channel.shutdown(socket.SHUT_RDWR)
         self.channel.close()
 
 
 class Worker:
-    """A warm interpreter for one language and set of packages, with processes forked ahead of need."""
+    """A warm interpreter for one language and set of packages, with spare processes forked in advance."""
 
     def __init__(self, language: str, packages: Sequence[Path]) -> None:
         self._folder = tempfile.mkdtemp(prefix="chatloom-code-")
-        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._control, worker_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._control.setblocking(False)
-        with theirs:
+        with worker_end:
             self._process = subprocess.Popen(
                 _command("forks", language, self._folder, packages),
-                stdin=theirs.fileno(),
+                stdin=worker_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 cwd=self._folder,
@@ -140,12 +140,12 @@ class Worker:
             self._loaded.update(new)
             self._drop_spares()
         while len(self._spares) <= SPARES:
-            ours, theirs = socket.socketpair()
-            ours.setblocking(False)
-            self._spares.append(ours)
-            # If the worker has died, the process is never ready, which the caller finds out.
-            with theirs, contextlib.suppress(OSError):
-                socket.send_fds(self._control, [" ".join(["", *new, ""]).encode()], [theirs.fileno()])
+            host_end, worker_end = socket.socketpair()
+            host_end.setblocking(False)
+            self._spares.append(host_end)
+            # If the worker has died, the process never becomes ready, and the caller notices that.
+            with worker_end, contextlib.suppress(OSError):
+                socket.send_fds(self._control, [" ".join(["", *new, ""]).encode()], [worker_end.fileno()])
         return Fork(self._spares.popleft())
 
     def is_alive(self) -> bool:
@@ -158,7 +158,7 @@ class Worker:
         except OSError:
             return False
 
-    def last_words(self) -> str:
+    def last_error(self) -> str:
         return (self._log.read() or b"").decode(errors="replace").strip().rpartition("\n")[2]
 
     def _drop_spares(self) -> None:
@@ -216,7 +216,7 @@ class Unisolated:
         with contextlib.suppress(ProcessLookupError):
             self._process.kill()
         self._input.close()
-        # Its pipe must be read to the end before it counts as gone; a process of its own may hold it open.
+        # asyncio waits for the end of the pipe, which a child of the process may hold open.
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._process.communicate(), 1)
         await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""A code node's source, and what can be told about it without running it."""
+"""A code node's source, and its static checks."""
 
 import ast
 import re
@@ -17,7 +17,7 @@ _NETWORK_MODULES = re.compile(
     r"(requests|httpx|aiohttp|urllib3|urllib\.request|http\.client|socket|smtplib|ftplib|imaplib|poplib"
     r"|websockets?|openai|boto3|pymysql|redis|pymongo)(\.|$)"
 )
-# Imports that a worker makes once for all its calls. They have no effect but to define things.
+# Modules that a worker imports once for all its calls. Importing them has no side effects.
 _PRELOADED = re.compile(
     r"ast|asyncio|bisect|calendar|concurrent\.futures|copy|csv|dataclasses|datetime|decimal|difflib|fractions"
     r"|hashlib|heapq|hmac|html(\.parser)?|http\.client|logging|math|random|secrets|statistics|string"
@@ -53,7 +53,7 @@ class Program(SourceCode):
         return []
 
     def setup_steps(self, settings: CodeSettings) -> list[str]:
-        """What the config must add before this can run, each with its line."""
+        """What the config must grant before the code can run, each with the line to add."""
         steps = isolation_steps(settings)
         if step := grant_step(self._required_imports, settings):
             steps.append(step)
@@ -62,7 +62,7 @@ class Program(SourceCode):
         return steps
 
     def preloads(self, settings: CodeSettings) -> list[str]:
-        """Its imports that are worth making ahead of the call."""
+        """The imports that are worth making before the call."""
         standard, third_party = self._preloadable
         return standard + [module for module in third_party if is_granted(module, settings)]
 
@@ -73,7 +73,7 @@ class Program(SourceCode):
 
     @cached_property
     def _tree(self) -> ast.Module | str:
-        """The parsed Python, or why there is none."""
+        """The parsed Python, or the error message."""
         try:
             with warnings.catch_warnings(action="ignore"):
                 return ast.parse(self.source if self.language == "python3" else "")
@@ -90,7 +90,7 @@ class Program(SourceCode):
 
     @cached_property
     def _required_imports(self) -> set[str]:
-        """Its imports, less those that it is ready to do without."""
+        """The imports that are not inside a `try` that catches `ImportError`."""
         if isinstance(self._tree, str):
             return set()
         nodes: list[ast.AST] = [self._tree]
@@ -106,7 +106,7 @@ class Program(SourceCode):
         context.set_memory_limit(128 << 20)
         context.set_max_stack_size(256 << 10)
         try:
-            # The script is parsed and its declarations are made, but its first statement ends it.
+            # The script is parsed and its declarations are hoisted, but `throw` stops it before it runs.
             context.eval("throw 0;" + re.sub("^#!|[\0\ud800-\udfff]", "//", self.source))
         except quickjs.JSException as error:
             message, _, stack = str(error).partition("\n")

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from chatloom.outbound.addresses import HostPattern
 from chatloom.settings import Settings
 
-# A name, with optional extras and versions. It cannot be mistaken for one of the installer's options.
+# A name, with optional extras and versions. The pattern rules out the installer's options.
 _Requirement = Annotated[
     str, Field(pattern=r"^[A-Za-z0-9][\w.-]*(\[[\w., -]+\])? *([<>=!~][\w<>=!~.*+, ]+)?$")
 ]
@@ -30,7 +30,7 @@ class CodeSettings(Settings):
     network: bool = False
     """Whether Python code may open TCP connections to public addresses."""
     private_hosts: tuple[str, ...] = ()
-    """Hosts, `host:port` pairs and networks that it may then reach although they are private."""
+    """Private hosts, `host:port` pairs and networks that code may also reach."""
     allow_unisolated: bool = False
     """Run code even where the operating system cannot isolate it."""
 
@@ -43,7 +43,7 @@ class CodeSettings(Settings):
 
 
 def add_line(key: str, value: object) -> str:
-    """The remedy that ends a refusal."""
+    """The remedy for the end of an error message."""
     return f"add `{key} = {json.dumps(value, ensure_ascii=False)}` under [code] in chatloom.toml"
 
 

@@ -1,7 +1,7 @@
-"""Shares the sandbox's processes out, so that one run or one app can never hold them all.
+"""Shares out the sandbox's processes, so that one run or one app can never hold them all.
 
-A call cannot be interrupted, and may sleep for its whole time-out. So taking turns is not enough: some
-places have to stay free for whoever comes next.
+A call cannot be preempted, and may sleep for its whole timeout. So a fair queue is not enough: some slots
+must stay free for whoever comes next.
 """
 
 import asyncio
@@ -17,55 +17,55 @@ class ShareOwner(NamedTuple):
     run_id: str
 
 
-_NO_ONE = ShareOwner("", "")
-caller = ContextVar("caller", default=_NO_ONE)
-"""Whose calls the current task makes."""
+_NO_OWNER = ShareOwner("", "")
+caller = ContextVar("caller", default=_NO_OWNER)
+"""The app and run that the current task's calls count against."""
 
 
 class Shares:
-    """A run that has a call under way starts another only while its app has fewer than `share`.
+    """A run with a call in progress starts another only while its app has fewer than `share` calls.
 
-    A run's first call may take its app to twice that, and all apps together have three times as many.
+    A run's first call may take its app to twice `share`. All apps together may have three times `share`.
     """
 
     def __init__(self, share: int) -> None:
         self._share = share
-        self._of_app: Counter[str] = Counter()
-        self._of_run: Counter[ShareOwner] = Counter()
+        self._calls_by_app: Counter[str] = Counter()
+        self._calls_by_run: Counter[ShareOwner] = Counter()
         self._waiting: dict[str, dict[ShareOwner, deque[asyncio.Future[None]]]] = {}
 
     @asynccontextmanager
     async def place(self) -> AsyncIterator[None]:
-        who, given = caller.get(), asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(who.app, {}).setdefault(who, deque()).append(given)
+        owner, admitted = caller.get(), asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(owner.app, {}).setdefault(owner, deque()).append(admitted)
         self._admit()
         try:
-            await given
+            await admitted
             yield
         finally:
-            if given.done() and not given.cancelled():
-                self._of_app -= Counter([who.app])
-                self._of_run -= Counter([who])
+            if admitted.done() and not admitted.cancelled():
+                self._calls_by_app -= Counter([owner.app])
+                self._calls_by_run -= Counter([owner])
                 self._admit()
 
     def _admit(self) -> None:
-        while self._of_app.total() < 3 * self._share and (who := self._next()):
-            runs = self._waiting.pop(who.app)
-            calls = runs.pop(who)
-            if not (given := calls.popleft()).cancelled():
-                given.set_result(None)
-                self._of_app[who.app] += 1
-                self._of_run[who] += 1
-            if calls:  # to the back of each line
-                runs[who] = calls
+        while self._calls_by_app.total() < 3 * self._share and (owner := self._next()):
+            runs = self._waiting.pop(owner.app)
+            calls = runs.pop(owner)
+            if not (admitted := calls.popleft()).cancelled():
+                admitted.set_result(None)
+                self._calls_by_app[owner.app] += 1
+                self._calls_by_run[owner] += 1
+            if calls:  # requeue at the back
+                runs[owner] = calls
             if runs:
-                self._waiting[who.app] = runs
+                self._waiting[owner.app] = runs
 
     def _next(self) -> ShareOwner | None:
-        """The longest-waiting run that may start a call, of the app that has fewest under way."""
-        for app in sorted(self._waiting, key=self._of_app.__getitem__):
-            if (count := self._of_app[app]) < 2 * self._share:
-                for who in self._waiting[app]:
-                    if count < self._share or not self._of_run[who]:
-                        return who
+        """The longest-waiting run that may start a call, from the app with the fewest calls in progress."""
+        for app in sorted(self._waiting, key=self._calls_by_app.__getitem__):
+            if (count := self._calls_by_app[app]) < 2 * self._share:
+                for owner in self._waiting[app]:
+                    if count < self._share or not self._calls_by_run[owner]:
+                        return owner
         return None

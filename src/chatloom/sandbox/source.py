@@ -15,7 +15,7 @@ class SourceCode:
             raise NodeError(f"The source has {len(source):,} characters; the limit is {_LONGEST_SOURCE:,}.")
         self.source = source
         self.compiled = b""
-        """Made by the first call, before any of the source runs. Only a worker ever unpacks it."""
+        """Compiled by the first call, before any of the source runs. Only a worker ever unmarshals it."""
 
     def at_line(self, line: int | None, message: str) -> str:
         """The message, with the number and text of the line that it is about."""

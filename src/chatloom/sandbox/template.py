@@ -1,4 +1,4 @@
-"""A user's Jinja template. It is only parsed here: compiling one evaluates its constants."""
+"""A user's Jinja template. The host only parses it, since compiling would evaluate its constants."""
 
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,7 +24,7 @@ class Template(SourceCode):
         try:
             self._tree = inline.ENVIRONMENT.parse(source)
             self.names = frozenset(_free_names(self._tree.body, ChainMap()))
-            """The variables that it reads and does not set itself."""
+            """The variables that the template reads and does not set itself."""
             self._inline = inline.translate(self._tree)
         except TemplateSyntaxError as error:
             raise NodeError(self.at_line(error.lineno, str(error.message))) from None
@@ -37,11 +37,11 @@ class Template(SourceCode):
         return all(isinstance(n, nodes.Output | nodes.TemplateData) for n in self._tree.find_all(nodes.Node))
 
     def setup_steps(self, settings: CodeSettings) -> list[str]:
-        """What the config must add before this can render, each with its line."""
+        """What the config must grant before the template can render, each with the line to add."""
         return [] if self._inline else isolation_steps(settings)
 
-    def render_here(self, values: Mapping[str, Any], limit: int) -> str | None:
-        """The text, or None if it takes a worker to render it within bounds."""
+    def render_inline(self, values: Mapping[str, Any], limit: int) -> str | None:
+        """The text, or None if only a worker can render it within bounds."""
         if not self._inline:
             return None
         rendering = inline.Rendering(values, limit)
@@ -57,7 +57,7 @@ class Template(SourceCode):
 
 
 def _free_names(body: Iterable[nodes.Node], bound: ChainMap[str, None]) -> Iterator[str]:
-    """The names read where they are not sure to be bound. Adds to `bound` as the body sets names."""
+    """The names that are read where they may be unbound. Adds to `bound` as the body sets names."""
     for node in body:
         match node:
             case nodes.Name(ctx="load") | nodes.NSRef():

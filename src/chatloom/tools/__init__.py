@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from chatloom.tools.toolbox import Tools
 
 __all__ = ["PluginHost", "Tool", "ToolContext", "ToolFile", "ToolRef", "ToolResult", "ToolSettings", "Tools"]
-_ON_USE = {"PluginHost": "plugins.host", "Tools": "toolbox"}
+_LAZY = {"PluginHost": "plugins.host", "Tools": "toolbox"}
 
 
 def __getattr__(name: str) -> Any:
-    """Reading the config imports this package, and an app without tools should not load every source."""
-    if name not in _ON_USE:
+    """Lazy, since reading the config imports this package, and most apps need few of its modules."""
+    if name not in _LAZY:
         raise AttributeError(name)
-    return getattr(import_module(f"{__name__}.{_ON_USE[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)

@@ -1,4 +1,4 @@
-"""Gives arguments their declared types: a node's arrive as text, and a model's are often near misses."""
+"""Converts arguments to their declared types: a node's arrive as text, and a model's are often mistyped."""
 
 import json
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ _CLASSES: dict[str, tuple[type, ...]] = {
 
 
 def prepare(schema: Schema, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A null argument counts as absent, and so does a blank one that has a default or cannot be text."""
+    """A null argument counts as absent. So does a blank argument that has a default or cannot be text."""
     values = {name: value for name, value in given.items() if value is not None}
     for name, parameter in schema["properties"].items():
         types = types_of(parameter, schema)

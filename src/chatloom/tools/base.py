@@ -1,4 +1,4 @@
-"""What every tool takes and gives, whichever source is behind it."""
+"""The arguments and results of every tool, whichever source is behind it."""
 
 import mimetypes
 import re
@@ -46,7 +46,7 @@ class ToolRef:
 
 
 def plugin_name(provider_id: str) -> str:
-    """`AUTHOR/NAME` of a whole provider id; a bare one as it is, unless its plugin has another name."""
+    """The `AUTHOR/NAME` of a whole provider id. A bare id is kept, unless its plugin was renamed."""
     name = "/".join(provider_id.split("/")[:2])
     renamed = _RENAMED_PLUGINS.get(name.removeprefix("langgenius/"))
     return f"langgenius/{renamed}" if renamed else name
@@ -54,9 +54,9 @@ def plugin_name(provider_id: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class ToolFile:
-    """A file that a tool made: its bytes, or else a URL, which is untrusted like any other.
+    """A file that a tool made: its bytes, or else an untrusted URL.
 
-    Beside bytes, `url` is a link that ends with the call. The runtime replaces it in the result.
+    If there are bytes, `url` is a temporary link, which the runtime replaces in the result.
     """
 
     name: str
@@ -66,7 +66,7 @@ class ToolFile:
 
     @classmethod
     def of(cls, name: str = "", mime_type: str = "", data: bytes | None = None, url: str = "") -> Self:
-        """With the name or the type worked out from the other, where one is missing."""
+        """Derives a missing extension from the MIME type, or a missing MIME type from the name."""
         name = PurePosixPath(name.replace("\\", "/")).name or "file"
         mime_type = mime_type or mimetypes.guess_type(name)[0] or UNKNOWN_TYPE
         extension = "" if "." in name else mimetypes.guess_extension(mime_type) or ""
@@ -83,7 +83,7 @@ class ToolResult:
     """Of the model calls that the tool made through `ToolContext.model`."""
 
     def relinked(self, links: Mapping[str, str]) -> Self:
-        """With each of these URLs replaced, wherever it is written."""
+        """A copy with each of these URLs replaced, wherever it appears."""
         if not links:
             return self
         pattern = re.compile("|".join(map(re.escape, sorted(links, key=len, reverse=True))))
@@ -95,12 +95,12 @@ class ToolResult:
 
 @dataclass(frozen=True, slots=True)
 class ToolContext:
-    """What the runtime lends a tool for one call."""
+    """The services that the runtime gives a tool for one call."""
 
     user: str
     read_file: Callable[[File], Awaitable[bytes]]
     model: Callable[[str, str], Awaitable[Model]]
-    """By provider, in either of Dify's spellings, and name. Both are empty for the app's own model."""
+    """Takes a provider, in either of Dify's spellings, and a name. Both are empty for the app's own model."""
     run_app: Callable[[Path, Mapping[str, Any]], Awaitable[Mapping[str, Any]]]
     """Runs an export with these inputs and returns its outputs. The runtime limits the depth."""
     app_id: str | None = None
@@ -113,11 +113,11 @@ class ToolContext:
 class Tool(Protocol):
     @property
     def spec(self) -> ToolSpec:
-        """What a model is told. It leaves out the settings that only an app's author fills in."""
+        """The description for a model. It leaves out the settings that only an app's author fills in."""
         ...
 
     async def call(self, arguments: Mapping[str, Any], context: ToolContext) -> ToolResult:
-        """`arguments` holds settings and parameters alike, as plain values or `File`s.
+        """`arguments` holds both settings and parameters, as plain values or `File`s.
 
         Each is converted to its declared type. Raises `NodeError` if the tool fails or hangs.
         """
@@ -126,12 +126,12 @@ class Tool(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class ToolAction:
-    """What a source supplies. `BoundTool` adds what all tools have in common."""
+    """A tool as its source supplies it. `BoundTool` adds what all tools have in common."""
 
     spec: ToolSpec
     run: Callable[[dict[str, Any], ToolContext], Awaitable[ToolResult]]
     settings: Mapping[str, Schema] = field(default_factory=dict)
-    """The parameters that are kept from the model."""
+    """The parameters that are hidden from the model."""
     secrets: Collection[str] = ()
 
 

@@ -14,7 +14,7 @@ from chatloom.settings import describe
 from chatloom.tools.arguments import prepare
 from chatloom.tools.base import ToolAction, ToolContext, ToolResult, object_schema
 from chatloom.tools.schemas import standard
-from chatloom.tools.secrets import spellings
+from chatloom.tools.secrets import encoded_forms
 from chatloom.tools.settings import DEFAULT_TIMEOUT, ToolSettings
 from chatloom.values import clean, redact
 
@@ -23,7 +23,7 @@ _MAX_ERROR = 2_000
 
 @asynccontextmanager
 async def supervised(subject: str, timeout: float | None, secrets: Collection[str]) -> AsyncIterator[None]:
-    """Bounds the time, and turns any failure into an error of ours that holds no secret."""
+    """Apply the timeout, and turn any failure into a chatloom error with secrets masked."""
     seconds = timeout or DEFAULT_TIMEOUT
     deadline = asyncio.timeout(seconds)
     try:
@@ -37,12 +37,12 @@ async def supervised(subject: str, timeout: float | None, secrets: Collection[st
         cause = str(error) if isinstance(error, ChatloomError) else f"{type(error).__name__}: {error}"
         if isinstance(error, ValidationError):
             cause = f"its {error.title} is not valid: {describe(error)}"
-        message = clean(redact(f"{subject} failed: {cause}", spellings(secrets)))[:_MAX_ERROR]
+        message = clean(redact(f"{subject} failed: {cause}", encoded_forms(secrets)))[:_MAX_ERROR]
         raise (SetupError if isinstance(error, SetupError) else NodeError)(message) from None
 
 
 class BoundTool:
-    """An action under the names by which an export knows it."""
+    """An action, under the tool and parameter names that an export uses."""
 
     def __init__(self, name: str, action: ToolAction, settings: ToolSettings) -> None:
         self._action, self._settings = action, settings
@@ -55,11 +55,11 @@ class BoundTool:
 
     async def call(self, arguments: Mapping[str, Any], context: ToolContext) -> ToolResult:
         given = {self._settings.rename.get(name, name): value for name, value in arguments.items()}
-        typed_in = [name for name, schema in self._action.settings.items() if schema.get("writeOnly")]
-        secrets = [*self._action.secrets, *(str(given[name]) for name in typed_in if given.get(name))]
+        secret_settings = [name for name, schema in self._action.settings.items() if schema.get("writeOnly")]
+        secrets = [*self._action.secrets, *(str(given[name]) for name in secret_settings if given.get(name))]
         async with supervised(f"The tool {self.spec.name}", self._settings.timeout, secrets):
             result = await self._action.run(prepare(self._schema, given), context)
-            return _masked(result, spellings(secrets))
+            return _masked(result, encoded_forms(secrets))
 
 
 def _masked(result: ToolResult, secrets: Collection[str]) -> ToolResult:

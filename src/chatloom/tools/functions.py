@@ -26,7 +26,7 @@ Function = Callable[..., Any]
 
 
 class Functions:
-    """Finds a function by its given name, or as `module:function`."""
+    """Finds a function by the name that it was registered under, or as `module:function`."""
 
     def __init__(self, given: Mapping[str, Function]) -> None:
         self.given = given
@@ -56,7 +56,7 @@ class Functions:
         return action(function)
 
     def _import(self, module: str, folder: Path) -> ModuleType:
-        """A file beside the config gets a name of its own: two apps may each have a tools.py."""
+        """A file beside the config gets a unique module name: two apps may each have a tools.py."""
         path = _file(module, folder)
         if not path.is_file():
             return importlib.import_module(module)
@@ -115,7 +115,7 @@ def _field(parameter: inspect.Parameter) -> tuple[Any, Any]:
 
 
 def _in_thread(function: Function, values: Mapping[str, Any]) -> asyncio.Future[Any]:
-    """A daemon thread: in the loop's pool, a function that never returns would block the exit."""
+    """Uses a daemon thread. In the loop's pool, a function that never returns would block exit."""
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()
 

@@ -1,4 +1,4 @@
-"""Makes a tool's parameters valid JSON Schema. Providers refuse a whole request over one slip in them."""
+"""Makes a tool's parameters valid JSON Schema. Providers refuse a whole request over one error in them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +19,7 @@ _NESTED = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "al
 
 
 def standard(schema: Any) -> Any:
-    """From a schema as OpenAPI 3.0, an API editor or a person writes it."""
+    """Standard JSON Schema, from a schema as OpenAPI 3.0, an API editor or a person writes it."""
     if isinstance(schema, list):
         return [standard(member) for member in schema]
     if not isinstance(schema, Mapping):
@@ -48,7 +48,7 @@ def standard(schema: Any) -> Any:
 
 
 def types_of(schema: Any, root: Mapping[str, Any]) -> list[str]:
-    """The types that a part of `root` takes; none if it takes anything."""
+    """The types that a subschema of `root` accepts. Empty if it accepts anything."""
     if not isinstance(schema, Mapping):
         return []
     if "$ref" in schema:

@@ -1,4 +1,4 @@
-"""Tells which configured values to mask. Masking them all would garble results that name a region."""
+"""Decides which configured values to mask. Masking all would garble results that name, say, a region."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -29,11 +29,11 @@ def secrets_in(values: Mapping[str, str]) -> list[str]:
 
 
 def from_environment(texts: Iterable[str]) -> list[str]:
-    """What each `${NAME}` stands for. Raises `SetupError` if one is not set."""
+    """The value of each `${NAME}` in the texts. Raises `SetupError` if one is not set."""
     return [expand(variable) for text in texts for variable in _VARIABLE.findall(text)]
 
 
-def spellings(secrets: Iterable[str]) -> set[str]:
-    """Each secret as it is, and as an error that quotes a URL would show it."""
+def encoded_forms(secrets: Iterable[str]) -> set[str]:
+    """Each secret in plain and URL-encoded forms, since errors may quote a URL."""
     kept = [secret for secret in secrets if len(secret) >= _SHORTEST]
     return {form for secret in kept for form in (secret, quote(secret), quote_plus(secret))}

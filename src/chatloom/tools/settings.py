@@ -32,7 +32,7 @@ class ToolSettings(Settings):
     plugin: str | None = None
 
     tool: str | None = None
-    """The tool's name at the source, if the export knows it by another."""
+    """The tool's name at the source, if it differs from the name in the export."""
     rename: dict[str, str] = Field(default_factory=dict)
     """From a parameter's name in the export to its name at the source."""
     timeout: float | None = Field(None, gt=0)
@@ -60,9 +60,9 @@ class ToolSettings(Settings):
 
 
 def settings_for(tables: Mapping[str, ToolSettings], keys: Sequence[str]) -> ToolSettings:
-    """The tables with these keys as one, an earlier key winning.
+    """Merge the tables with these keys. An earlier key wins.
 
-    Nothing is inherited past a table that names a source, so keys for one service never go to another.
+    Nothing is inherited past a table that names a source, so one service's keys never go to another.
     """
     merged: dict[str, object] = {}
     for table in (tables[key] for key in keys if key in tables):

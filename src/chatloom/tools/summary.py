@@ -8,7 +8,7 @@ from chatloom.tools.base import ToolContext
 
 _DEFAULT_WINDOW = 8_192
 _SHARE_OF_WINDOW = 0.6
-_BYTES_PER_TOKEN = 3  # one Chinese character; English has room to spare
+_BYTES_PER_TOKEN = 3  # one Chinese character; English takes fewer tokens
 _MAX_PIECES = 20
 _INSTRUCTION = "Summarise the user's text in its own language. Keep its names, figures and dates."
 

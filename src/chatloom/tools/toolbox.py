@@ -1,4 +1,4 @@
-"""Decides which source stands behind each tool that an app names."""
+"""Decides which source supplies each tool that an app names."""
 
 import asyncio
 from collections import Counter
@@ -25,12 +25,12 @@ from chatloom.tools.plugins.host import PluginHost
 from chatloom.tools.settings import ToolSettings, settings_for
 
 _Plan = ToolAction | Callable[[], Awaitable[ToolAction]]
-"""An action, or the way to get one that takes a process, a connection or a user's code."""
+"""An action, or a function that loads one by starting a process, a connection or a user's code."""
 _BUILTIN_PROVIDERS = ("time", "webscraper", "code")
 
 
 class Tools:
-    """One app's tools. Nothing is read or started until one is asked for."""
+    """One app's tools. Nothing is read or started until a tool is asked for."""
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class Tools:
             return str(error)
 
     async def close(self) -> None:
-        """Ends MCP sessions. The outbound client, sandbox and plugin host are their owners' to close."""
+        """End MCP sessions. The outbound client, sandbox and plugin host are closed by their owners."""
         await self._mcp.close()
 
     def _plan(self, ref: ToolRef) -> tuple[_Plan, ToolSettings]:
@@ -167,7 +167,7 @@ class Tools:
         return servers.listed(given or "mcp_sse")
 
     def _server(self, name: str, server: McpServer | None) -> tuple[McpServer | _Plan, ToolSettings]:
-        """What stands behind a listed server: the config has the last word."""
+        """The source for a server that an export lists. The config overrides the export."""
         settings = settings_for(self._tables, [name])
         if not (server and server.trusted):
             settings = settings if settings.source else self._stand_in() or settings

@@ -31,7 +31,7 @@ def action(path: Path) -> ToolAction:
 
     async def run(arguments: dict[str, Any], context: ToolContext) -> ToolResult:
         outputs = dict(await context.run_app(path, arguments))
-        files = [await _as_made(file, context) for value in outputs.values() for file in files_in(value)]
+        files = [await _tool_file(file, context) for value in outputs.values() for file in files_in(value)]
         return ToolResult(dumps(outputs), [to_json(outputs)], files, outputs)
 
     return ToolAction(ToolSpec(path.stem, export.about.description or export.about.name, schema), run)
@@ -42,7 +42,7 @@ def _schema(field: Input) -> Schema:
     return schema | ({"enum": field.options} if field.type == "select" and field.options else {})
 
 
-async def _as_made(file: File, context: ToolContext) -> ToolFile:
+async def _tool_file(file: File, context: ToolContext) -> ToolFile:
     if file.id:
         return ToolFile(file.name, file.mime_type, await context.read_file(file))
     return ToolFile(file.name, file.mime_type, url=file.url)

@@ -9,11 +9,11 @@ from chatloom.documents.archive import Archive, number
 from chatloom.documents.office import equations
 from chatloom.documents.office.numerals import numeral
 from chatloom.documents.omissions import HIDDEN, OBJECTS, PICTURES, STRUCK, leave_out
-from chatloom.documents.spreadsheets.number_formats import shown
+from chatloom.documents.spreadsheets.number_formats import format_value
 
 _TRUE = ("1", "true")
-_FURNITURE = ("sldNum", "dt", "ftr", "hdr", "sldImg")
-_MOST_POINTS = 100_000
+_BOILERPLATE = ("sldNum", "dt", "ftr", "hdr", "sldImg")
+_MAX_POINTS = 100_000
 _NUMERALS = {
     "alphaLc": "lowerLetter",
     "alphaUc": "upperLetter",
@@ -26,7 +26,7 @@ _PUNCTUATION = {"ParenBoth": "({})", "ParenR": "{})", "Plain": "{}"}
 
 
 class Drawings:
-    """Those of one part of an archive. `place` is how warnings name it."""
+    """The drawings in one part of an archive. `place` names that part in warnings."""
 
     def __init__(self, archive: Archive, part: str, place: str = "") -> None:
         self._archive, self._place = archive, place
@@ -38,7 +38,7 @@ class Drawings:
         return (text for _, text in self.shapes(parent) if text)
 
     def shapes(self, parent: Element) -> Iterator[tuple[str, str]]:
-        """Each one's role in a slide's layout, and its text."""
+        """Each shape's role in the slide's layout, and its text."""
         for element in parent:
             tag, name = element.tag, element.find("*/cNvPr")
             if name is not None and name.get("hidden") in _TRUE:
@@ -47,7 +47,7 @@ class Drawings:
                 yield "", self._table(element)
             elif tag == "sp":
                 role = next((placeholder.get("type", "") for placeholder in element.iter("ph")), "")
-                if role not in _FURNITURE:
+                if role not in _BOILERPLATE:
                     yield role, self._text(element)
             elif tag == "pic":
                 yield "alt", self.picture(element, name)
@@ -61,7 +61,7 @@ class Drawings:
                 yield from self.shapes(element)
 
     def picture(self, element: Element, name: Element | None) -> str:
-        """Its alt text."""
+        """Record a picture, and return its alt text."""
         is_media = element.find(".//videoFile") is not None or element.find(".//audioFile") is not None
         leave_out(OBJECTS if is_media else PICTURES, self._place)
         keys = (image.get("r:embed") or image.get("r:id", "") for image in element.iter())
@@ -118,7 +118,7 @@ class Drawings:
                 yield from self._spans(run)
 
     def _chart(self, chart: Element) -> str:
-        """Its titles, and a table of the values that it was last drawn from."""
+        """A chart's titles, and a table of its cached values."""
         titles = [self._text(title) or title.findtext(".//v", "") for title in chart.iter("title")]
         names, rows = [""], dict[tuple[str, int], dict[int, str]]()
         for column, series in enumerate(chart.iter("ser"), 1):
@@ -145,14 +145,14 @@ def _points(series: Element, tag: str) -> dict[int, str]:
     if (source := series.find(tag)) is None:
         return {}
     points, *outer = (
-        {number(point.get("idx"), 0, _MOST_POINTS): point.findtext("v", "") for point in level.iter("pt")}
+        {number(point.get("idx"), 0, _MAX_POINTS): point.findtext("v", "") for point in level.iter("pt")}
         for level in source.findall(".//lvl") or [source]
     )
     if source.find("numRef") is not None or source.find("numLit") is not None:
         code = source.findtext(".//formatCode", "")
         with suppress(ValueError):
-            points = {at: shown(float(text), code) for at, text in points.items()}
-    for groups in outer:  # each names a group of categories at its first one
+            points = {at: format_value(float(text), code) for at, text in points.items()}
+    for groups in outer:  # an outer level names each group at the group's first category
         group = ""
         for at in sorted(points):
             group = groups.get(at, group)

@@ -77,20 +77,20 @@ def from_mathml(element: Element) -> str:
     return (element.text or "").strip().strip("\u2061\u2062") + _joined(parts)
 
 
-def beside(before: str, equation: str) -> str:
-    """The equation, kept apart from a number before it: 1½ is not 11/2."""
+def spaced_after(before: str, equation: str) -> str:
+    """The equation, after a space if it follows a digit: 1½ is not 11/2."""
     return f" {equation}" if before[-1:].isdigit() and equation[:1].isdigit() else equation
 
 
 def _joined(parts: Iterable[str]) -> str:
     text, is_open = "", False
     for part in filter(None, parts):
-        # What follows a fraction or a power must not read as more of it.
+        # Text after a fraction or a power needs a space, or it would read as part of it.
         is_compound = bool(re.search(r"[/^_√]", part))
-        is_apart = (is_open and part[0].isalnum()) or (
+        is_separate = (is_open and part[0].isalnum()) or (
             is_compound and text[-1:].isdigit() and part[0].isdigit()
         )
-        text += f" {part}" if is_apart else part
+        text += f" {part}" if is_separate else part
         is_open = is_compound and part[-1].isalnum()
     return text
 

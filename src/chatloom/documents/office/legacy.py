@@ -18,7 +18,7 @@ from chatloom.documents.omissions import COMMENTS, OBJECTS, PICTURES, leave_out,
 from chatloom.documents.spreadsheets import sheets
 
 _WITHDRAWN = "text that is struck out, hidden or deleted"
-_SHORTCOMINGS = {
+_FORMAT_WARNINGS = {
     "xlsx": "in this format links and hidden cells are left out, and struck-out text is read as current. "
     "Save it as .xlsx",
     "ppt": "in this format tables lose their columns, and hidden slides and struck-out text are read as "
@@ -31,15 +31,15 @@ _NUMERALS = {
     "upper_roman": "upperRoman",
 }
 # anydoc reports only bold, italic and struck-out text. So before it reads a Word file, hidden and deleted
-# text is marked as struck out, and raised text as italic, which is of no other use here.
+# text is marked as struck out, and superscript as italic, which has no other use here.
 _RTF_WORD = re.compile(rb"\\\\|\\(v|deleted|striked|i|super|sub|nosupersub)(-?\d+)?(?![a-zA-Z\d])")
 _DOC_STRIKE, _DOC_ITALIC, _DOC_POSITION = 0x0837, 0x0836, 0x2A48
 _DOC_WITHDRAWN = (0x0800, 0x083C, 0x2A53)  # deleted, hidden, struck out twice
 _DOC_PAGE = 512
-# What anydoc passes over: where a .doc gives the length of each, and the words that start each in RTF.
+# Parts that anydoc skips: the offset of each part's length in a .doc, and its control words in RTF.
 _MARGINS = "headers and footers"
 _DOC_PARTS = {_MARGINS: 0x54, COMMENTS: 0x5C, "text boxes": 0x64}
-_DOC_SEPARATORS = 12  # characters among the headers that only part the notes from the text
+_DOC_SEPARATORS = 12  # characters of the header part that are only footnote separators
 _RTF_PARTS = {
     _MARGINS: rb"\\(?:header|footer)[lrf]?\b",
     COMMENTS: rb"\\annotation\b",
@@ -63,9 +63,9 @@ def read(data: bytes) -> str:
         raise UnreadableError(f"it is too large or too deeply nested to read ({error.limit})") from error
     except anydoc.ConvertError as error:
         raise damaged("Office", data) from error
-    if kind in _SHORTCOMINGS:
-        warn(_SHORTCOMINGS[kind])
-    writer = _MarkdownWriter(italic_is_raised=kind in ("rtf", "doc"), is_workbook=kind == "xlsx")
+    if kind in _FORMAT_WARNINGS:
+        warn(_FORMAT_WARNINGS[kind])
+    writer = _MarkdownWriter(italic_is_superscript=kind in ("rtf", "doc"), is_workbook=kind == "xlsx")
     notes = (f"[^{note.id}]: {' '.join(writer.blocks(note.blocks))}" for note in document.notes)
     text = markdown.join([*writer.blocks(document.blocks), *notes])
     if document.assets:
@@ -74,8 +74,8 @@ def read(data: bytes) -> str:
 
 
 class _MarkdownWriter:
-    def __init__(self, italic_is_raised: bool, is_workbook: bool) -> None:
-        self._italic_is_raised, self._is_workbook = italic_is_raised, is_workbook
+    def __init__(self, italic_is_superscript: bool, is_workbook: bool) -> None:
+        self._italic_is_superscript, self._is_workbook = italic_is_superscript, is_workbook
 
     def blocks(self, blocks: Iterable[anydoc.Block], depth: int = 0, in_cell: bool = False) -> Iterator[str]:
         for block in blocks:
@@ -115,10 +115,10 @@ class _MarkdownWriter:
             elif inline.kind == "math":
                 yield f"${inline.text}$", ""
             else:
-                is_raised = self._italic_is_raised and inline.style and inline.style.italic
+                is_superscript = self._italic_is_superscript and inline.style and inline.style.italic
                 yield (
                     "\n" if inline.kind == "line_break" else inline.text or inline.alt or "",
-                    "^" if is_raised else "",
+                    "^" if is_superscript else "",
                 )
 
 
@@ -140,7 +140,7 @@ def _marked_rtf(data: bytes) -> bytes:
 
 
 def _marked_doc(data: bytes) -> bytes:
-    """Rewrites the properties of characters, which [MS-DOC] keeps in pages that a table lists."""
+    """Rewrite the character properties, which [MS-DOC] keeps in pages that the table stream lists."""
     file = BytesIO(data)
     with (
         suppress(OSError, struct.error, IndexError, ValueError),
@@ -168,13 +168,13 @@ def _marked_doc(data: bytes) -> bytes:
 
 def _mark_run(main: bytearray, start: int) -> None:
     at, end = start + 1, start + 1 + main[start]
-    is_struck = is_raised = False
+    is_struck = is_superscript = False
     while at + 2 < end:
         code, operand = struct.unpack_from("<HB", main, at)
         is_struck |= code in (*_DOC_WITHDRAWN, _DOC_STRIKE) and operand in (1, 0x81)
-        is_raised |= code == _DOC_POSITION and operand == 1
+        is_superscript |= code == _DOC_POSITION and operand == 1
         if is_struck and code in (*_DOC_WITHDRAWN, _DOC_STRIKE):
             struct.pack_into("<HB", main, at, _DOC_STRIKE, 1)
         elif code in (_DOC_POSITION, _DOC_ITALIC):
-            struct.pack_into("<HB", main, at, _DOC_ITALIC, is_raised)
+            struct.pack_into("<HB", main, at, _DOC_ITALIC, is_superscript)
         at += 2 + (1, 1, 2, 4, 2, 2, 1 + operand, 3)[code >> 13]

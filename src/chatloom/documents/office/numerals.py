@@ -3,7 +3,7 @@
 _ROMAN = "M 1000 CM 900 D 500 CD 400 C 100 XC 90 L 50 XL 40 X 10 IX 9 V 5 IV 4 I 1".split()  # noqa: SIM905
 _LARGEST = 9999
 _LETTERS = "abcdefghijklmnopqrstuvwxyz"
-# Word's names. Past the end of a sequence, numbers are decimal.
+# Keyed by Word's style names. Past the end of a sequence, numbers are decimal.
 _SEQUENCES = {
     "decimalEnclosedCircle": "①②③④⑤⑥⑦⑧⑨⑩⑪⑫⑬⑭⑮⑯⑰⑱⑲⑳",
     "decimalEnclosedCircleChinese": "①②③④⑤⑥⑦⑧⑨⑩",

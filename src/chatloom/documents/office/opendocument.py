@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from chatloom.documents import markdown, ocr, tables
-from chatloom.documents.archive import ENCRYPTED, Archive, beside, number
+from chatloom.documents.archive import ENCRYPTED, Archive, number, resolve_path
 from chatloom.documents.limits import UnreadableError, check_cells
 from chatloom.documents.markdown import Span
 from chatloom.documents.office import equations
@@ -21,9 +21,9 @@ _LEFT_OUT = {
     "object-ole": OBJECTS,
     "plugin": OBJECTS,
 }
-_FURNITURE = ("page-number", "date-time", "footer", "header")
+_BOILERPLATE = ("page-number", "date-time", "footer", "header")
 _MANIFEST = "META-INF/manifest.xml"
-_FAR = 2**20
+_MAX_COUNT = 2**20
 _LEVELS = 10
 
 
@@ -54,13 +54,13 @@ class _Document:
         self._lists = {style.get("name"): style for root in roots for style in root.iter("list-style")}
         self._outline = next((style for root in roots for style in root.iter("outline-style")), Element(""))
         self._chapters: list[int] = []
-        self._counts: dict[str | Element, list[int]] = {}  # of each list so far, by its id and by its style
+        self._counts: dict[str | Element, list[int]] = {}  # each list's counters, by its id and by its style
         self._properties: dict[str | None, dict[str, str]] = {}
         self._floating: list[str] = []  # frames, which follow their paragraph
         self.pictures: dict[str, None] = {}
 
-    def blocks(self, parent: Element, around: dict[str, str] | None = None) -> Iterator[str]:
-        """`around` holds the text properties of the cell that they are in."""
+    def blocks(self, parent: Element, inherited: dict[str, str] | None = None) -> Iterator[str]:
+        """`inherited` holds the text properties of the enclosing cell, if there is one."""
         for element in parent:
             tag, own = element.tag, self._style(element)
             if tag in _LEFT_OUT:
@@ -70,19 +70,19 @@ class _Document:
             elif tag == "section" and element.get("display") == "none":
                 leave_out(HIDDEN)
             elif tag in ("h", "p"):
-                yield from self._paragraph(element, None, around or {})
+                yield from self._paragraph(element, None, inherited or {})
             elif tag == "list":
                 yield from self._list(element, None, [], 0)
             elif tag == "frame" and element.get("class") == "title":
                 yield markdown.heading(2, " ".join(self.blocks(element)))
-            elif tag == "frame" and element.get("class") not in _FURNITURE:
+            elif tag == "frame" and element.get("class") not in _BOILERPLATE:
                 yield from self._frame(element)
             elif tag == "table":
                 rows = tables.placed(map(self._cells, _rows(element)))
                 marked = len(element.findall("table-header-rows/table-row"))
-                yield tables.write(rows, marked) if around is None else tables.flattened(rows)
+                yield tables.write(rows, marked) if inherited is None else tables.flattened(rows)
             elif tag not in (*_NOT_TEXT, "frame"):
-                yield from self.blocks(element, around)
+                yield from self.blocks(element, inherited)
 
     def sheet(self, table: Element) -> Sheet | None:
         sheet = Sheet(table.get("name", ""))
@@ -95,7 +95,7 @@ class _Document:
             if element.get("visibility", "visible") != "visible":
                 sheet.hidden_columns.update(columns)
         count = 0
-        for rows, row in _repeated(_rows(table), "rows", _FAR):
+        for rows, row in _repeated(_rows(table), "rows", _MAX_COUNT):
             for columns, cell in _repeated(iter(row), "columns", 2**14):
                 sheet.drawings += (block for frame in cell.iterfind("frame") for block in self._frame(frame))
                 cell[:] = [child for child in cell if child.tag != "frame"]
@@ -107,7 +107,7 @@ class _Document:
                 text = "\n".join(self.blocks(cell, style))
                 check_cells(count := count + len(rows) * len(columns))
                 height, width = (
-                    number(cell.get(f"number-{way}-spanned"), 1, _FAR) for way in ("rows", "columns")
+                    number(cell.get(f"number-{axis}-spanned"), 1, _MAX_COUNT) for axis in ("rows", "columns")
                 )
                 for at, column in ((at, column) for at in rows for column in columns):
                     sheet.put(at, column, text, style.get("font-weight") == "bold")
@@ -130,14 +130,14 @@ class _Document:
     def _cells(self, row: Element) -> Iterator[tuple[str, int, int]]:
         for columns, cell in _repeated(row.iterfind("table-cell"), "columns", 1000):
             width, height = (
-                number(cell.get(f"number-{way}-spanned"), 1, 1000) for way in ("columns", "rows")
+                number(cell.get(f"number-{axis}-spanned"), 1, 1000) for axis in ("columns", "rows")
             )
             yield from [("\n".join(self.blocks(cell, {})), width, height)] * len(columns)
 
     def _frame(self, frame: Element) -> Iterator[str]:
-        """It holds one thing, and may hold a picture of that thing too."""
+        """A frame's first child is its content. Any later child is only a preview of that."""
         first = next(iter(frame), frame)
-        target = beside("", first.get("href", ""))
+        target = resolve_path("", first.get("href", ""))
         if first.tag == "object" and f"{target}/content.xml" in self._archive:
             inner = self._archive.xml(f"{target}/content.xml")
             if inner.tag == "math":
@@ -166,9 +166,9 @@ class _Document:
                     label = _label(style, counts, depth, item.get("start-value")) if is_counted else ""
                     yield from self._paragraph(child, "  " * depth + label, {})
 
-    def _paragraph(self, element: Element, label: str | None, around: dict[str, str]) -> Iterator[str]:
+    def _paragraph(self, element: Element, label: str | None, inherited: dict[str, str]) -> Iterator[str]:
         outer, self._floating = self._floating, []
-        text = markdown.spans(self._spans(element, around)).strip()
+        text = markdown.spans(self._spans(element, inherited)).strip()
         floating, self._floating = self._floating, outer
         if element.tag == "h":
             level = max(number(element.get("outline-level"), 1, _LEVELS), 1)
@@ -182,8 +182,8 @@ class _Document:
             text = f"{label} {text}"
         yield from filter(None, [text, *floating])
 
-    def _spans(self, element: Element, around: dict[str, str]) -> Iterator[Span]:
-        style = around | self._style(element)
+    def _spans(self, element: Element, inherited: dict[str, str]) -> Iterator[Span]:
+        style = inherited | self._style(element)
         is_hidden = style.get("display") == "none"
         is_shown = not is_hidden and style.get("text-line-through-style", "none") == "none"
         position = style.get("text-position", "0")
@@ -215,14 +215,15 @@ class _Document:
 
 
 def _label(style: Element | None, counts: list[int], depth: int, start: str | None) -> str:
-    """Counts an item at this depth, and gives its number or its bullet."""
+    """Count an item at this depth, and return its number or its bullet."""
     levels = {number(level.get("level"), 1, _LEVELS) - 1: level for level in ([] if style is None else style)}
     level = levels.get(depth, Element(""))
     is_new = len(counts) <= depth
     counts += (
-        number(levels.get(at, level).get("start-value"), 1, _FAR) for at in range(len(counts), depth + 1)
+        number(levels.get(at, level).get("start-value"), 1, _MAX_COUNT)
+        for at in range(len(counts), depth + 1)
     )
-    counts[depth:] = [number(start, counts[depth] + (not is_new), _FAR)]
+    counts[depth:] = [number(start, counts[depth] + (not is_new), _MAX_COUNT)]
     if level.get("num-format") is None:
         return "-"
     first = max(depth + 1 - number(level.get("display-levels"), 1, _LEVELS), 0)
@@ -241,10 +242,10 @@ def _rows(parent: Element) -> Iterator[Element]:
             yield from _rows(child)
 
 
-def _repeated(elements: Iterator[Element], way: str, most: int) -> Iterator[tuple[range, Element]]:
-    """Each element with the places that it fills."""
+def _repeated(elements: Iterator[Element], axis: str, most: int) -> Iterator[tuple[range, Element]]:
+    """Each element with the rows or columns that it fills."""
     at = 0
     for element in elements:
-        end = min(at + number(element.get(f"number-{way}-repeated"), 1, most), most)
+        end = min(at + number(element.get(f"number-{axis}-repeated"), 1, most), most)
         yield range(at, end), element
         at = end

@@ -1,8 +1,8 @@
-"""The fonts Symbol and Wingdings, which draw signs in the place of letters: in Symbol, "mg" reads μg."""
+"""The fonts Symbol and Wingdings, which draw signs in place of letters: in Symbol, "mg" reads μg."""
 
 from chatloom.documents.omissions import leave_out
 
-_PRIVATE = 0xF000  # where Office keeps the characters of such a font
+_PRIVATE = 0xF000  # Office stores such a font's characters in this private-use range
 _FONTS = {
     "symbol": str.maketrans(
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ@£¥«¬®¯°±³´·¸¹º»ÆÒÓÔÖ×Þå",

@@ -16,16 +16,16 @@ from chatloom.documents.omissions import COMMENTS, HIDDEN, OBJECTS, STRUCK, leav
 from chatloom.documents.tables import Merged
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
-# Properties, the second copy of a text box, and reading aids.
+# Properties, the fallback copy of a text box, and ruby text.
 _NOT_TEXT = ("pPr", "rPr", "sdtPr", "Fallback", "rt")
 _DELETED = ("del", "moveFrom")
 _DELETIONS = "tracked deletions"
 _NOT_SHOWN = {"vanish": HIDDEN, "strike": STRUCK, "dstrike": STRUCK}
 _MARKS = {"superscript": "^", "subscript": "_"}
-_BACKDROPS = ("background", "anchor", "pict")  # what may lie behind white text
+_BACKGROUNDS = ("background", "anchor", "pict")  # what may lie behind white text
 _NOTES = {"footnote": "", "endnote": "e"}
 _BODY_LEVEL = 9
-_WIDEST = 63
+_MAX_COLUMNS = 63
 _DEEPEST_STYLE = 30
 _LINK_FIELD = re.compile(r'\s*HYPERLINK\s+"?([^"\s]+)')
 _PAGE_FIELD = re.compile(r"\s*(?:NUM|SECTION)?PAGES?\b")
@@ -51,8 +51,8 @@ def read(data: bytes) -> str:
         if kind in ("header", "footer") and part in archive
     ]
     margin_roots = list(map(archive.xml, margins))
-    if not any(found.tag in _BACKDROPS for tree in (root, *margin_roots) for found in tree.iter()):
-        text.on_paper = set(body.iterfind("p"))
+    if not any(found.tag in _BACKGROUNDS for tree in (root, *margin_roots) for found in tree.iter()):
+        text.on_white = set(body.iterfind("p"))
     blocks = list(text.blocks(body))
     if not text.has_words:
         blocks += ocr.embedded_text(text.drawings.picture_files())
@@ -78,7 +78,7 @@ class _Field:
     instruction: str = ""
     is_result: bool = False
     start: int = 0
-    """Where its result starts among the paragraph's spans."""
+    """The index of the result's first span in the paragraph."""
 
 
 class _Story:
@@ -87,15 +87,15 @@ class _Story:
     def __init__(self, archive: Archive, part: str, styles: dict[str, Element], numbering: Numbering) -> None:
         self._archive, self._styles, self._numbering = archive, styles, numbering
         self._links = archive.links(part)
-        self._lineages: dict[str, list[Element]] = {}
+        self._style_chains: dict[str, list[Element]] = {}
         self._fields: list[_Field] = []
         self._floating: list[str] = []  # text boxes and charts, which follow their paragraph
         self.drawings = Drawings(archive, part)
         self.cited: set[tuple[str, str | None]] = set()
         self.has_words = False
-        self.on_paper: set[Element] = set()
-        """The paragraphs with nothing behind them, in which white text is not seen."""
-        self._is_on_paper = False
+        self.on_white: set[Element] = set()
+        """The paragraphs with no background, in which white text is invisible."""
+        self._is_on_white = False
 
     def blocks(self, parent: Element, in_cell: bool = False, is_margin: bool = False) -> Iterator[str]:
         for element in _within(parent, "p", "tbl", "altChunk"):
@@ -110,7 +110,7 @@ class _Story:
             else:
                 text = self._paragraph(element, in_cell)
                 floating, self._floating = self._floating, []
-                # "Page 1 of 9" says nothing once there are no pages.
+                # "Page 1 of 9" means nothing in text that has no pages.
                 if not (is_margin and _has_page_number(element) and len(text.encode()) <= 24):
                     yield from filter(None, [text, *floating])
 
@@ -128,10 +128,10 @@ class _Story:
             if row.find("trPr/del") is not None:
                 leave_out(_DELETIONS)
                 continue
-            cells = [""] * number(value(row, "trPr/gridBefore"), 0, _WIDEST)
+            cells = [""] * number(value(row, "trPr/gridBefore"), 0, _MAX_COLUMNS)
             for cell in _within(row, "tc"):
                 down, across = cell.find("tcPr/vMerge"), cell.find("tcPr/hMerge")
-                width = number(value(cell, "tcPr/gridSpan"), 1, _WIDEST)
+                width = number(value(cell, "tcPr/gridSpan"), 1, _MAX_COLUMNS)
                 if down is not None and down.get("val") != "restart" and len(cells) < len(above):
                     text = above[len(cells)]
                 elif across is not None and across.get("val") != "restart" and cells:
@@ -142,23 +142,23 @@ class _Story:
                 cells += [text] * width
             yield (above := cells)
 
-    def _lineage(self, key: str) -> list[Element]:
-        """A style, and those that it is based on."""
-        if key not in self._lineages:
-            lineage = self._lineages[key] = []
+    def _style_chain(self, key: str) -> list[Element]:
+        """A style, followed by the styles that it is based on."""
+        if key not in self._style_chains:
+            chain = self._style_chains[key] = []
             style = self._styles.get(key)
-            while style is not None and style not in lineage and len(lineage) < _DEEPEST_STYLE:
-                lineage.append(style)
+            while style is not None and style not in chain and len(chain) < _DEEPEST_STYLE:
+                chain.append(style)
                 style = self._styles.get(value(style, "basedOn"))
-        return self._lineages[key]
+        return self._style_chains[key]
 
     def _paragraph(self, paragraph: Element, in_cell: bool) -> str:
         key = value(paragraph, "pPr/pStyle")
-        styles, spans = self._lineage(key), list[Span]()
+        styles, spans = self._style_chain(key), list[Span]()
         for field in self._fields:
             field.start = 0
         is_shaded = any(source.find("pPr/shd") is not None for source in [paragraph, *styles])
-        self._is_on_paper = paragraph in self.on_paper and not is_shaded
+        self._is_on_white = paragraph in self.on_white and not is_shaded
         self._add(paragraph, styles, spans)
         text = markdown.spans(spans).strip()
 
@@ -188,7 +188,10 @@ class _Story:
                 self._run(element, styles, spans)
             elif tag in ("oMath", "oMathPara"):
                 spans.append(
-                    (equations.beside(spans[-1][0] if spans else "", equations.from_office(element)), "")
+                    (
+                        equations.spaced_after(spans[-1][0] if spans else "", equations.from_office(element)),
+                        "",
+                    )
                 )
             elif tag in _DELETED:
                 leave_out(_DELETIONS)
@@ -201,7 +204,7 @@ class _Story:
                     _link(spans, start, field[1])
 
     def _run(self, run: Element, styles: list[Element], spans: list[Span]) -> None:
-        sources = [run, *self._lineage(value(run, "rPr/rStyle")), *styles]
+        sources = [run, *self._style_chain(value(run, "rPr/rStyle")), *styles]
         properties = {
             found.tag: found for source in reversed(sources) for own in source.findall("rPr") for found in own
         }
@@ -209,7 +212,7 @@ class _Story:
         is_white = "color" in properties and properties["color"].get("val", "").upper() == "FFFFFF"
         if (
             is_white
-            and self._is_on_paper
+            and self._is_on_white
             and not properties.keys() & {"shd", "highlight", "outline", "textOutline"}
         ):
             omission = HIDDEN
@@ -248,7 +251,7 @@ class _Story:
         return _CHARACTERS.get(tag, "")
 
     def _drawing(self, drawing: Element) -> str:
-        """Gives the alt text of pictures. Other content is kept for after the paragraph."""
+        """The alt text of a drawing's pictures. Its other content is kept to follow the paragraph."""
         floating, fields, self._floating, self._fields = self._floating, self._fields, [], []
         labels = []
         for element in _within(drawing, "txbxContent", "pic", "imagedata", "chart", "relIds"):
@@ -277,7 +280,7 @@ class _Story:
 
 
 def _form_value(field: Element) -> str:
-    """Of a check box or a drop-down list, which have no result among their runs."""
+    """The value of a check box or a drop-down list, which have no result among their runs."""
     if (box := field.find("ffData/checkBox")) is not None:
         return markdown.checkbox(is_on(next(box.iterfind("checked"), box.find("default"))))
     choices = [entry.get("val", "") for entry in field.iterfind("ffData/ddList/listEntry")]

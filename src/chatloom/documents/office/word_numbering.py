@@ -14,7 +14,7 @@ _LONGEST_LABEL = 200
 
 
 class Numbering:
-    """Counts paragraphs in the order in which it is asked for their labels."""
+    """Counts paragraphs in the order in which their labels are asked for."""
 
     def __init__(self, root: Element, styles: Mapping[str, Element]) -> None:
         definitions = {found.get("abstractNumId"): found for found in root.iter("abstractNum")}
@@ -38,7 +38,7 @@ class Numbering:
                     for override in own.iter("lvlOverride")
                     if (start := value(override, "startOverride"))
                 }
-        # Lists that share a definition count on from each other, unless one says where to start.
+        # Lists that share a definition share its counters, unless a list sets its own start.
         self._counts: defaultdict[Element, dict[int, int]] = defaultdict(dict)
 
     def depth_of(self, key: str, style: str) -> int:

@@ -12,14 +12,14 @@ from chatloom.documents.pdf.page_layout import Box, Word
 
 raw = pdfium.raw
 
-_THIN = 3  # points
-_LONG = 3
-_MOST_SEGMENTS = 2000
-_SCAN = 0.3  # of the page
+_MAX_RULE_WIDTH = 3  # points
+_MIN_RULE_LENGTH = 3
+_MAX_SEGMENTS = 2000
+_SCAN = 0.3  # the share of a page that a scan covers, at least
 _ILLUSTRATION = 0.01
-_OUTLINES = 100  # curved shapes: so many, with no text, are letters that were turned into drawings
+_OUTLINES = 100  # with more curved shapes than this, a page may hold text drawn as outlines
 _LIGHT = 235
-_PIXELS = 1200  # along the page, to see whether a word shows
+_PIXELS = 1200  # the long side of the rendering that shows whether a word is visible
 _CONTRAST = 8
 _FORM_DEPTH = 15
 
@@ -29,38 +29,41 @@ class Graphics:
 
     def __init__(self, page: Any) -> None:
         self._page = page
-        self._crop, self._turns = page.get_bbox(), page.get_rotation() // 90
+        self._crop, self._quarter_turns = page.get_bbox(), page.get_rotation() // 90
         self._width, self._height = page.get_size()
         self.rules: list[Box] = []
-        self._pictured = 0.0
+        self._picture_area = 0.0
         self._shapes = 0
         self._has_text = self._may_hide = self._has_invisible_text = False
         self._lacks_font = False
         objects = (raw.FPDFPage_GetObject(page, at) for at in range(raw.FPDFPage_CountObjects(page)))
         self._visit(objects, pdfium.PdfMatrix(), 0)
-        share = self._pictured / max(self._width * self._height, 1)
+        share = self._picture_area / max(self._width * self._height, 1)
         self.has_pictures = share > _ILLUSTRATION
         self.is_picture = (
-            share > _SCAN or self._shapes > _OUTLINES or (self._pictured > 0 and not self._has_text)
+            share > _SCAN or self._shapes > _OUTLINES or (self._picture_area > 0 and not self._has_text)
         )
-        # Over a scan, invisible text is what OCR found there.
+        # Over a scan, invisible text is an OCR layer, and is kept.
         self._may_hide |= self._has_invisible_text and share <= _SCAN
 
     def point(self, x: float, y: float) -> tuple[float, float]:
         left, bottom, right, top = self._crop
-        if not self._turns:
+        if not self._quarter_turns:
             return x - left, top - y
-        return ((y - bottom, x - left), (right - x, y - bottom), (top - y, right - x))[self._turns - 1]
+        return ((y - bottom, x - left), (right - x, y - bottom), (top - y, right - x))[
+            self._quarter_turns - 1
+        ]
 
     def box(self, left: float, bottom: float, right: float, top: float) -> Box:
         (x1, y1), (x2, y2) = self.point(left, top), self.point(right, bottom)
         return Box(min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2))
 
     def shows(self, word: Word) -> bool:
-        """Not if it is off the page, or its place is of one colour: it is white, covered or switched off."""
+        """False if a word is off the page, or its area is one colour: it is white, covered or switched
+        off."""
         if word.right < 0 or word.left > self._width or not 0 < word.baseline < self._height + word.size:
             return False
-        # A font that the file does not hold may be missing here too, and then draws nothing.
+        # A font that is not embedded may be missing on this machine, and then renders nothing.
         if not self._may_hide or (self._lacks_font and not word.text.isascii()):
             return True
         if not any(map(str.isalnum, word.text)):
@@ -87,10 +90,10 @@ class Graphics:
                 self._path(item, _matrix(item).multiply(matrix))
             elif kind == raw.FPDF_PAGEOBJ_IMAGE:
                 left, bottom, right, top = _matrix(item).multiply(matrix).on_rect(0, 0, 1, 1)
-                self._pictured += (right - left) * (top - bottom)
+                self._picture_area += (right - left) * (top - bottom)
                 self._may_hide |= self._has_text
             elif kind == raw.FPDF_PAGEOBJ_FORM and depth < _FORM_DEPTH:
-                self._may_hide = True  # it clips what it holds, and may be a layer that is switched off
+                self._may_hide = True  # a form object clips its content, and may be a hidden layer
                 inner = [
                     raw.FPDFFormObj_GetObject(item, at) for at in range(raw.FPDFFormObj_CountObjects(item))
                 ]
@@ -110,7 +113,7 @@ class Graphics:
         raw.FPDFPath_GetDrawMode(item, fill, stroke)
         x, y = ctypes.c_float(), ctypes.c_float()
         outlines: list[list[tuple[float, float]]] = []
-        for at in range(min(count, _MOST_SEGMENTS)):
+        for at in range(min(count, _MAX_SEGMENTS)):
             segment = raw.FPDFPath_GetPathSegment(item, at)
             kind = raw.FPDFPathSegment_GetType(segment)
             if kind == raw.FPDF_SEGMENT_BEZIERTO:
@@ -135,7 +138,7 @@ class Graphics:
 
 def _is_rule(box: Box) -> bool:
     short, long = sorted((box.right - box.left, box.bottom - box.top))
-    return short <= _THIN and long > _LONG
+    return short <= _MAX_RULE_WIDTH and long > _MIN_RULE_LENGTH
 
 
 def _matrix(item: Any) -> Any:

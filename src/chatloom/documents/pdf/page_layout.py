@@ -1,13 +1,13 @@
-"""Words where they stand on a page. Positions are in points from its top left corner."""
+"""Words and their positions on a page, in points from its top left corner."""
 
 from collections.abc import Iterable
 from statistics import median
 from typing import NamedTuple
 
-_COLUMN_GAP = 0.9  # of the type's size: wider than any space between words
-_PROSE = 14  # sizes of type across: a line longer than this is seldom a table's cell
-_WRAPPED = 4  # lines that a cell may wrap to
-_REACH = 200  # lines back that a table may start
+_COLUMN_GAP = 0.9  # in font sizes; wider than any space between words
+_PROSE_WIDTH = 14  # in font sizes; a longer line is seldom a table's cell
+_MAX_WRAPPED_LINES = 4  # lines that a cell may wrap to
+_LOOKBACK = 200  # how many lines back a table may start
 
 
 class Word(NamedTuple):
@@ -17,7 +17,7 @@ class Word(NamedTuple):
     baseline: float
     size: float
     is_phrase: bool = False
-    """It was found whole, as by OCR or in a form's field, so it is a cell by itself."""
+    """True if found whole, by OCR or in a form field. A phrase is a cell by itself."""
 
 
 class Box(NamedTuple):
@@ -44,7 +44,7 @@ def is_level(one: Word, other: Word) -> bool:
 
 
 def cells_of(line: Line) -> Line:
-    """The line's phrases, parted where its words stand far apart."""
+    """The line's phrases, split at wide gaps between words."""
     cells = line[:1]
     for word in line[1:]:
         last = cells[-1]
@@ -62,7 +62,7 @@ def cells_of(line: Line) -> Line:
 
 
 def is_prose(cell: Word) -> bool:
-    return cell.right - cell.left > _PROSE * cell.size
+    return cell.right - cell.left > _PROSE_WIDTH * cell.size
 
 
 def lines_by_position(words: Iterable[Word]) -> list[Line]:
@@ -76,11 +76,12 @@ def lines_by_position(words: Iterable[Word]) -> list[Line]:
 
 
 def lines_in_order(words: Iterable[Word]) -> list[Line]:
-    """Lines in the order of the file, which keeps columns of prose apart.
+    """Lines in the file's order, which keeps columns of prose separate.
 
-    A table may be stored cell by cell or column by column, so short lines join those that they stand beside.
+    A table may be stored cell by cell or column by column, so short lines are joined to the lines beside
+    them.
     """
-    blocks: list[list[Line]] = []  # each runs down the page
+    blocks: list[list[Line]] = []  # a block is a run of lines going down the page
     last = None
     for word in words:
         if last and is_level(last, word):
@@ -93,11 +94,15 @@ def lines_in_order(words: Iterable[Word]) -> list[Line]:
     lines: list[Line] = []
     for block in blocks:
         start = next(
-            (at for at in range(max(len(lines) - _REACH, 0), len(lines)) if _is_beside(lines[at], block[0])),
+            (
+                at
+                for at in range(max(len(lines) - _LOOKBACK, 0), len(lines))
+                if _is_beside(lines[at], block[0])
+            ),
             None,
         )
         if start is not None and (
-            len(lines) - start <= _WRAPPED or _are_short(lines[start:]) or _are_short(block)
+            len(lines) - start <= _MAX_WRAPPED_LINES or _are_short(lines[start:]) or _are_short(block)
         ):
             for line in block:
                 start = place(lines, line, start)
@@ -107,7 +112,7 @@ def lines_in_order(words: Iterable[Word]) -> list[Line]:
 
 
 def place(lines: list[Line], line: Line, start: int = 0) -> int:
-    """Puts a line beside the one that it is level with, or else among its neighbours. Returns where."""
+    """Merge a line into the line at its height, or else insert it in order. Returns its index."""
     for at in range(start, len(lines)):
         if is_level(lines[at][0], line[0]):
             before = sum(word.left <= line[0].left for word in lines[at])

@@ -14,10 +14,10 @@ Interval = tuple[float, float]
 Join = Callable[[Iterable[str]], str]
 """Joins the lines of a cell."""
 
-_TOUCH = 2.5  # points
-_MOST_RULES = 3000  # more make a drawing
-_MOST_COLUMNS = 60
-_ROW_GAP = 3.5  # sizes of type
+_TOLERANCE = 2.5  # points
+_MAX_RULES = 3000  # a page with more lines is a drawing
+_MAX_COLUMNS = 60
+_ROW_GAP = 3.5  # in font sizes
 _MARKER = re.compile(
     r"[^\w\s]|o|\(?(?:\d{1,3}(?:\.\d+)*|[a-zA-Z]|[ivxIVX]+)[.)、]|\d+(?:\.\d+)+|\[\d+\]|.*[:：]"
 )
@@ -28,14 +28,16 @@ class Table:
     columns: list[Interval]
     rows: list[list[str]]
     size: float
-    """Of its type."""
+    """The font size."""
     lines: list[Line]
-    """Its cells, if it has no ruled lines. They can then be laid under the columns of the page before."""
+    """The cells of a table with no ruled lines, kept to be matched to the previous page's columns."""
 
     def continued_by(self, other: "Table", join: Join) -> bool:
-        """Takes in the rows of a table on the next page, if they go on with this one."""
+        """Append the rows of a table on the next page, if it continues this table."""
         rows = other.rows
-        if other.lines and all(len(_under(self.columns, cell)) == 1 for line in other.lines for cell in line):
+        if other.lines and all(
+            len(_overlapped(self.columns, cell)) == 1 for line in other.lines for cell in line
+        ):
             rows = _rows(other.lines, self.columns, join)
         elif len(other.columns) != len(self.columns) or any(
             one[0] >= two[1] or two[0] >= one[1] for one, two in zip(self.columns, other.columns, strict=True)
@@ -52,9 +54,9 @@ class Table:
 
 
 def find(lines: list[Line], rules: Sequence[Box], join: Join) -> Iterator[Line | Table]:
-    """The page's content in order, with tables in the place of their lines."""
+    """The page's content in order, with each table in place of its lines."""
     items: list[Line | Table] = list(lines)
-    for grid in _grids(rules) if len(rules) <= _MOST_RULES else ():
+    for grid in _grids(rules) if len(rules) <= _MAX_RULES else ():
         items = _with_ruled(items, grid, join)
     run: list[Line] = []
     for item in items:
@@ -67,7 +69,7 @@ def find(lines: list[Line], rules: Sequence[Box], join: Join) -> Iterator[Line |
 
 
 def _grids(rules: Sequence[Box]) -> list[list[Box]]:
-    """Sets of lines that touch, the smaller first, so that a frame around a table does not claim it."""
+    """Groups of touching lines, narrowest first, so that a frame around a table does not claim its text."""
     groups: list[tuple[Box, list[Box]]] = []
     for rule in rules:
         members = [rule]
@@ -75,21 +77,21 @@ def _grids(rules: Sequence[Box]) -> list[list[Box]]:
             if any(_touch(rule, other) for other in reversed(group[1])):
                 groups.remove(group)
                 members += group[1]
-                rule = _around([rule, group[0]])
+                rule = _bounds([rule, group[0]])
         groups.append((rule, members[::-1]))
     return [members for _, members in sorted(groups, key=lambda group: group[0].right - group[0].left)]
 
 
 def _touch(one: Box, other: Box) -> bool:
     return (
-        one.left - _TOUCH <= other.right
-        and other.left - _TOUCH <= one.right
-        and one.top - _TOUCH <= other.bottom
-        and other.top - _TOUCH <= one.bottom
+        one.left - _TOLERANCE <= other.right
+        and other.left - _TOLERANCE <= one.right
+        and one.top - _TOLERANCE <= other.bottom
+        and other.top - _TOLERANCE <= one.bottom
     )
 
 
-def _around(boxes: Sequence[Box]) -> Box:
+def _bounds(boxes: Sequence[Box]) -> Box:
     lefts, tops, rights, bottoms = zip(*boxes, strict=True)
     return Box(min(lefts), min(tops), max(rights), max(bottoms))
 
@@ -97,30 +99,36 @@ def _around(boxes: Sequence[Box]) -> Box:
 def _edges(positions: Iterable[float]) -> list[float]:
     edges: list[float] = []
     for position in sorted(positions):
-        if not edges or position - edges[-1] > 2 * _TOUCH:
+        if not edges or position - edges[-1] > 2 * _TOLERANCE:
             edges.append(position)
     return edges
 
 
 def _with_ruled(items: list[Line | Table], grid: list[Box], join: Join) -> list[Line | Table]:
-    frame = _around(grid)
-    across = [rule for rule in grid if rule.right - rule.left > rule.bottom - rule.top]
-    down = [rule for rule in grid if rule.right - rule.left <= rule.bottom - rule.top]
-    xs = _edges([frame.left, frame.right, *(rule.left for rule in down)])
-    ys = _edges([frame.top, frame.bottom, *(rule.top for rule in across)])
-    if not (2 < len(xs) <= _MOST_COLUMNS and len(ys) > 2):
+    frame = _bounds(grid)
+    horizontal = [rule for rule in grid if rule.right - rule.left > rule.bottom - rule.top]
+    vertical = [rule for rule in grid if rule.right - rule.left <= rule.bottom - rule.top]
+    xs = _edges([frame.left, frame.right, *(rule.left for rule in vertical)])
+    ys = _edges([frame.top, frame.bottom, *(rule.top for rule in horizontal)])
+    if not (2 < len(xs) <= _MAX_COLUMNS and len(ys) > 2):
         return items
-    # The places that have a line on their left, and those that have one above.
-    walls = {(row, _slot(xs, r.left + _TOUCH)) for r in down for row in _crossed(ys, r.top, r.bottom)}
-    roofs = {(_slot(ys, r.top + _TOUCH), column) for r in across for column in _crossed(xs, r.left, r.right)}
+    # The grid positions with a line on their left, and those with a line above.
+    left_borders = {
+        (row, _slot(xs, r.left + _TOLERANCE)) for r in vertical for row in _crossed(ys, r.top, r.bottom)
+    }
+    top_borders = {
+        (_slot(ys, r.top + _TOLERANCE), column)
+        for r in horizontal
+        for column in _crossed(xs, r.left, r.right)
+    }
     origins: dict[tuple[int, int], tuple[int, int]] = {}
     for row in range(len(ys) - 1):
         for column in range(len(xs) - 1):
-            if column and (row, column) not in walls:
+            if column and (row, column) not in left_borders:
                 origins[row, column] = origins[row, column - 1]
             else:
                 origins[row, column] = (
-                    origins[row - 1, column] if row and (row, column) not in roofs else (row, column)
+                    origins[row - 1, column] if row and (row, column) not in top_borders else (row, column)
                 )
     cells: defaultdict[tuple[int, int], list[Line]] = defaultdict(list)
     rest: list[Line | Table] = []
@@ -148,7 +156,7 @@ def _with_ruled(items: list[Line | Table], grid: list[Box], join: Join) -> list[
 
 
 def _has_unruled_rows(cells: dict[tuple[int, int], list[Line]]) -> bool:
-    """A statement often rules its columns but not its rows, so that one cell holds a column of figures."""
+    """A financial statement often rules only its columns, so that one cell holds a column of figures."""
     return any(
         len(lines) > 1 and all(is_figure(text_of(line)) for line in lines) for lines in cells.values()
     ) and (len({row for row, _ in cells}) <= 3)
@@ -181,7 +189,7 @@ def _with_aligned(lines: list[Line], join: Join) -> Iterator[Line | Table]:
 
 
 def _extent(lines: list[Line], start: int) -> int:
-    """The end of the run of rows that starts at a line. Lines of one cell may stand among them."""
+    """The end of the run of rows that begins at `start`. The run may include one-cell lines."""
     if len(lines[start]) < 2:
         return start + 1
     end = start + 1
@@ -193,7 +201,7 @@ def _extent(lines: list[Line], start: int) -> int:
         if len(line) > 1:
             end = at + 1
         elif (
-            len(_under([(cell.left, cell.right) for cell in row], line[0])) > 1
+            len(_overlapped([(cell.left, cell.right) for cell in row], line[0])) > 1
             or line[0].size > 1.1 * row[0].size
         ):
             break
@@ -211,37 +219,39 @@ def _is_wrap(above: Word, below: Word) -> bool:
 
 def _is_table(lines: list[Line], columns: list[Interval]) -> bool:
     rows = [line for line in lines if len(line) > 1]
-    if not 1 < len(columns) <= _MOST_COLUMNS or len(rows) < 2:
+    if not 1 < len(columns) <= _MAX_COLUMNS or len(rows) < 2:
         return False
     is_list = len(columns) == 2 and all(_MARKER.fullmatch(row[0].text) for row in rows)
     is_labelled = all(row[0].text.endswith((":", "：")) for row in rows)
     is_two_columns = sum(all(map(is_prose, row)) for row in rows) * 2 > len(rows)
     # Spaces in justified text can be as wide as gaps, but they do not line up.
-    is_ragged = sum(any(len(_under(columns, cell)) > 1 for cell in row) for row in rows[1:]) * 2 >= len(rows)
+    is_ragged = sum(any(len(_overlapped(columns, cell)) > 1 for cell in row) for row in rows[1:]) * 2 >= len(
+        rows
+    )
     return not (is_list or is_labelled or is_two_columns or is_ragged)
 
 
 def _columns(lines: list[Line]) -> list[Interval]:
-    """The stretches that cells fill. Fuller rows go first, so a cell that spans columns widens none."""
+    """Each column's left and right edge. Fuller rows go first, so a spanning cell widens no column."""
     columns: list[Interval] = []
     for line in sorted(lines, key=len, reverse=True):
         for cell in line if len(line) > 1 else ():
-            found = _under(columns, cell)
+            found = _overlapped(columns, cell)
             if not found:
                 columns = sorted([*columns, (cell.left, cell.right)])
             elif len(found) == 1:
                 left, right = columns[found[0]]
                 columns[found[0]] = (min(left, cell.left), max(right, cell.right))
-    # A name set to the left and its figures set to the right may not overlap at all.
-    named = {at for cell in lines[0] for at in _under(columns, cell)}
-    filled = {at for line in lines[1:] for cell in line for at in _under(columns, cell)}
+    # A left-aligned header and its right-aligned figures may not overlap at all.
+    named = {at for cell in lines[0] for at in _overlapped(columns, cell)}
+    filled = {at for line in lines[1:] for cell in line for at in _overlapped(columns, cell)}
     for at in sorted(named - filled, reverse=True):
         if at + 1 in filled - named:
             columns[at : at + 2] = [(columns[at][0], columns[at + 1][1])]
     return columns
 
 
-def _under(columns: Sequence[Interval], cell: Word) -> list[int]:
+def _overlapped(columns: Sequence[Interval], cell: Word) -> list[int]:
     return [at for at, (left, right) in enumerate(columns) if left < cell.right and cell.left < right]
 
 
@@ -252,12 +262,12 @@ def _rows(lines: list[Line], columns: list[Interval], join: Join) -> list[list[s
         row = [""] * len(columns)
         for cell in line:
             nearest = min(range(len(columns)), key=lambda i: abs(sum(columns[i]) - cell.left - cell.right))
-            first, *others = _under(columns, cell) or [nearest]
+            first, *others = _overlapped(columns, cell) or [nearest]
             if others and not row[first] and not is_figure(cell.text):
                 row[first : others[-1] + 1] = [Merged(cell.text)] * (len(others) + 1)
             else:
                 row[first] = f"{row[first]} {cell.text}".strip()
-        # Wrapped text stands closer to the line above than rows do, or lacks its row's name.
+        # Wrapped text is closer to the line above than a new row is, or has an empty first cell.
         is_close = (
             at and _is_wrap(lines[at - 1][0], line[0]) and (not row[0] or steps[at - 1] < 0.85 * max(steps))
         )

@@ -15,7 +15,7 @@ _LARGER = 1.15
 _LONGEST_HEADING = 80
 _SENTENCE_END = re.compile(r"[.!?。！？][\"'”’」）)]?$")
 _CJK = "[\u3001-\u30ff\u3400-\u9fff\uff0c]"
-# Prose, unlike a table's row, runs on without spaces or has punctuation.
+# Prose, unlike a table's row, has a long run without spaces, or has punctuation.
 _WRAPPED_CJK = re.compile(rf"(?=.*\S{{16}}\n|(?=.{{16}}).*[，。；]).*{_CJK}\n{_CJK}")
 _MARGIN_LINES = 4  # a footer and a header, between the two parts of a table
 _CAPTION = re.compile(r"(?:Table|表) ?\d(?!.*(?:[Cc]ont|续))")
@@ -25,7 +25,7 @@ _CJK_BREAK = re.compile(f"(?<={_CJK})\n(?={_CJK})")
 class PageContent(NamedTuple):
     lines: list[Line]
     rules: Sequence[Box] = ()
-    """The straight lines that are drawn on it."""
+    """The straight lines drawn on the page."""
 
 
 class _TextLine(NamedTuple):
@@ -44,7 +44,7 @@ def as_markdown(pages: Iterable[PageContent]) -> str:
                 if not (before and before.continued_by(item, _in_cell)):
                     items.append(item)
             else:
-                # The height of what OCR finds depends on its letters, so it tells no heading.
+                # The height of an OCR box depends on its letters, so it cannot identify a heading.
                 size = 0 if item[0].is_phrase else round(min(item[0].size, item[-1].size))
                 items.append(_TextLine(text_of(item), size))
     usage: Counter[int] = Counter()
@@ -57,7 +57,7 @@ def as_markdown(pages: Iterable[PageContent]) -> str:
     sizes = {line.size for line in items if isinstance(line, _TextLine)}
     sizes -= {
         size for size in sizes if usage[size] > max(usage[body] / 3, 2 * _LONGEST_HEADING)
-    }  # also body text
+    }  # a size that is used this much is body text too
     larger = sorted((size for size in sizes if size > body * _LARGER > 0), reverse=True)
     blocks: list[str] = []
     for _, group in groupby(items, type):
@@ -68,7 +68,7 @@ def as_markdown(pages: Iterable[PageContent]) -> str:
 
 
 def _open_table(items: list[_TextLine | Table], page_start: int, size: float) -> Table | None:
-    """The table that ended the page before, unless a heading has come since."""
+    """The table that ended the previous page, unless a heading or a caption has come since."""
     for at in reversed(range(max(len(items) - _MARGIN_LINES - 1, 0), len(items))):
         if isinstance(item := items[at], Table):
             return item if at < page_start else None

@@ -20,12 +20,12 @@ from chatloom.documents.pdf.words import Words
 
 raw = pdfium.raw
 
-_STAMP = 100  # characters: a scanner's mark, a page number or a running head, on a page that is a picture
-_MOST_GARBLED = 0.8
+_MAX_STAMP = 100  # characters; less text than this on a picture is only a scanner's mark or a page number
+_MAX_GARBLED = 0.8
 _OCR_SCALE = 200 / 72
-# These two stand for a hyphen at a line's end. Between small letters it most often only split a word.
+# pdfium gives these two for a hyphen at a line's end. Between lowercase letters it usually splits a word.
 _SOFT_HYPHEN = re.compile("(?<=[a-zà-ÿ])[\x02\ufffe](?=[a-zà-ÿ]|$)")
-# Some programs write a character as the radical that shares its glyph, which no search would find.
+# Some programs write a character as the radical with the same glyph, which no search would find.
 _AS_TYPED = str.maketrans(
     "⺟⺠⻁⻄⻅⻆⻉⻋⻑⻓⻔⻘⻙⻚⻛⻜⻝⻢⻣⻤⻥⻦⻧⻨⻩⻬⻮⻰⻳\x02\ufffe",
     "母民虎西见角贝车長长门青韦页风飞食马骨鬼鱼鸟卤麦黄齐齿龙龟--",
@@ -82,11 +82,11 @@ class _PdfPage:
         self._strikes: list[Box] = []
         for at in range(raw.FPDFPage_GetAnnotCount(page)):
             if annotation := raw.FPDFPage_GetAnnot(page, at):
-                self._note(annotation)
+                self._read_annotation(annotation)
                 raw.FPDFPage_CloseAnnot(annotation)
 
     def read(self, layer: Any) -> tuple[PageContent, bool]:
-        """The page, and whether that is its text rather than a stamp on a scan."""
+        """The page's content, and whether that is real text rather than a stamp on a scan."""
         graphics = self._graphics
         words = list(source := Words(layer, graphics, self._strikes, self._name))
         shown = [word._replace(text=as_typed(word.text)) for word in words if graphics.shows(word)]
@@ -94,8 +94,8 @@ class _PdfPage:
             leave_out(HIDDEN, self._name)
         lines = lines_in_order(self._linked(shown))
         length = sum(len(word.text) for word in shown)
-        is_scan = length < _STAMP and graphics.is_picture
-        is_garbled = source.garbled > _MOST_GARBLED * (source.garbled + length)
+        is_scan = length < _MAX_STAMP and graphics.is_picture
+        is_garbled = source.garbled > _MAX_GARBLED * (source.garbled + length)
         if (is_scan or is_garbled) and ocr.is_available():
             scale = min(_OCR_SCALE, ocr.LONGEST_SIDE / max(self._page.get_size()))
             if found := ocr.lines_in(self._page.render(scale=scale).to_pil(), self._name, scale):
@@ -120,7 +120,7 @@ class _PdfPage:
                     words[inside[0] : inside[-1] + 1] = [whole]
         return words
 
-    def _note(self, annotation: Any) -> None:
+    def _read_annotation(self, annotation: Any) -> None:
         kind, rect = raw.FPDFAnnot_GetSubtype(annotation), raw.FS_RECTF()
         if raw.FPDFAnnot_GetFlags(annotation) & (raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW):
             return

@@ -1,4 +1,4 @@
-"""The words of a PDF page's text layer, each with its place, less those that are struck out."""
+"""The words of a PDF page's text layer, with their positions. Struck-out words are left out."""
 
 import ctypes
 import math
@@ -20,9 +20,9 @@ from chatloom.documents.pdf.page_layout import Box, Word, is_level
 raw = pdfium.raw
 
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff]")
-# What a font gives when it does not say which letters its shapes are. Bullets are private characters too.
+# What a font yields when it does not map its glyphs to letters. U+F000 and up is spared: it holds bullets.
 _UNKNOWN = re.compile("[\x01\x03-\x08\x0b\x0c\x0e-\x1f\ufffd\ue000-\uefff]")
-_MOST_UNKNOWN = 0.08  # of a font's characters: with more, those that look like letters are wrong too
+_MAX_UNKNOWN = 0.08  # if more of a font's characters are unknown, the rest are wrong too
 _LARGEST = 1000
 _HYPHENS = ("\x02", "\ufffe")
 
@@ -64,7 +64,7 @@ class Words:
         fonts = [_address(raw.FPDFTextObj_GetFont(item)) for item in objects]
         excess: defaultdict[int | None, float] = defaultdict(float)
         for font, (_, word) in zip(fonts, found, strict=True):
-            excess[font] += len(_UNKNOWN.findall(word.text)) - _MOST_UNKNOWN * len(word.text)
+            excess[font] += len(_UNKNOWN.findall(word.text)) - _MAX_UNKNOWN * len(word.text)
         kept = [
             (span, word._replace(text=_UNKNOWN.sub("\ufffd", word.text)))
             for font, (span, word) in zip(fonts, found, strict=True)
@@ -74,7 +74,7 @@ class Words:
         return kept
 
     def _pieces(self, start: int, end: int) -> Iterator[tuple[range, Word]]:
-        """A run without spaces, parted where it leaves its line. Most need only their ends looked at."""
+        """Split a run without spaces where it leaves its line. For most runs only the ends are checked."""
         first, last = self._character(start), self._character(end - 1)
         text = self._text[start:end]
         is_even = first[3:5] == last[3:5] and self._object(start) == self._object(end - 1)
@@ -85,8 +85,8 @@ class Words:
         for character in map(self._character, range(start + 1, end)):
             before = pieces[-1][-1]
             gap = max(character.left - before.right, before.left - character.right)
-            is_apart = gap > before.size and not _RIGHT_TO_LEFT.match(before.text)
-            if is_apart or abs(character.baseline - before.baseline) > 0.15 * before.size:
+            is_separate = gap > before.size and not _RIGHT_TO_LEFT.match(before.text)
+            if is_separate or abs(character.baseline - before.baseline) > 0.15 * before.size:
                 pieces.append([])
             pieces[-1].append(character)
         for piece in pieces:
@@ -106,7 +106,7 @@ class Words:
         return _address(raw.FPDFText_GetTextObject(self._layer, at))
 
     def _strikes(self, words: list[Word]) -> list[Box]:
-        """The lines that run through words and little else, as a table's rule or a chart's does not."""
+        """The lines that mostly run through words, unlike a table's rule or a chart's line."""
         ordered = sorted(words, key=lambda word: word.baseline)
         baselines = [word.baseline for word in ordered]
         strikes = []
@@ -137,20 +137,20 @@ class Words:
                 yield range(places[0], places[-1] + 1), _spanning(characters, _in_order(characters))
 
     def _joined(self, pieces: list[tuple[range, Word]]) -> Iterator[Word]:
-        """Joins a power to its base, and a word that a line's end split."""
-        held, end = None, -1
+        """Join a superscript to its base, and rejoin a word that was hyphenated at a line's end."""
+        pending, end = None, -1
         for span, word in pieces:
-            is_split = held and span.start == end and held.text.endswith(_HYPHENS)
-            if held and (is_split or unicodedata.combining(word.text[0])):
-                held = held._replace(text=held.text + word.text)
-            elif held and (mark := _script(held, word, is_attached=span.start == end)) is not None:
-                text = markdown.spans([(held.text, ""), (word.text, mark)])
-                held = held._replace(text=text, right=max(held.right, word.right))
+            is_split = pending and span.start == end and pending.text.endswith(_HYPHENS)
+            if pending and (is_split or unicodedata.combining(word.text[0])):
+                pending = pending._replace(text=pending.text + word.text)
+            elif pending and (mark := _script(pending, word, is_attached=span.start == end)) is not None:
+                text = markdown.spans([(pending.text, ""), (word.text, mark)])
+                pending = pending._replace(text=text, right=max(pending.right, word.right))
             else:
-                yield from [_whole(held)] if held else ()
-                held = word
+                yield from [_join_surrogates(pending)] if pending else ()
+                pending = word
             end = span.stop
-        yield from [_whole(held)] if held else ()
+        yield from [_join_surrogates(pending)] if pending else ()
 
 
 def _address(handle: Any) -> int | None:
@@ -158,7 +158,7 @@ def _address(handle: Any) -> int | None:
 
 
 def _script(base: Word, word: Word, is_attached: bool) -> str | None:
-    """How a piece goes on from the one before: raised, lowered or level. None if it is another word."""
+    """The mark by which a piece continues the previous one: "^", "_" or "". None for a new word."""
     gap, rise = word.left - base.right, base.baseline - word.baseline
     if abs(gap) < 0.2 * base.size and word.size < 0.9 * base.size and 0.1 < abs(rise) / base.size < 0.7:
         return "^" if rise > 0 else "_"
@@ -185,14 +185,14 @@ def _spanning(characters: Sequence[Word], text: str) -> Word:
 
 
 def _in_order(characters: Sequence[Word]) -> str:
-    """pdfium reverses right-to-left text letter by letter, which swaps those of a ligature such as لا."""
+    """pdfium reverses right-to-left text letter by letter, which swaps the letters of a ligature: لا."""
     shapes = (
         "".join(found.text for found in shape) for _, shape in groupby(characters, lambda found: found[1:3])
     )
     return "".join(shape[::-1] if _RIGHT_TO_LEFT.match(shape) else shape for shape in shapes)
 
 
-def _whole(word: Word) -> Word:
+def _join_surrogates(word: Word) -> Word:
     """pdfium may give a rare character as two surrogates."""
     if word.text.isascii():
         return word

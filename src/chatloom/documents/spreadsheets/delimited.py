@@ -29,7 +29,7 @@ def read(data: bytes) -> str:
         for row in reader:
             rows.append(row)
             start, line = line, reader.line_num + 1
-        if not rows[-1]:  # only an open quote takes in the empty line that was added
+        if not rows[-1]:  # only an unclosed quote swallows the empty line that was appended
             return sheets.write(rows)
         line = start
     raise UnreadableError(f"line {line} is not valid CSV: is a quote left open?")

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from chatloom.documents.office.numerals import chinese
 
-# A file gives these by number alone. Those that follow the reader's locale are written the ISO way, and
-# without a currency's sign, which the file does not hold.
+# A file refers to these formats by number alone. Those that follow the reader's locale are written the ISO
+# way, and without a currency sign, which the file does not hold.
 BUILT_IN = {
     1: "0",
     2: "0.00",
@@ -74,10 +74,10 @@ class _Section(NamedTuple):
     condition: re.Match[str] | None
     numerals: str
     plain: re.Match[str] | None
-    """Most formats are one run of digits, which Python formats several times sooner."""
+    """Set if the format is one run of digits, as most are. Python formats those several times faster."""
 
 
-def shown(value: float | str, code: str, is_1904: bool = False) -> str:
+def format_value(value: float | str, code: str, is_1904: bool = False) -> str:
     """`is_1904` says that the workbook counts days from 1904, not 1900."""
     sections = _parse(code[:_LONGEST_FORMAT] or "General")
     if isinstance(value, str):
@@ -95,7 +95,7 @@ def shown(value: float | str, code: str, is_1904: bool = False) -> str:
 
 
 def general(value: float) -> str:
-    """The digits that Excel keeps, with no exponent; and all those of a bar code."""
+    """Excel's 15 significant digits, with no exponent. An integer, such as a bar code, keeps them all."""
     return str(int(value)) if value == int(value) and abs(value) < 2**53 else f"{_decimal(value):f}"
 
 
@@ -118,8 +118,8 @@ def _parse(code: str) -> list[_Section]:
 def _section(part: list[Token]) -> _Section:
     brackets = [text for kind, text in part if kind == "bracket"]
     if any(re.fullmatch(r"(?i)\$-(F800|x-sysdate)", text) for text in brackets):
-        return _parse(BUILT_IN[14])[0]  # the reader's own long date
-    # Of what stands in brackets, only a currency is shown: [$€-407].
+        return _parse(BUILT_IN[14])[0]  # the long date of the reader's locale
+    # Of the codes in brackets, only a currency is shown: [$€-407].
     tokens = [
         ("quoted", text[1:].partition("-")[0]) if kind == "bracket" else (kind, text)
         for kind, text in part
@@ -162,7 +162,7 @@ def _number(section: _Section, value: float) -> str:
         text = general(value)
         if section.numerals and text.isdigit():
             text = chinese(int(text), is_formal=section.numerals == "dbnum2")
-        return "".join(text if kind == "general" else shown for kind, shown in tokens)
+        return "".join(text if kind == "general" else literal for kind, literal in tokens)
     if "/" in kinds and "digit" in kinds[: kinds.index("/")][-1:]:
         return _fraction(tokens, kinds.index("/"), value)
     end = kinds.index("exponent") if "exponent" in kinds else len(kinds)
@@ -185,7 +185,7 @@ def _number(section: _Section, value: float) -> str:
 
 
 def _whole(tokens: list[Token], digits: str, is_grouped: bool) -> str:
-    """Fills the places from the right. The first takes all the digits that are left."""
+    """Fill the digit placeholders from the right. The first takes all the remaining digits."""
     places = [at for at, (kind, _) in enumerate(tokens) if kind == "digit"]
     marks = "".join(tokens[at][1] for at in places)
     digits = digits.zfill(len(marks.lstrip("#?")))

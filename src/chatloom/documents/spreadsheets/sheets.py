@@ -30,23 +30,23 @@ _NO_VALUE = re.compile(
 class Sheet:
     name: str
     cells: dict[int, dict[int, str]] = field(default_factory=lambda: defaultdict(dict))
-    """The filled ones, by row and column."""
+    """The non-empty cells, by row and column."""
     merges: list[Area] = field(default_factory=list)
     hidden_rows: set[int] = field(default_factory=set)
     hidden_columns: set[int] = field(default_factory=set)
     plain_rows: set[int] = field(default_factory=set)
     """Rows with a cell that is neither bold nor shaded. The others may be headers."""
     header_rows: set[int] = field(default_factory=set)
-    """Those that the file declares to start a table."""
+    """Rows that the file declares to start a table."""
     drawings: list[str] = field(default_factory=list)
     length: int = 0
 
-    def put(self, row: int, column: int, text: str, stands_out: bool = False) -> None:
+    def put(self, row: int, column: int, text: str, is_emphasised: bool = False) -> None:
         if text := text.strip():
             self.length += len(text) + 1
             check_length(self.length)
             self.cells[row][column] = text
-            if not stands_out:
+            if not is_emphasised:
                 self.plain_rows.add(row)
 
     def link(self, area: Area, target: str) -> None:
@@ -68,7 +68,7 @@ def workbook(sheets: Iterable[Sheet]) -> str:
 
 
 def write(rows: Iterable[Row]) -> str:
-    """For a format with neither styles nor merges."""
+    """Lay out rows from a format that has no styles and no merged cells."""
     return markdown.join(_blocks(tables.rectangle(rows), (), ()))
 
 
@@ -76,7 +76,7 @@ def _write_sheet(sheet: Sheet) -> str:
     used = {column for cells in sheet.cells.values() for column in cells}
     if sheet.hidden_rows & sheet.cells.keys() or sheet.hidden_columns & used:
         leave_out("hidden rows or columns", sheet.name)
-    rows, columns = _shown(sheet.cells, sheet.hidden_rows), _shown(used, sheet.hidden_columns)
+    rows, columns = _visible(sheet.cells, sheet.hidden_rows), _visible(used, sheet.hidden_columns)
     check_cells(len(rows) * len(columns))
     grid = [[cells.get(column, "") for column in columns] for cells in (sheet.cells.get(r, {}) for r in rows)]
     covered = 0
@@ -88,15 +88,15 @@ def _write_sheet(sheet: Sheet) -> str:
                 row[first:last] = [cell] * (last - first)
     marked = {at for at, row in enumerate(rows) if row in sheet.cells and row not in sheet.plain_rows}
     declared = {at for at, row in enumerate(rows) if row in sheet.header_rows}
-    # A row that only continues the merges above it says nothing new.
+    # A row that only continues the merged cells above it adds nothing.
     for at in range(len(grid) - 1, 0, -1):
         if rows[at] not in sheet.cells and any(grid[at - 1]):
             grid[at] = [""] * len(columns)
     return markdown.join(_blocks(tables.rectangle(grid), marked, declared))
 
 
-def _shown(used: Iterable[int], hidden: Collection[int]) -> list[int]:
-    """The rows or columns in use, with one empty one for each gap, so that a far-off cell costs nothing."""
+def _visible(used: Iterable[int], hidden: Collection[int]) -> list[int]:
+    """The visible rows or columns in use, plus one for each gap, so that a far-off cell costs nothing."""
     filled = set(used)
     shown: list[int] = []
     for before, at in pairwise([-1, *sorted(filled)]):
@@ -113,7 +113,7 @@ def _blocks(grid: Sequence[Row], marked: Collection[int], declared: Collection[i
         for start, end in pairwise([*_table_starts(side, marked, declared), len(side)]):
             for rows in _side_by_side(side[start:end]):
                 title, *blocks = _titled(rows)
-                # A table without a title must not stand under that of the one before.
+                # An untitled table needs a heading, or it would fall under the previous table's title.
                 is_named = len(title) <= _LONGEST_TITLE
                 yield markdown.heading(3, (is_named and title) or ("Table" if has_title else ""))
                 yield "" if is_named else title
@@ -122,7 +122,7 @@ def _blocks(grid: Sequence[Row], marked: Collection[int], declared: Collection[i
 
 
 def _side_by_side(grid: Sequence[Row]) -> list[Sequence[Row]]:
-    """An empty column parts two tables only if their rows do not pair up. Otherwise it is a spacer."""
+    """An empty column separates two tables only if their rows do not pair up. Otherwise it is a spacer."""
     is_filled = [any(column) for column in zip(*grid, strict=True)]
     runs = [list(run) for filled, run in groupby(range(len(is_filled)), is_filled.__getitem__) if filled]
     if len(runs) < 2 or min(map(len, runs)) < 2:
@@ -131,7 +131,7 @@ def _side_by_side(grid: Sequence[Row]) -> list[Sequence[Row]]:
     full = [[at for at, row in enumerate(side) if len(distinct(row)) > 1] for side in sides]
     if min(map(len, full)) < 2:
         return [grid]
-    # A table of its own has its rows' names in its first column.
+    # A separate table has row labels in its first column.
     has_names = all(
         side[at][0] and not is_figure(side[at][0])
         for side, rows in zip(sides, full, strict=True)
@@ -148,7 +148,7 @@ def _table_starts(grid: Sequence[Row], marked: Collection[int], declared: Collec
     """The first row of each table, counting its title."""
     yield 0
     wide = [at for at, row in enumerate(grid) if len(distinct(row)) > 1]
-    first = 0  # the current table's header, as a place in `wide`
+    first = 0  # the current table's header, as an index into `wide`
     for place in range(1, len(wide) - 1):
         before, at, after = wide[place - 1 : place + 2]
         if place - first < 2 and at not in declared:
@@ -159,7 +159,7 @@ def _table_starts(grid: Sequence[Row], marked: Collection[int], declared: Collec
         between = range(before + 1, at)
         above = [grid[row] for row in wide[max(first + 1, place - _ROWS_SAMPLED) : place]]
         if at in declared or _is_header(grid[at], grid[after], grid[wide[first]], above, is_marked):
-            # Lone cells straight below a table are its notes. Those after a gap belong to the next.
+            # Lone cells directly below a table are its notes. Those after a gap belong to the next table.
             yield next((row for row in between if not any(grid[row])), before + 1)
             first = place
         elif _may_be_header(grid, at, before, after):
@@ -167,7 +167,7 @@ def _table_starts(grid: Sequence[Row], marked: Collection[int], declared: Collec
 
 
 def _is_header(row: Row, below: Row, header: Row, above: Sequence[Row], is_marked: bool) -> bool:
-    """Whether a row after a gap starts another table, rather than going on with the one above."""
+    """Whether a row after a gap starts a new table, rather than continuing the table above."""
     names = distinct(row)
     if any(len(name) > _LONGEST_NAME for name in names):
         return False
@@ -179,7 +179,7 @@ def _is_header(row: Row, below: Row, header: Row, above: Sequence[Row], is_marke
     is_narrower = (
         not any(row[max(used) :]) and not any(below[max(used) :]) and all(r[max(used)] for r in above)
     )
-    # A name may be of another kind than the cells above it, or the cell below may be of a new kind.
+    # Evidence of a header: a cell, or the cell below it, differs in kind from the column above.
     signs = 0.0
     for at, name in enumerate(row):
         kinds = {_kind(cells[at]) for cells in above if cells[at]}
@@ -196,7 +196,7 @@ def _is_header(row: Row, below: Row, header: Row, above: Sequence[Row], is_marke
 
 
 def _may_be_header(grid: Sequence[Row], at: int, before: int, after: int) -> bool:
-    """Short words throughout leave nothing to tell a second table by."""
+    """If all the cells are short words, a second table's header cannot be told from a row."""
     rows = (grid[before], grid[at], grid[after])
     is_words = all(_kind(cell) == "word" for row in rows for cell in row if cell)
     return is_words and after == at + 1 and not any(grid[at - 1])
@@ -219,7 +219,7 @@ def _titled(grid: Sequence[Row]) -> Iterator[str]:
         start += 1
     while width > 1 and end > start + 1 and counts[end - 1] <= 1:
         end -= 1
-    # A lone cell straight below the table is a row, whose other cells are empty.
+    # A lone cell directly below the table is a row whose other cells are empty.
     end = next((at for at in range(end, len(grid)) if not counts[at]), len(grid))
     title, *notes = dict.fromkeys(" ".join(distinct(row)) for row in grid[:start] if any(row)) or [""]
     # Short notes, such as a unit or a period, go with every row.
@@ -239,11 +239,11 @@ def _is_title(grid: Sequence[Row], at: int, width: int) -> bool:
     if count > 1:  # such as a unit and a date; but a header may lack a name, and be followed by a gap
         header = next((distinct(cells) for cells in following if len(distinct(cells)) > count), [])
         is_short = count * 2 < width or distinct(row)[0].endswith((":", "："))
-        is_apart = not any(below) or (is_short and tables.header_depth([row, *following]) == 1)
-        return bool(header) and is_apart and not any(map(is_figure, header))
+        is_separate = not any(below) or (is_short and tables.header_depth([row, *following]) == 1)
+        return bool(header) and is_separate and not any(map(is_figure, header))
     if not any(below) or (isinstance(row[left], Merged) and row[left]):
         return True
-    if not any(row[: left + 1]):  # a header may leave the cell above the rows' names empty
+    if not any(row[: left + 1]):  # a header may leave the cell above the row labels empty
         return width > 2 and tables.header_depth([row, *following]) == 1
     # Above two columns, a lone cell may be a header whose second column has no name.
     return width > 2 or len(distinct(below)) < 2 or not any(map(is_figure, below))

@@ -13,11 +13,12 @@ from chatloom.documents.limits import UnreadableError
 from chatloom.documents.office import legacy
 from chatloom.documents.omissions import COMMENTS, STRUCK, leave_out
 from chatloom.documents.spreadsheets import sheets
-from chatloom.documents.spreadsheets.number_formats import BUILT_IN, shown
+from chatloom.documents.spreadsheets.number_formats import BUILT_IN, format_value
 from chatloom.documents.spreadsheets.sheets import Sheet
 
 _LOCALE_DATES = (14, 22)
-_DRAWINGS = (b"\x09\x08\x10\x00\x00\x06\x20\x00", b"\x89PNG\r\n", b"JFIF\0")  # how a chart and pictures start
+# the first bytes of a chart, a PNG and a JPEG
+_DRAWINGS = (b"\x09\x08\x10\x00\x00\x06\x20\x00", b"\x89PNG\r\n", b"JFIF\0")
 _BOLD = 700
 _MARKS = {1: "^", 2: "_"}
 
@@ -31,10 +32,10 @@ def read(data: bytes) -> str:
             ignore_workbook_corruption=True,
             logfile=sys.stderr,
         )
-    except Exception as error:  # xlrd raises whatever a bad record leads to
+    except Exception as error:  # xlrd raises arbitrary errors on a damaged record
         if "encrypted" in str(error):
             raise UnreadableError(ENCRYPTED) from error
-        return legacy.read(data)  # which is more lenient, but knows neither links nor struck-out text
+        return legacy.read(data)  # more lenient, but it loses links and strike-outs
     if any(mark in data for mark in _DRAWINGS):
         leave_out("charts and pictures")
     return sheets.workbook(_sheets(book))
@@ -51,10 +52,10 @@ def _sheets(book: Any) -> Iterator[Sheet]:
                 if cell.value != "":
                     style = book.xf_list[source.cell_xf_index(row, column)]
                     runs = source.rich_text_runlist_map.get((row, column), [])
-                    stands_out = (
+                    is_emphasised = (
                         book.font_list[style.font_index].weight >= _BOLD or style.background.fill_pattern
                     )
-                    sheet.put(row, column, _text(book, cell, style, runs, source.name), bool(stands_out))
+                    sheet.put(row, column, _text(book, cell, style, runs, source.name), bool(is_emphasised))
         sheet.merges = [
             (top, left, bottom - 1, right - 1) for top, bottom, left, right in source.merged_cells
         ]
@@ -79,7 +80,7 @@ def _text(book: Any, cell: Any, style: Any, runs: list[tuple[int, int]], place: 
     elif cell.ctype == xlrd.XL_CELL_ERROR:
         text = xlrd.error_text_from_code.get(cell.value, "#N/A")
     else:
-        text = shown(cell.value, code, bool(book.datemode))
+        text = format_value(cell.value, code, bool(book.datemode))
     kept = []
     for (start, font), (end, _) in pairwise([(0, style.font_index), *runs, (len(text), 0)]):
         if not book.font_list[font].struck_out:
@@ -87,4 +88,4 @@ def _text(book: Any, cell: Any, style: Any, runs: list[tuple[int, int]], place: 
         elif start < end:
             leave_out(STRUCK, place)
     text = markdown.spans(kept)
-    return shown(text, code) if text and cell.ctype == xlrd.XL_CELL_TEXT else text
+    return format_value(text, code) if text and cell.ctype == xlrd.XL_CELL_TEXT else text

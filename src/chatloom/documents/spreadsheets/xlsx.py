@@ -13,7 +13,7 @@ from chatloom.documents.limits import check_cells, made_progress
 from chatloom.documents.office.drawings import Drawings
 from chatloom.documents.omissions import COMMENTS, STRUCK, leave_out, warn
 from chatloom.documents.spreadsheets import sheets
-from chatloom.documents.spreadsheets.number_formats import BUILT_IN, shown
+from chatloom.documents.spreadsheets.number_formats import BUILT_IN, format_value
 from chatloom.documents.spreadsheets.sheets import Area, Sheet
 
 _ROWS, _COLUMNS = 2**20, 2**14
@@ -27,11 +27,11 @@ _MARKS = {"superscript": "^", "subscript": "_"}
 class _Style(NamedTuple):
     code: str = ""
     is_struck: bool = False
-    stands_out: bool = False
+    is_emphasised: bool = False
 
 
 Runs = str | list[tuple[str, str, bool | None]]
-"""Plain text; or each run's text, its mark, and whether it is struck out, if it has a font of its own."""
+"""Plain text, or each run's text, mark and whether it is struck out (None if the cell's style decides)."""
 
 
 def read(data: bytes) -> str:
@@ -49,7 +49,7 @@ class _Workbook:
         styles = archive.part(self._main, "styles")
         self._styles = _styles(styles)
         rules = styles.findall("dxfs/dxf")
-        self._changing = {
+        self._conditional_formats = {
             str(at)
             for at, rule in enumerate(rules)
             if is_on(rule.find("font/strike")) or rule.find("numFmt") is not None
@@ -83,7 +83,7 @@ class _Workbook:
             elif element.tag == "col" and is_hidden:
                 first, last = (number(element.get(end), 1, _COLUMNS) for end in ("min", "max"))
                 sheet.hidden_columns.update(range(first - 1, last))
-            elif element.tag == "cfRule" and element.get("dxfId") in self._changing:
+            elif element.tag == "cfRule" and element.get("dxfId") in self._conditional_formats:
                 warn("rules that strike out or reformat cells were not applied", sheet.name)
             elif element.tag == "mergeCell":
                 sheet.merges.append(_area(element.get("ref", "")))
@@ -114,7 +114,7 @@ class _Workbook:
                 text = self._text(cell, style, sheet.name)
                 if link := _LINK_FORMULA.match(cell.findtext("f", "")):
                     text = markdown.link(text or link[1], link[1])
-                sheet.put(row, column, text, style.stands_out)
+                sheet.put(row, column, text, style.is_emphasised)
 
     def _text(self, cell: Element, style: _Style, place: str) -> str:
         kind, stored = cell.get("t", "n"), cell.findtext("v", "")
@@ -135,21 +135,21 @@ class _Workbook:
             return self._number(stored, kind, style.code)
         if isinstance(runs, str):
             if not style.is_struck:
-                return runs if kind in ("b", "e") else shown(runs, style.code)
+                return runs if kind in ("b", "e") else format_value(runs, style.code)
             runs = [(runs, "", None)]
         kept = [(text, mark) for text, mark, own in runs if not (style.is_struck if own is None else own)]
         if len(kept) < len(runs):
             leave_out(STRUCK, place)
-        return shown(markdown.spans(kept), style.code) if kept else ""
+        return format_value(markdown.spans(kept), style.code) if kept else ""
 
     def _number(self, stored: str, kind: str, code: str) -> str:
         try:
             if kind == "n":
-                return shown(float(stored), code, self._is_1904)
+                return format_value(float(stored), code, self._is_1904)
             moment = datetime.fromisoformat(stored).replace(tzinfo=None)
         except ValueError:
             return stored
-        return shown((moment - datetime(1899, 12, 30)) / timedelta(days=1), code) if code else stored
+        return format_value((moment - datetime(1899, 12, 30)) / timedelta(days=1), code) if code else stored
 
 
 def _styles(root: Element) -> dict[str, _Style]:
@@ -163,9 +163,9 @@ def _styles(root: Element) -> dict[str, _Style]:
     styles = {}
     for at, style in enumerate(root.iterfind("cellXfs/xf")):
         font, key = fonts.get(style.get("fontId", ""), Element("font")), style.get("numFmtId")
-        stands_out = is_on(font.find("b")) or style.get("fillId") in shaded
+        is_emphasised = is_on(font.find("b")) or style.get("fillId") in shaded
         code = own.get(key) or BUILT_IN.get(number(key, 0, 999), "")
-        styles[str(at)] = _Style(code, is_on(font.find("strike")), stands_out)
+        styles[str(at)] = _Style(code, is_on(font.find("strike")), is_emphasised)
     return styles
 
 

@@ -5,21 +5,23 @@ from contextlib import suppress
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from chatloom.documents import markdown, text
-from chatloom.documents.archive import damaged, number, plain
+from chatloom.documents.archive import damaged, number, without_namespaces
 from chatloom.documents.limits import check_length
 from chatloom.documents.omissions import STRUCK, leave_out
 from chatloom.documents.spreadsheets import sheets
-from chatloom.documents.spreadsheets.number_formats import shown
+from chatloom.documents.spreadsheets.number_formats import format_value
 from chatloom.documents.spreadsheets.sheets import Sheet
 
 _NAMED_FORMATS = {"Percent": "0.00%", "Fixed": "0.00", "Standard": "#,##0.00", "Scientific": "0.00E+00"}
-_FAR = 2**20
+_MAX_COUNT = 2**20
 
 
 def read(data: bytes) -> str:
     check_length(len(data))
     try:
-        return sheets.workbook(_sheets(plain(fromstring(text.read(data, is_markup=True).lstrip()))))
+        return sheets.workbook(
+            _sheets(without_namespaces(fromstring(text.read(data, is_markup=True).lstrip())))
+        )
     except ParseError as error:
         raise damaged("Excel", data) from error
 
@@ -37,7 +39,9 @@ def _sheets(root: Element) -> Iterator[Sheet]:
                 sheet.hidden_rows.add(row)
             for column, cell in _placed(cells, "Cell"):
                 sheet.put(row, column, _text(cell, styles.get(cell.get("StyleID"), Element("Style"))))
-                down, across = (number(cell.get(name), 0, _FAR) for name in ("MergeDown", "MergeAcross"))
+                down, across = (
+                    number(cell.get(name), 0, _MAX_COUNT) for name in ("MergeDown", "MergeAcross")
+                )
                 if down or across:
                     sheet.merges.append((row, column, row + down, column + across))
         yield sheet
@@ -46,9 +50,9 @@ def _sheets(root: Element) -> Iterator[Sheet]:
 def _placed(parent: Element, tag: str) -> Iterator[tuple[int, Element]]:
     at = 0
     for element in parent.iter(tag):
-        at = number(element.get("Index"), at + 1, _FAR)
+        at = number(element.get("Index"), at + 1, _MAX_COUNT)
         yield at - 1, element
-        at += number(element.get("MergeAcross") or element.get("Span"), 0, _FAR)
+        at += number(element.get("MergeAcross") or element.get("Span"), 0, _MAX_COUNT)
 
 
 def _text(cell: Element, style: Element) -> str:
@@ -61,7 +65,7 @@ def _text(cell: Element, style: Element) -> str:
     code = next((found.get("Format", "") for found in style.iter("NumberFormat")), "")
     if kind == "Number":
         with suppress(ValueError):
-            content = shown(float(content), _NAMED_FORMATS.get(code, code if "0" in code else ""))
+            content = format_value(float(content), _NAMED_FORMATS.get(code, code if "0" in code else ""))
     elif kind == "DateTime":
         content = content.replace("T", " ").removesuffix(".000").removesuffix(" 00:00:00")
     return markdown.link(content, cell.get("HRef", ""))

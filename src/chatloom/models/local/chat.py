@@ -12,9 +12,9 @@ from chatloom.models.remote import RemoteModel
 from chatloom.models.settings import ModelSettings
 
 _WINDOW = 8192
-# The cost of a local prompt is the time to read it, and llama.cpp skips the start that it has read before.
+# A local prompt's cost is the time to read it, and llama.cpp skips a prefix that it has already read.
 _CACHE_DISCOUNT = 0.99
-# A small model wanders at the temperature that a node sets for a large one, so `min_p` keeps it to likely
+# A small model rambles at the temperature that a node sets for a large one, so `min_p` keeps it to likely
 # words. There is no repetition penalty, which would steer it away from the facts in its prompt.
 _SAMPLING = {
     "temperature": 0.2,
@@ -34,7 +34,7 @@ class LocalModel:
         self.info = self._info(source or engine.DEFAULTS["chat"])
 
     async def load(self) -> None:
-        """Download and load it now, ahead of its first call. After this, `info` names the model in use."""
+        """Download and load the model before its first call. After this, `info` names the model in use."""
         await self._load()
 
     async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
@@ -55,7 +55,7 @@ class LocalModel:
 
     def _info(self, source: str) -> ModelInfo:
         name = source.replace("\\", "/").rpartition("/")[2].removesuffix(".gguf")
-        # Whether a file's chat template knows tools is not known until it is loaded; a schema always holds.
+        # Tool support is unknown until the file's chat template is loaded. A schema can always be enforced.
         info = ModelInfo(
             LOCAL,
             name,

@@ -25,7 +25,7 @@ class LocalEmbedder:
         if not texts:
             return []
         endpoint = (await engine.load("embed", self._source, _WINDOW)).endpoint(self._client)
-        if re.search(r"\be5-", self._source.lower()):  # That family was trained with these labels.
+        if re.search(r"\be5-", self._source.lower()):  # E5 models were trained with these prefixes
             texts = [f"{'query' if query else 'passage'}: {text}" for text in texts]
         fitted = [(await _fit(endpoint, self._source, text, _WINDOW - _MARKERS))[0] for text in texts]
         return await RemoteEmbedder(endpoint, self._source).embed(fitted)
@@ -46,7 +46,7 @@ class LocalReranker:
 
 
 async def _fit(endpoint: Endpoint, model: str, text: str, limit: int) -> tuple[str, int]:
-    """As much of the text's start as fits, and its tokens. The engine refuses what is too long."""
+    """The longest prefix of the text that fits, and its token count. The engine refuses longer input."""
     text = text[: limit * _LONGEST_TOKEN]
     while True:
         reply = await endpoint.ask(model, "/tokenize", {"content": text, "parse_special": False})

@@ -29,7 +29,7 @@ _LLAMA_CPP = Provider(
     takes="top_k min_p seed frequency_penalty presence_penalty repetition_penalty chat_template_kwargs",
     renames={"repetition_penalty": "repeat_penalty"},
 )
-# Calls take their turn on one engine, and a processor reads a long prompt slowly.
+# Calls queue for one engine, and a CPU reads a long prompt slowly.
 _LONGEST_WAIT = 3600
 _PROMPT_CACHE_MIB = 1024
 
@@ -40,13 +40,13 @@ class Engine:
     url: str
     key: str
     server: object
-    """Kept because it stops when it is dropped."""
+    """Held because the server stops when it is garbage-collected."""
 
     def endpoint(self, client: HttpClient) -> Endpoint:
         settings = ProviderSettings(
             base_url=self.url,
             api_key=self.key,
-            # It closes the connection after a stream without saying that it will.
+            # llama.cpp closes the connection after a stream without announcing it.
             headers={"Connection": "close"},
             first_byte_timeout=_LONGEST_WAIT,
             retries=0,
@@ -96,8 +96,8 @@ def _start(task: Task, source: str, window: int) -> Engine:
     options.cache_ram_mib = _PROMPT_CACHE_MIB if task == "chat" else 0
     options.cpuparams.n_threads = options.cpuparams_batch.n_threads = _threads()
     if task == "chat":
-        options.n_batch = options.n_ubatch = 256  # A stop is noticed only between batches of the prompt.
-        # Otherwise a conversation that starts like the last one overwrites it, rather than set it aside.
+        options.n_batch = options.n_ubatch = 256  # cancellation is noticed only between batches
+        # Otherwise a conversation with a similar prefix overwrites the last one's cache instead of saving it.
         options.slot_prompt_similarity = 0
     else:
         options.embedding = True
@@ -132,6 +132,6 @@ def _find(task: Task, source: str) -> tuple[str, str]:
 
 
 def _threads() -> int:
-    """Half the processors: the threads spin while they wait for each other, so they must not be crowded."""
+    """Half the CPUs: the threads spin while they wait for each other, so they must not compete."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, min(count // 2, 8))

@@ -65,7 +65,7 @@ def _download(repository: str, file: str) -> Path:
         return Path(cached)
     try:
         return Path(hub.hf_hub_download(repository, file, tqdm_class=_Progress))
-    except Exception as error:  # The hub lets its HTTP library's errors through, and that library changes.
+    except Exception as error:  # the hub raises its HTTP library's errors, and that library changes
         raise DownloadError(repository, error) from None
 
 

@@ -13,10 +13,10 @@ from chatloom.models.endpoint import AttemptError
 from chatloom.models.wires import PartialCall, WireRequest, claude_cache, present
 from chatloom.values import Json
 
-# For a model that the catalogue lacks: what every Claude allows from version 4 on, and what any model does.
+# Output limits for a model that the catalogue lacks: for Claude 4 or later, and for any other model.
 _CLAUDE_OUTPUT = 32_000
 _OUTPUT_IF_UNKNOWN = 4096
-_LEAST_THINKING = 1024
+_MIN_THINKING = 1024
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _SCHEMA_KEYWORDS = ("type", "description", "title", "enum", "const", "required", "$ref")
 _PROMPT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
@@ -42,7 +42,7 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> W
     contents = [(message, content) for message, (_, content) in zip(messages, blocks, strict=True)]
     marked_system = claude_cache.mark_cache(tools, system, contents, parameters)
     schema = parameters.get("json_schema")
-    body = claude_options(parameters, profile, _longest_reply(profile)) | present(
+    body = claude_options(parameters, profile, _output_limit(profile)) | present(
         stream=True,
         system=marked_system or wires.joined_text(system),
         messages=[{"role": role, "content": content} for role, content in wires.turns(blocks)],
@@ -64,7 +64,7 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> W
     )
 
 
-def _longest_reply(profile: Profile) -> int:
+def _output_limit(profile: Profile) -> int:
     is_recent = re.match(r"claude-[a-z]+-\d", profile.info.name)
     return profile.max_output or (_CLAUDE_OUTPUT if is_recent else _OUTPUT_IF_UNKNOWN)
 
@@ -77,25 +77,25 @@ def effort_of(parameters: Mapping[str, Any], profile: Profile) -> str | None:
     effort: str | None = parameters.get("reasoning_effort")
     if effort not in _EFFORTS or "adaptive_thinking" not in profile.features:
         return None
-    # The two highest are refused with thinking off.
+    # The two highest efforts are refused when thinking is off.
     return "high" if parameters.get("thinking") is False and effort in _EFFORTS[-2:] else effort
 
 
 def claude_options(parameters: Mapping[str, Any], profile: Profile, default_limit: int) -> Json:
-    """Length, thinking and sampling, in a combination that Claude takes."""
+    """Length, thinking and sampling options, in a combination that Claude accepts."""
     limit = parameters.get("max_tokens") or default_limit
     if parameters.get("thinking"):
         if "adaptive_thinking" in profile.features:
             display = "omitted" if parameters.get("thinking_display") == "omitted" else "summarized"
             return {"max_tokens": limit, "thinking": {"type": "adaptive", "display": display}}
-        budget = max(parameters.get("thinking_budget", 0), _LEAST_THINKING)
+        budget = max(parameters.get("thinking_budget", 0), _MIN_THINKING)
         return {
             "max_tokens": limit if limit > budget else limit + budget,
             "thinking": {"type": "enabled", "budget_tokens": budget},
         }
     options = present(max_tokens=limit, top_k=parameters.get("top_k"))
     if parameters.get("thinking") is False:
-        if "thinks_between_tools" in profile.features:  # The nearest that it has to off.
+        if "thinks_between_tools" in profile.features:  # the closest that this model has to off
             options["thinking"] = {"type": "between_tools"}
         elif "adaptive_thinking" in profile.features and "always_thinks" not in profile.features:
             options["thinking"] = {"type": "disabled"}
@@ -105,7 +105,7 @@ def claude_options(parameters: Mapping[str, Any], profile: Profile, default_limi
 
 
 def _closed(schema: Any) -> Any:
-    """Claude takes only closed objects and no bounds. The caller validates against the whole schema."""
+    """Claude accepts only closed objects and no bounds. The caller validates against the full schema."""
     if not isinstance(schema, Mapping):
         return schema
     closed = {keyword: schema[keyword] for keyword in _SCHEMA_KEYWORDS if keyword in schema}
@@ -125,7 +125,7 @@ def _blocks(message: Message) -> list[Json]:
         return [{"type": "tool_result", "tool_use_id": message.tool_call_id, "content": message.text}]
     blocks: list[Json] = json.loads(message.tool_calls[0].signature or "[]") if message.tool_calls else []
     blocks += map(_file, message.attachments)
-    # A last message from the assistant is continued, and is refused if it ends in a space.
+    # Claude continues a final assistant message, and refuses one that ends in whitespace.
     if message.text.strip():
         blocks.append(
             {"type": "text", "text": message.text if message.role == "user" else message.text.rstrip()}

@@ -18,7 +18,7 @@ _REASONS = anthropic.REASONS | {
     "guardrail_intervened": "content_filter",
     "content_filtered": "content_filter",
 }
-# Bedrock takes a request's whole limit from the account's quota before it answers.
+# Bedrock reserves a request's whole output limit from the account's quota before it answers.
 _DEFAULT_OUTPUT = 8192
 _OUTPUT_IF_UNKNOWN = 4096
 _PROMPT_COUNTS = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
@@ -91,7 +91,7 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> W
 
 
 def _add_cache_points(messages: Sequence[Message], contents: Sequence[list[Json]], is_claude: bool) -> None:
-    # Nova takes one only after text.
+    # Nova accepts a cache point only after text.
     marked = [
         content
         for message, content in zip(messages, contents, strict=True)
@@ -129,7 +129,7 @@ def _file(file: Attachment, number: int) -> Json:
 
 
 class _EventStream:
-    """Amazon's binary framing. Each event comes out as `{its type: its JSON}`."""
+    """Amazon's binary framing. Each event is returned as `{type: payload}`."""
 
     closed = False
 

@@ -1,4 +1,4 @@
-"""Marks a request to Anthropic for its cache, as its messages and the node's settings say."""
+"""Adds cache marks to a request for Anthropic, as its messages and the node's settings ask."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from chatloom.models.base import Message
 from chatloom.values import Json
 
 SETTINGS = "prompt_caching_"
-"""The start of the names of the settings in Dify's plugin."""
+"""The prefix of these settings' names in Dify's plugin."""
 LONG_LIVED_SURCHARGE = 1.0
 
 _TAGGED = re.compile(r"<cache>(.*?)</cache>", re.DOTALL)
@@ -26,7 +26,7 @@ def mark_cache(
     contents: Sequence[tuple[Message, list[Json]]],
     parameters: Mapping[str, Any],
 ) -> list[Json] | None:
-    """Marks tools and contents in place. Gives the system prompt as blocks, unless nothing is marked."""
+    """Mark tools and contents in place. Returns the system prompt as blocks, or None if nothing is marked."""
     settings = {
         name.removeprefix(SETTINGS): value for name, value in parameters.items() if name.startswith(SETTINGS)
     }
@@ -48,9 +48,9 @@ def _instructions(message: Message, settings: Json) -> Iterator[tuple[Json, bool
 
 
 def _marked_in(message: Message, blocks: Sequence[Json], settings: Json) -> Iterator[Json]:
-    least_words = settings.get("message_flow")
-    is_long = least_words and message.role != "tool" and len(message.text.split()) >= least_words
+    min_words = settings.get("message_flow")
+    is_long = min_words and message.role != "tool" and len(message.text.split()) >= min_words
     for block in blocks:
-        ends_start = block is blocks[-1] and (message.cache_mark or is_long)
-        if ends_start or settings.get(_SETTING_FOR_BLOCK.get(block["type"], "")):
+        ends_prefix = block is blocks[-1] and (message.cache_mark or is_long)
+        if ends_prefix or settings.get(_SETTING_FOR_BLOCK.get(block["type"], "")):
             yield block

@@ -20,7 +20,7 @@ _FILTERS = (
 _REASONS = {"STOP": "stop", "MAX_TOKENS": "length", "CONTINUATION": "length"} | dict.fromkeys(
     _FILTERS, "content_filter"
 )
-_OUR_IDS = "unnamed_"
+_GENERATED_ID_PREFIX = "unnamed_"
 _BUILT_IN_TOOLS = {
     "grounding": "googleSearch",
     "url_context": "urlContext",
@@ -106,8 +106,8 @@ def _parts(message: Message, tool_names: Mapping[str, str]) -> list[Json]:
 
 
 def _id(call_id: str) -> Json:
-    """An id goes back only if Gemini gave it: the models that give none refuse one."""
-    return {} if call_id.startswith(_OUR_IDS) else {"id": call_id}
+    """An id is sent back only if Gemini issued it: models that issue no ids refuse them."""
+    return {} if call_id.startswith(_GENERATED_ID_PREFIX) else {"id": call_id}
 
 
 def _file(file: Attachment) -> Json:
@@ -120,7 +120,7 @@ def _file(file: Attachment) -> Json:
 
 class Reader(wires.Reader):
     def read(self, event: Json | list[Json]) -> Sequence[Chunk]:
-        if isinstance(event, list):  # The whole stream as one array, from a gateway that dropped `alt=sse`.
+        if isinstance(event, list):  # the whole stream, from a gateway that dropped `alt=sse`
             return [chunk for each in event for chunk in self.read(each)]
         if error := event.get("error"):
             raise wires.reported(error)
@@ -140,7 +140,7 @@ class Reader(wires.Reader):
             if function := part.get("functionCall"):
                 arguments = [json.dumps(function.get("args") or {}, ensure_ascii=False)]
                 signature = part.get("thoughtSignature", "")
-                call_id = function.get("id") or f"{_OUR_IDS}{os.urandom(12).hex()}"
+                call_id = function.get("id") or f"{_GENERATED_ID_PREFIX}{os.urandom(12).hex()}"
                 self.calls.append(PartialCall(call_id, function["name"], arguments, signature))
             elif (inline := part.get("inlineData")) and not part.get("thought"):
                 chunks.append(wires.picture(inline["mimeType"], inline["data"]))

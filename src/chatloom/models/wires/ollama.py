@@ -1,4 +1,4 @@
-"""Ollama's own API. Its OpenAI-compatible one cannot set the context window."""
+"""Ollama's native API. Its OpenAI-compatible API cannot set the context window."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ _OPTIONS = (
 
 
 def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> WireRequest:
-    # Unless told the window, Ollama drops the start of a prompt that is over its own small default.
+    # Without `num_ctx`, Ollama drops the start of a prompt that exceeds its small default window.
     options = present(num_ctx=profile.info.window, stop=list(request.stop))
     options |= {_RENAMED.get(name, name): parameters[name] for name in _OPTIONS if name in parameters}
     body = present(

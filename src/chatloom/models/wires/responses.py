@@ -12,15 +12,15 @@ from chatloom.models.wires import PartialCall, WireRequest, present
 from chatloom.models.wires.openai import is_reasoner, wants_json
 from chatloom.values import Json
 
-_LEAST_OUTPUT = 16
-# OpenAI sets a fourth itself, at the end of the request.
-_MOST_BREAKPOINTS = 3
+_MIN_OUTPUT = 16
+# OpenAI adds a fourth breakpoint itself, at the end of the request.
+_MAX_BREAKPOINTS = 3
 _REASONS = {"max_output_tokens": "length", "max_tokens": "length"}
 _SUMMARIES = ("auto", "concise", "detailed")
 
 
 def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> WireRequest:
-    reasons = is_reasoner(profile.info.name) or "reasoning" in profile.features
+    is_reasoning = is_reasoner(profile.info.name) or "reasoning" in profile.features
     items = [list(_items(message)) for message in request.messages]
     if "cache_breakpoints" in profile.features:
         _mark_cache(request.messages, items)
@@ -28,11 +28,11 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> W
     body = present(
         model=profile.info.name,
         stream="no_streaming" not in profile.features,
-        # Nothing is kept at the provider, so reasoning comes back sealed, to be sent with the next round.
+        # Nothing is stored at the provider, so reasoning is returned encrypted, for the next round.
         store=False,
-        include=["reasoning.encrypted_content"] if reasons and request.tools else None,
+        include=["reasoning.encrypted_content"] if is_reasoning and request.tools else None,
         input=[item for each in items for item in each],
-        max_output_tokens=limit and max(limit, _LEAST_OUTPUT),
+        max_output_tokens=limit and max(limit, _MIN_OUTPUT),
         service_tier=parameters.get("service_tier"),
         # Not strict: that mode refuses any schema with an optional field. The caller validates the reply.
         tools=[
@@ -47,10 +47,11 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> W
         ],
         tool_choice="required" if wires.forces_tool(request, profile) else None,
         text=present(
-            format=_format(request, parameters), verbosity=parameters.get("verbosity") if reasons else None
+            format=_format(request, parameters),
+            verbosity=parameters.get("verbosity") if is_reasoning else None,
         ),
     )
-    if not reasons:
+    if not is_reasoning:
         return WireRequest(
             "/responses",
             body | present(temperature=parameters.get("temperature"), top_p=parameters.get("top_p")),
@@ -98,7 +99,7 @@ def _mark_cache(messages: Sequence[Message], items: Sequence[list[Json]]) -> Non
         for message, each in zip(messages, items, strict=True)
         if message.cache_mark and message.role in ("system", "user")
     ]
-    for part in wires.kept_marks(marked, _MOST_BREAKPOINTS):
+    for part in wires.kept_marks(marked, _MAX_BREAKPOINTS):
         part["prompt_cache_breakpoint"] = {"mode": "explicit"}
 
 
@@ -127,7 +128,7 @@ class Reader(wires.Reader):
             for item in event["output"]:
                 self._keep(item)
             self._finish(event)
-            return [chunk for item in event["output"] for chunk in _said_in(item)]
+            return [chunk for item in event["output"] for chunk in _chunks_of(item)]
         match event["type"].removeprefix("response."):
             case "output_text.delta" | "refusal.delta":
                 return wires.pieces(None, event["delta"])
@@ -165,7 +166,7 @@ class Reader(wires.Reader):
         self.cache_write_tokens = details.get("cache_write_tokens") or 0
 
 
-def _said_in(item: Json) -> list[Chunk]:
+def _chunks_of(item: Json) -> list[Chunk]:
     summary = "\n\n".join(part["text"] for part in item.get("summary") or ())
     parts = item["content"] if item["type"] == "message" else ()
     return wires.pieces(summary, "".join(part.get("text") or part.get("refusal") or "" for part in parts))

@@ -30,7 +30,7 @@ class Language(Protocol):
 
 
 class ScriptError(Exception):
-    """A failure that is already in the user's terms."""
+    """A failure whose message is ready to show to the user."""
 
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
@@ -53,7 +53,7 @@ def serve(channel: wire.Channel, language: Language, memory_in_use: int) -> NoRe
 
     if sys.platform != "win32":
         signal.signal(signal.SIGALRM, out_of_time)
-    # Given back on failure, so that running out of memory can still be reported.
+    # Released on failure, so that there is memory left to report running out of it.
     reserve = mmap.mmap(-1, _RESERVE)
     channel.send(wire.READY)
     source, prepared, inputs, seconds, memory_mb, limit = marshal.loads(channel.receive())
@@ -71,7 +71,7 @@ def serve(channel: wire.Channel, language: Language, memory_in_use: int) -> NoRe
 
 
 def _set_alarm(seconds: float) -> None:
-    """The alarm only finds the line: it is the host that ends a call which runs over."""
+    """The alarm only reports the running line. The host is what ends a call that overruns."""
     if sys.platform != "win32":
         signal.setitimer(signal.ITIMER_REAL, seconds)
 

@@ -1,4 +1,4 @@
-"""Clears away what code left. `shutil.rmtree` fails on a deep tree, and on a folder that it may not list."""
+"""Deletes what code left behind. `shutil.rmtree` fails on a deep tree, and on an unreadable folder."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def remove(folder: Path) -> None:
-    """Delete a tree of any depth and any modes, by moving each inner folder to the top in its turn."""
+    """Delete a tree of any depth and permissions, by moving each inner folder to the top in turn."""
     pending = [folder]
     with contextlib.suppress(OSError):
         while pending:

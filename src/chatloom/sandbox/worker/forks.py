@@ -1,6 +1,6 @@
 """A warm worker. It forks one confined process for each call, and never sees a call's code or data.
 
-The host sends a socket for each process that it wants, and closes its own end to have that one killed.
+The host sends a socket for each process that it wants, and closes its own end to have that process killed.
 """
 
 import _thread
@@ -22,7 +22,7 @@ from . import call, folders, landlock, libc, seccomp, sockets, wire
 _CHANNEL = 3
 
 
-class _Cell(NamedTuple):
+class _Scratch(NamedTuple):
     """A scratch folder and the rules that confine a process to it. Reused while it stays empty."""
 
     folder: Path
@@ -32,7 +32,7 @@ class _Cell(NamedTuple):
 class _ChildProcess(NamedTuple):
     pid: int
     channel: int
-    cell: _Cell
+    scratch: _Scratch
 
 
 def main(language: str, folder: str, packages: list[str], private: list[str]) -> None:
@@ -55,8 +55,8 @@ class _Worker:
         self._channel = wire.Channel(_CHANNEL, _CHANNEL)
         self._events = select.poll()
         self._children: dict[int, _ChildProcess] = {}
-        self._free: list[_Cell] = []
-        self._cells_made = 0
+        self._free: list[_Scratch] = []
+        self._scratch_count = 0
         self._pid = os.getpid()
         os.dup2(1, 0)
         os.environ.update(HOME=str(folder), TMPDIR=str(folder))
@@ -77,49 +77,49 @@ class _Worker:
                     self._reap(descriptor)
                 elif descriptor != self._control.fileno():
                     self._kill(descriptor)
-                elif not self._take_order():
+                elif not self._handle_request():
                     return
         finally:
             for child in self._children.values():
                 os.kill(child.pid, signal.SIGKILL)
                 os.waitpid(child.pid, 0)
 
-    def _take_order(self) -> bool:
-        order, descriptors, _, _ = socket.recv_fds(self._control, 1 << 16, 1)
-        if modules := order.decode().split():
+    def _handle_request(self) -> bool:
+        request, descriptors, _, _ = socket.recv_fds(self._control, 1 << 16, 1)
+        if modules := request.decode().split():
             self._preload(modules)
         for channel in descriptors:
-            cell = self._free.pop() if self._free else self._new_cell()
+            scratch = self._free.pop() if self._free else self._new_scratch()
             pid = os.fork()
             if not pid:
-                self._become_child(channel, cell)
+                self._become_child(channel, scratch)
             exited = os.pidfd_open(pid)
-            self._children[exited] = _ChildProcess(pid, channel, cell)
+            self._children[exited] = _ChildProcess(pid, channel, scratch)
             self._events.register(channel, select.POLLHUP)
             self._events.register(exited, select.POLLIN)
-        return bool(order)
+        return bool(request)
 
     def _preload(self, modules: list[str]) -> None:
         for module in modules:
-            with contextlib.suppress(Exception):  # The call will fail the same way, with its own line.
+            with contextlib.suppress(Exception):  # the call will fail too, and name its line
                 importlib.import_module(module)
         self._memory_in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-        # A collection in a child would touch, and so copy, every page of ours.
+        # Garbage collection in a child would touch, and so copy, every shared page.
         gc.freeze()
 
-    def _new_cell(self) -> _Cell:
-        self._cells_made += 1
-        folder = self._folder / str(self._cells_made)
+    def _new_scratch(self) -> _Scratch:
+        self._scratch_count += 1
+        folder = self._folder / str(self._scratch_count)
         folder.mkdir(0o700)
-        return _Cell(folder, landlock.ruleset(self._rules, folder))
+        return _Scratch(folder, landlock.ruleset(self._rules, folder))
 
-    def _become_child(self, channel: int, cell: _Cell) -> NoReturn:
+    def _become_child(self, channel: int, scratch: _Scratch) -> NoReturn:
         try:
             libc.signal_on_parent_death(signal.SIGKILL)
             if os.getppid() == self._pid:
-                os.chdir(cell.folder)
-                os.environ["HOME"] = os.environ["TMPDIR"] = str(cell.folder)
-                landlock.enforce(cell.ruleset)
+                os.chdir(scratch.folder)
+                os.environ["HOME"] = os.environ["TMPDIR"] = str(scratch.folder)
+                landlock.enforce(scratch.ruleset)
                 os.dup2(channel, _CHANNEL)
                 os.dup2(1, 2)
                 libc.close_from(_CHANNEL + 1)
@@ -138,7 +138,7 @@ class _Worker:
                 os.kill(child.pid, signal.SIGKILL)
 
     def _reap(self, exited: int) -> None:
-        pid, channel, cell = self._children.pop(exited)
+        pid, channel, scratch = self._children.pop(exited)
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         with contextlib.suppress(OSError):
             os.set_blocking(channel, False)
@@ -147,15 +147,15 @@ class _Worker:
             with contextlib.suppress(KeyError):
                 self._events.unregister(descriptor)
             os.close(descriptor)
-        if any(cell.folder.iterdir()):
-            os.close(cell.ruleset)
-            folders.remove(cell.folder)
+        if any(scratch.folder.iterdir()):
+            os.close(scratch.ruleset)
+            folders.remove(scratch.folder)
         else:
-            self._free.append(cell)
+            self._free.append(scratch)
 
 
 def _link_packages(folder: Path, packages: list[str]) -> str:
-    """A folder to import from that shows these packages, and none of their neighbours."""
+    """A folder of links to these packages, so that their neighbours cannot be imported."""
     links = folder / "packages"
     links.mkdir()
     for path in map(Path, packages):
@@ -165,7 +165,7 @@ def _link_packages(folder: Path, packages: list[str]) -> str:
 
 
 def _forget_preloaded_state() -> None:
-    """Undo what a preloaded module would otherwise share between calls."""
+    """Reset the state of preloaded modules, which calls would otherwise share."""
     if random := sys.modules.get("numpy.random"):
         random.seed()
     if tempfile := sys.modules.get("tempfile"):

@@ -15,10 +15,10 @@ import _quickjs  # type: ignore[import-not-found]
 
 from .call import ScriptError
 
-# QuickJS gives every script the same name, so ours start far down to tell their lines from the user's.
-_OUR_FIRST_LINE = 1_000_000
+# QuickJS gives every script the same name, so shims start at a high line number to differ from user code.
+_SHIM_FIRST_LINE = 1_000_000
 _CALL_LINE = re.compile(r"^ +at .*\(<input>:(\d+)", re.MULTILINE)
-# Where a parser stopped: in the script if nothing called it, else in the text given to `JSON.parse`.
+# Where a parse error is: in the script if there is no stack, else in the text given to `JSON.parse`.
 _PARSED_LINE = re.compile(r"^ +at <input>:(\d+)", re.MULTILINE)
 _READS_LAST_MATCH = re.compile(rb"RegExp(\.\$|\[)")
 
@@ -60,7 +60,7 @@ def _with_shims() -> _quickjs.Context:
     context.add_callable("__decode", lambda data: json.dumps(bytes.fromhex(data).decode(errors="replace")))
     for name in ("bytes", "url", "locale", "sorting", "modules", "runtime"):
         shim = Path(__file__).parent / "shims" / f"{name}.js"
-        context.eval("\n" * _OUR_FIRST_LINE + shim.read_text(encoding="utf-8"))
+        context.eval("\n" * _SHIM_FIRST_LINE + shim.read_text(encoding="utf-8"))
     return context
 
 
@@ -96,4 +96,4 @@ def _translate(report: str) -> Exception:
     if message in ("InternalError: out of memory", "null") or message.startswith("(Failed obtaining"):
         return MemoryError()
     lines = map(int, _CALL_LINE.findall(report) or _PARSED_LINE.findall(report))
-    return ScriptError(message, next((line for line in lines if line < _OUR_FIRST_LINE), None))
+    return ScriptError(message, next((line for line in lines if line < _SHIM_FIRST_LINE), None))

@@ -38,7 +38,7 @@ def version() -> int:
 
 
 def shared_rules(granted: list[str], private: list[str]) -> list[Rule]:
-    """What every call may read: the standard library, system libraries and `granted`, less `private`."""
+    """What every call may read: the standard library, system libraries and `granted`, except `private`."""
     mapped = {Path(line.split(maxsplit=5)[-1]) for line in Path("/proc/self/maps").read_text().splitlines()}
     libraries = {path.parent for path in mapped if ".so" in path.suffixes and path.is_absolute()}
     hidden = {Path(path).resolve() for path in [*private, f"{Path(os.__file__).parent}/site-packages"]}
@@ -51,7 +51,7 @@ def shared_rules(granted: list[str], private: list[str]) -> list[Rule]:
 
 
 def _without(path: Path, hidden: set[Path]) -> Iterator[Rule]:
-    """Landlock has no exceptions, so a folder that holds a hidden one is granted entry by entry."""
+    """Landlock has no deny rules, so a folder that holds a hidden path is granted entry by entry."""
     if path in hidden:
         return
     if not path.is_dir() or not any(inner.is_relative_to(path) for inner in hidden):

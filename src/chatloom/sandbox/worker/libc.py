@@ -9,7 +9,7 @@ _PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION = 0x20080522
 _CAP_DAC_READ_SEARCH = 1 << 2
 
-# Windows has no library of this name; nothing here is called there.
+# Windows has no libc to load, and nothing here is called there.
 _libc = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
 
 
@@ -32,7 +32,7 @@ def signal_on_parent_death(signal: int) -> None:
 
 
 def drop_privileges() -> None:
-    """Give up root's powers, such as raising a limit, but for reading: Python may be in a user's home."""
+    """Give up root's capabilities except reading any file, since Python may be in a user's home."""
     call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0)
     held = (ctypes.c_uint32 * 6)()

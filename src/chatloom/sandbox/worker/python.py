@@ -14,7 +14,7 @@ from .call import ScriptError
 from .wire import FILENAME
 
 # Code written for Dify shares a module with its runner, and counts on that runner's imports.
-_GIVEN = {"json": json, "os": os, "sys": sys, "traceback": traceback, "b64decode": b64decode}
+_IMPLICIT_IMPORTS = {"json": json, "os": os, "sys": sys, "traceback": traceback, "b64decode": b64decode}
 vars(builtins).update(exit=sys.exit, quit=sys.exit)
 
 
@@ -25,7 +25,7 @@ def prepare(source: str) -> bytes:
 def run(prepared: bytes, inputs: str, limit: int) -> str:
     values = json.loads(inputs)
     module = sys.modules["__main__"] = ModuleType("__main__")
-    vars(module).update(_GIVEN, __file__=FILENAME)
+    vars(module).update(_IMPLICIT_IMPORTS, __file__=FILENAME)
     exec(marshal.loads(prepared), vars(module))
     main = vars(module).get("main")
     if not callable(main):
@@ -49,7 +49,7 @@ def run(prepared: bytes, inputs: str, limit: int) -> str:
 
 
 def _takes_all_inputs(main: object, values: dict[str, Any]) -> bool:
-    """Whether this is the old form, `main(inputs)`."""
+    """Whether `main` has the old form, `main(inputs)`."""
     if not isinstance(main, FunctionType) or "inputs" in values:
         return False
     return main.__code__.co_varnames[: main.__code__.co_argcount] == ("inputs",)
@@ -66,7 +66,7 @@ def _plain(value: Any) -> Any:
 
 
 def _path_to(value: Any, whole: Any) -> str:
-    """As in `orders[0].date`: the code has ended, so there is no line to name."""
+    """Such as `orders[0].date`. The code has returned, so an error has no line to name."""
     pending, seen = [("", whole)], set()
     for path, part in pending:
         if part is value:

@@ -47,7 +47,7 @@ _REFUSE: Instruction = (_RETURN, 0, 0, _ERRNO | errno.EPERM)
 
 
 def _verdict(name: str) -> list[Instruction]:
-    if name == "clone3":  # Its flags are out of a filter's sight. This error makes libc use `clone`.
+    if name == "clone3":  # A filter cannot read its flags. ENOSYS makes libc use `clone`.
         return [(_RETURN, 0, 0, _ERRNO | errno.ENOSYS)]
     code: list[Instruction] = []
     for position, mask, values in _CONDITIONS.get(name, []):
@@ -58,7 +58,7 @@ def _verdict(name: str) -> list[Instruction]:
 
 
 def _search(ranges: list[tuple[int, list[Instruction]]]) -> list[Instruction]:
-    """A binary search, since the kernel runs a new filter once for every system call there is."""
+    """A binary search: installing a filter makes the kernel run it for every system call number."""
     if len(ranges) == 1:
         return ranges[0][1]
     middle = len(ranges) // 2

@@ -11,14 +11,14 @@ from . import call, wire
 def main(language: str, folder: str, packages: list[str], private: list[str]) -> None:
     sys.path += dict.fromkeys(str(Path(path).parent) for path in packages)
     os.environ.update(HOME=folder, USERPROFILE=folder, TMPDIR=folder)
-    channel = _Watched(os.dup(0), os.dup(1))
+    channel = _WatchedChannel(os.dup(0), os.dup(1))
     nowhere = os.open(os.devnull, os.O_RDWR)
     for standard in (0, 1, 2):
         os.dup2(nowhere, standard)
     call.serve(channel, call.load(language), 0)
 
 
-class _Watched(wire.Channel):
+class _WatchedChannel(wire.Channel):
     """Ends the process when the host is gone."""
 
     def receive(self) -> bytes:

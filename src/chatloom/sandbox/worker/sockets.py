@@ -33,7 +33,7 @@ def route_through_host(channel: wire.Channel) -> None:
         return 0
 
     def getaddrinfo(host: str | bytes, port: str | int | None, *_: Any, **__: Any) -> list[Any]:
-        """Leaves the name as it is: the host resolves it, and judges the addresses that it finds."""
+        """Returns the name unresolved: the host resolves it, and checks the addresses."""
         name = host.decode() if isinstance(host, bytes) else host
         return [(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (name, int(port or 0)))]
 

@@ -33,7 +33,7 @@ NUMBERS: dict[str, tuple[int, int | None]] = {
     "eventfd2": (290, 19),
     "fcntl": (72, 25),
     "ioctl": (16, 29),
-    # Paths, which Landlock judges
+    # Paths, which Landlock checks
     "open": (2, None),
     "openat": (257, 56),
     "mkdir": (83, None),
@@ -104,7 +104,7 @@ NUMBERS: dict[str, tuple[int, int | None]] = {
     "uname": (63, 160),
     "sysinfo": (99, 179),
     "getrandom": (318, 278),
-    # Sockets. Without connect, bind and listen, they lead only where the host has connected them
+    # Sockets. Without connect, bind and listen, only the host can connect them
     "socket": (41, 198),
     "socketpair": (53, 199),
     "sendto": (44, 206),

@@ -14,7 +14,7 @@ FAILURE = b"E"
 EXITED = b"X"
 
 FILENAME = "<code>"
-"""The file name under which users' source is compiled, which tells their frames from ours."""
+"""The file name under which users' source is compiled, which tells their stack frames from ours."""
 
 
 def frame(kind: bytes, body: bytes = b"") -> bytes:

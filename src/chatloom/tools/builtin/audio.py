@@ -30,7 +30,7 @@ async def _transcribe(arguments: dict[str, Any], context: ToolContext) -> ToolRe
 async def _speak(arguments: dict[str, Any], context: ToolContext) -> ToolResult:
     speech, voice = _speech(arguments, context), arguments.get(f"voice#{arguments.get('model')}") or ""
     audio = b"".join([data async for data in speech.speak(arguments["text"], voice)])
-    # Apps may show or test this text, so it is Dify's.
+    # Apps may show or test this text, so it matches Dify's.
     return ToolResult("Audio generated successfully", files=[ToolFile("speech.mp3", "audio/mpeg", audio)])
 
 

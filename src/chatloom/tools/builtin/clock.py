@@ -12,7 +12,7 @@ from chatloom.tools.base import Schema, ToolAction, ToolContext, ToolResult, obj
 
 _FORMAT = "%Y-%m-%d %H:%M:%S"
 _TIME: Schema = {"type": "string", "description": "Such as 2024-01-31 18:30:00"}
-_WHOLE: Schema = {"type": "integer"}
+_INTEGER: Schema = {"type": "integer"}
 
 
 @cache
@@ -92,5 +92,5 @@ ACTIONS = [
         timezone_conversion,
         {"current_time": _TIME, "current_timezone": _LOCAL, "target_timezone": _zone_parameter("Asia/Tokyo")},
     ),
-    _action(weekday, {"year": _WHOLE, "month": _WHOLE, "day": _WHOLE}),
+    _action(weekday, {"year": _INTEGER, "month": _INTEGER, "day": _INTEGER}),
 ]

@@ -7,7 +7,7 @@ from chatloom.models.base import ToolSpec
 from chatloom.sandbox import CodeSettings, Program, Sandbox
 from chatloom.tools.base import ToolAction, ToolContext, ToolResult, object_schema
 
-# The sandbox calls `main`, so each script is the input of one.
+# The sandbox calls `main`, so these wrappers take the script as an input and run it.
 _RUNNERS = {
     "python3": """
 import contextlib, io, traceback

@@ -21,7 +21,7 @@ _SETTINGS: dict[str, Schema] = {
     "user_agent": {"type": "string", "default": "Mozilla/5.0 (compatible; chatloom)"},
     "generate_summary": {"type": "boolean", "default": False},
 }
-_AROUND_CONTENT = ("body > header", "body > footer", "body > aside")
+_PAGE_CHROME = ("body > header", "body > footer", "body > aside")
 
 
 def action(outbound: Outbound) -> ToolAction:
@@ -31,7 +31,7 @@ def action(outbound: Outbound) -> ToolAction:
             "GET", arguments["url"], headers=headers, timeouts=Timeouts(read=60)
         )
         if response.status != 200:
-            # A result, as in Dify: flows that read a list of links expect to get past a dead one.
+            # As in Dify this is not an error: flows that read a list of links expect to get past a dead link.
             return ToolResult(f"URL returned status code {response.status}.")
         text = await asyncio.to_thread(_text, response)
         if not arguments["generate_summary"]:
@@ -68,7 +68,7 @@ def _page(response: Response) -> str:
         raise InputError(f"The page cannot be read: {error}.") from None
     page = LexborHTMLParser(source)
     title, author = page.css_first("title"), page.css_first('meta[name="author"]')
-    html.drop_furniture(page, *_AROUND_CONTENT)
+    html.drop_boilerplate(page, *_PAGE_CHROME)
     content = page.css_first("main") or page.body
     text = extract_text("page.html", (content.html or "").encode("utf-8-sig")) if content else ""
     if not text.strip():

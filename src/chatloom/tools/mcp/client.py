@@ -38,7 +38,7 @@ class McpClient:
         except NodeError:
             if not was_open:
                 raise
-            tools = await self._list(server)  # it may have restarted, and a listing is safe to repeat
+            tools = await self._list(server)  # the server may have restarted; a listing is safe to repeat
         return {tool.name: self._action(server, tool) for tool in tools}
 
     async def close(self) -> None:

@@ -1,4 +1,4 @@
-"""A session with one server, kept in a task of its own, since the SDK must close it where it opened it."""
+"""A session with one server. It has its own task, since the SDK must close it in the task that opened it."""
 
 import asyncio
 import contextvars
@@ -24,7 +24,7 @@ from chatloom.tools.mcp.servers import McpServer
 
 IDLE_SECONDS = 600
 _STDERR_TAIL = 1_000
-# A result that strays from the server's own schema is still the result of something that was done.
+# A result that breaks the server's own schema is still returned, since the call has had its effect.
 _new_client = partial(Client, cache=None, validate_tool_results=False)
 
 # Failures reach the caller as errors. With no handler, Python would print the SDK's tracebacks too.
@@ -36,35 +36,35 @@ class McpConnection:
         self._server, self._outbound = server, outbound
         self._client: Client | None = None
         self._failure = "the connection was closed."
-        self._settled, self._stop = asyncio.Event(), asyncio.Event()
+        self._started, self._stop = asyncio.Event(), asyncio.Event()
         self._users = 0
         self._idle_timer: asyncio.TimerHandle | None = None
         self.is_usable = True
-        self.task = asyncio.create_task(self._keep(), context=contextvars.Context())
+        self.task = asyncio.create_task(self._run(), context=contextvars.Context())
 
     @asynccontextmanager
     async def use(self) -> AsyncIterator[Client]:
-        """After a failure or a hang the connection takes no new calls, and ends with its last one."""
+        """After a failure or a hang, the connection takes no new calls and closes when its last call ends."""
         self._users += 1
         if self._idle_timer:
             self._idle_timer.cancel()
         try:
-            await self._settled.wait()
+            await self._started.wait()
             if self._client is None:
                 raise NodeError(self._failure)
             yield self._client
         except BaseException as error:
-            # A refused call should not cost a server its state, such as an open browser. Over HTTP, the
-            # SDK reports a lost session as a refusal too.
+            # A refused call keeps the session, which may hold state such as an open browser. But over HTTP
+            # the SDK also reports a lost session as a refusal.
             self.is_usable &= (
                 isinstance(error, MCPError)
                 and not isinstance(error, ConnectionClosedError)
                 and (error.code == types.INVALID_PARAMS or not self._server.url)
             )
             if isinstance(error, ConnectionClosedError):
-                raise NodeError(_ours(error) or "the server closed the connection.") from None
+                raise NodeError(_own_message(error) or "the server closed the connection.") from None
             if isinstance(error, MCPError):
-                raise NodeError(_ours(error) or str(error)) from None
+                raise NodeError(_own_message(error) or str(error)) from None
             raise
         finally:
             self._users -= 1
@@ -74,22 +74,22 @@ class McpConnection:
 
     def stop(self) -> None:
         self.is_usable = False
-        if not self._settled.is_set() and not self._stop.is_set():
+        if not self._started.is_set() and not self._stop.is_set():
             self.task.cancel()
         self._stop.set()
 
-    async def _keep(self) -> None:
+    async def _run(self) -> None:
         try:
             async with AsyncExitStack() as stack:
                 connect = self._over_http if self._server.url else self._over_stdio
                 self._client = await connect(stack)
-                self._settled.set()
+                self._started.set()
                 await self._stop.wait()
         except Exception as error:
-            self._failure = _ours(error) or _innermost(error)
+            self._failure = _own_message(error) or _innermost(error)
         finally:
             self._client, self.is_usable = None, False
-            self._settled.set()
+            self._started.set()
 
     async def _over_stdio(self, stack: AsyncExitStack) -> Client:
         program, *arguments = self._server.command
@@ -97,7 +97,7 @@ class McpConnection:
             command=program, args=arguments, env=dict(self._server.env), cwd=self._server.folder
         )
         stderr = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
-        # The handshake comes first, since servers on early SDKs die of the newer probe.
+        # The legacy handshake is tried first, since the newer probe crashes servers built on early SDKs.
         for mode in ("legacy", "auto"):
             client = _new_client(stdio_client(parameters, stderr), mode=mode)
             try:
@@ -131,7 +131,7 @@ class McpConnection:
             try:
                 return await stack.enter_async_context(client)
             except Exception as error:
-                if _ours(error):
+                if _own_message(error):
                     raise
                 if guarded.refusal:
                     raise NodeError(f"it answered {guarded.refusal}. Check its key or headers.") from None
@@ -147,8 +147,8 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
         yield from _causes(inner)
 
 
-def _ours(error: BaseException) -> str:
-    """The guarded client's own message, if that is what the SDK wrapped."""
+def _own_message(error: BaseException) -> str:
+    """The message of chatloom's HTTP client, if that is the error that the SDK wrapped."""
     return next((str(cause) for cause in _causes(error) if isinstance(cause, NodeError)), "")
 
 

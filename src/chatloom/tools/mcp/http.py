@@ -17,14 +17,14 @@ _UNDONE_BY_OUTBOUND = ("content-encoding", "content-length", "transfer-encoding"
 
 
 class GuardedTransport(httpx2.AsyncBaseTransport):
-    """The SDK logs URLs, so it is given one without keys. They are put back here, with the headers."""
+    """The SDK logs URLs, so it gets a URL without keys. The keys and headers are added here."""
 
     def __init__(self, server: McpServer, outbound: Outbound) -> None:
         self._server, self._outbound = server, outbound
         self._url = Url.parse(server.url)
         self.shown_url = str(replace(self._url, query=""))
         self.refusal: int | None = None
-        """The status of a response that turned the credentials down."""
+        """The status of a response that rejected the credentials."""
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         is_entry = request.url == httpx2.URL(self.shown_url)

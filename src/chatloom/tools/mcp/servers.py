@@ -1,4 +1,4 @@
-"""Where a server is, from the config or from the JSON in an export."""
+"""An MCP server's address or command, from the config or from the JSON in an export."""
 
 import importlib.util
 import json
@@ -27,7 +27,7 @@ class McpServer:
     headers: tuple[tuple[str, str], ...] = ()
     transport: str | None = None
     trusted: bool = False
-    """The operator wrote it, so its address may be private and its command may run."""
+    """Written by the operator, so its address may be private and its command may run."""
     command: tuple[str, ...] = ()
     env: tuple[tuple[str, str], ...] = ()
     folder: Path = Path()
@@ -79,14 +79,14 @@ def check(name: str, server: McpServer) -> None:
 
 
 def listed(servers: str | Mapping[str, Any], trusted: bool = False) -> dict[str, McpServer | None]:
-    """The servers of JSON such as `{"mcpServers": {NAME: {"url": ...}}}`, or of URLs and names, one a line.
+    """The servers in JSON such as `{"mcpServers": {NAME: {"url": ...}}}`, or in lines of URLs and names.
 
-    A URL's server is named after its host. A bare name has no server: it is one to find in the config.
-    `${NAME}` is not filled in, or an export could read the environment.
+    A URL's server is named after its host. A bare name maps to None, and is looked up in the config.
+    `${NAME}` is not expanded, or an export could read the environment.
     """
     data: Any = servers
     if isinstance(servers, str):
-        text = servers.strip().removeprefix("\ufeff").strip('"')  # Dify's MCP plugins take it in quotes too
+        text = servers.strip().removeprefix("\ufeff").strip('"')  # Dify's MCP plugins accept quotes too
         try:
             data = json.loads(text, strict=False) if text.startswith("{") else _lines(text)
         except (ValueError, RecursionError) as error:

@@ -16,7 +16,7 @@ from chatloom.tools.secrets import from_environment, secrets_in
 from chatloom.tools.settings import ToolSettings
 from chatloom.values import File, dumps, files_in
 
-_Given = list[tuple[OperationParameter, Any]]
+_Arguments = list[tuple[OperationParameter, Any]]
 _TEXT_TYPES = ("text/", "json", "xml", "yaml", "javascript")
 
 
@@ -29,12 +29,12 @@ def action(operation: Operation, settings: ToolSettings, outbound: Outbound) -> 
     headers = {name.lower(): expand(value) for name, value in settings.headers.items()}
     query = {name: expand(value) for name, value in settings.query.items()}
     secrets = from_environment([*settings.headers.values(), *settings.query.values()])
-    # What the config supplies is neither asked of the caller nor open to change by it.
+    # A parameter that the config supplies is hidden from the caller, who cannot change it.
     parameters = [
         parameter
         for parameter in operation.parameters
-        if not (parameter.place == "header" and parameter.name.lower() in headers)
-        and not (parameter.place == "query" and parameter.name in query)
+        if not (parameter.location == "header" and parameter.name.lower() in headers)
+        and not (parameter.location == "query" and parameter.name in query)
     ]
     schema = object_schema(
         {p.name: p.schema for p in parameters}, dict.fromkeys(p.name for p in parameters if p.required)
@@ -43,8 +43,8 @@ def action(operation: Operation, settings: ToolSettings, outbound: Outbound) -> 
     async def run(arguments: dict[str, Any], context: ToolContext) -> ToolResult:
         arguments = without_blanks(arguments, schema)
         given = [(p, arguments[p.name]) for p in parameters if p.name in arguments]
-        own_headers = {p.name.lower(): _text(value) for p, value in given if p.place == "header"}
-        if cookies := [f"{p.name}={quote(_text(value))}" for p, value in given if p.place == "cookie"]:
+        own_headers = {p.name.lower(): _text(value) for p, value in given if p.location == "header"}
+        if cookies := [f"{p.name}={quote(_text(value))}" for p, value in given if p.location == "cookie"]:
             own_headers["cookie"] = "; ".join(cookies)
         if operation.content_type:
             own_headers["content-type"] = operation.content_type
@@ -68,19 +68,19 @@ def _text(value: Any, separator: str = ",") -> str:
     return value if isinstance(value, str) else dumps(value)
 
 
-def _path(template: str, given: _Given) -> str:
+def _path(template: str, given: _Arguments) -> str:
     for parameter, value in given:
-        if parameter.place == "path":
+        if parameter.location == "path":
             if _text(value) in ("", ".", ".."):  # these would name another operation
                 raise NodeError(f'its parameter {parameter.name} cannot be "{_text(value)}".')
             template = template.replace(f"{{{parameter.name}}}", quote(_text(value), safe=","))
     return template if template.startswith("/") else f"/{template}"
 
 
-def _pairs(given: _Given, place: str) -> list[tuple[str, str]]:
+def _pairs(given: _Arguments, location: str) -> list[tuple[str, str]]:
     pairs: list[tuple[str, str]] = []
     for parameter, value in given:
-        if parameter.place != place or value is None or files_in(value):
+        if parameter.location != location or value is None or files_in(value):
             continue
         if isinstance(value, list) and not parameter.separator:
             pairs += [(parameter.name, _text(item)) for item in value]
@@ -89,7 +89,7 @@ def _pairs(given: _Given, place: str) -> list[tuple[str, str]]:
     return pairs
 
 
-async def _body(content_type: str | None, given: _Given, context: ToolContext) -> Body | None:
+async def _body(content_type: str | None, given: _Arguments, context: ToolContext) -> Body | None:
     if content_type is None:
         return None
     if content_type.startswith(MULTIPART):
@@ -102,8 +102,8 @@ async def _body(content_type: str | None, given: _Given, context: ToolContext) -
         return Multipart(parts)
     if content_type.startswith(FORM):
         return FormBody(_pairs(given, "field"))
-    fields = {parameter.name: value for parameter, value in given if parameter.place == "field"}
-    whole = next((value for parameter, value in given if parameter.place == "body"), fields)
+    fields = {parameter.name: value for parameter, value in given if parameter.location == "field"}
+    whole = next((value for parameter, value in given if parameter.location == "body"), fields)
     if isinstance(whole, File):
         return await context.read_file(whole)
     return dumps(whole) if "json" in content_type else _text(whole)

@@ -1,4 +1,4 @@
-"""Reads a schema file into operations that are the same for both versions."""
+"""Reads a schema file into operations, in one form for both OpenAPI 3 and Swagger 2."""
 
 import re
 from collections.abc import Mapping
@@ -22,12 +22,12 @@ _MAX_VALUES = 200_000
 @dataclass(frozen=True, slots=True)
 class OperationParameter:
     name: str
-    place: str
+    location: str
     """`path`, `query`, `header`, `cookie`, `field` for a part of the body, or `body` for all of it."""
     schema: Schema
     required: bool
     separator: str | None = None
-    """Joins an array's items; without one the name is repeated."""
+    """Joins an array's items. Without a separator the name is repeated."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,22 +103,22 @@ class OpenApiDocument:
         scheme = "https" if "https" in schemes else schemes[0]
         return f"{scheme}://{self._data['host']}{self._data.get('basePath', '')}"
 
-    def _inline(self, value: Any, trail: tuple[str, ...] = ()) -> Any:
-        """With each `$ref` written out. One that recurs, or lies too deep, takes any value."""
+    def _inline(self, value: Any, parents: tuple[str, ...] = ()) -> Any:
+        """Expand each `$ref`. A reference that is recursive, or nested too deeply, accepts any value."""
         self._values_left -= 1
         if self._values_left < 0:
             raise SetupError(f"{self._path}: an operation has over {_MAX_VALUES:,} values in its schemas.")
         if isinstance(value, list):
-            return [self._inline(item, trail) for item in value]
+            return [self._inline(item, parents) for item in value]
         if not isinstance(value, dict):
             return value
         reference = value.get("$ref")
         if not isinstance(reference, str):
-            return {key: self._inline(item, trail) for key, item in value.items()}
-        if reference in trail or len(trail) == _MAX_REFERENCE_DEPTH:
+            return {key: self._inline(item, parents) for key, item in value.items()}
+        if reference in parents or len(parents) == _MAX_REFERENCE_DEPTH:
             return {}
-        beside = self._inline({key: item for key, item in value.items() if key != "$ref"}, trail)
-        return self._inline(self._follow(reference), (*trail, reference)) | beside
+        siblings = self._inline({key: item for key, item in value.items() if key != "$ref"}, parents)
+        return self._inline(self._follow(reference), (*parents, reference)) | siblings
 
     def _follow(self, reference: str) -> Any:
         if not reference.startswith("#/"):
@@ -131,12 +131,12 @@ class OpenApiDocument:
 
 
 def _default_name(path: str, method: str) -> str:
-    """The name that Dify gives an operation with no id, and so the one in the export."""
+    """The name that Dify gives an operation with no id, which is therefore the name in the export."""
     return f"{re.sub(r'[^a-zA-Z0-9_-]', '', path) or '<root>'}_{method}"
 
 
 def _parameter(entry: Mapping[str, Any]) -> OperationParameter:
-    place = "field" if entry["in"] == "formData" else entry["in"]
+    location = "field" if entry["in"] == "formData" else entry["in"]
     if "type" in entry:
         schema = {key: entry[key] for key in _SWAGGER_KEYS if key in entry}
         separator = _SEPARATORS.get(entry.get("collectionFormat", "csv"))
@@ -147,7 +147,7 @@ def _parameter(entry: Mapping[str, Any]) -> OperationParameter:
     if entry.get("description"):
         schema["description"] = entry["description"]
     return OperationParameter(
-        str(entry["name"]), place, schema, place == "path" or bool(entry.get("required")), separator
+        str(entry["name"]), location, schema, location == "path" or bool(entry.get("required")), separator
     )
 
 

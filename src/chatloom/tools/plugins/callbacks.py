@@ -26,7 +26,7 @@ class Callbacks:
         self.usage = Usage()
 
     async def answer(self, session: Session, invocation: Data) -> None:
-        """A failure goes to the plugin, which may handle it."""
+        """A failure is sent to the plugin, which may handle it."""
 
         def reply(event: str, data: Data | None = None, message: str = "") -> None:
             body = {"event": event, "data": data, "message": message}
@@ -122,7 +122,7 @@ class Callbacks:
         )
 
     def _store(self, request: Data) -> str | bool:
-        """One file a key, so that processes need no lock."""
+        """One file per key, so that processes need no lock."""
         limit = self._plugin.manifest.storage_bytes
         if not limit:
             raise NodeError("The plugin's manifest does not ask for storage.")

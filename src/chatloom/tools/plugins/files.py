@@ -21,8 +21,8 @@ class FileExchange:
         self._offered: dict[str, ToolFile] = {}
         self._expected: dict[str, ToolFile] = {}
         self.uploads: list[ToolFile] = []
-        self.lasting_links: dict[str, str] = {}
-        """The own link of each file that was offered, by its link here."""
+        self.permanent_links: dict[str, str] = {}
+        """Maps each offered file's temporary URL to its permanent link."""
 
     async def offer(self, value: Any) -> Any:
         """The value with each file in the SDK's form."""
@@ -34,7 +34,7 @@ class FileExchange:
             return value
         data = await self._read_file(value)
         url = await self._register(self._offered, ToolFile(value.name, value.mime_type, data))
-        self.lasting_links[url] = value.url
+        self.permanent_links[url] = value.url
         return value.to_json() | {"url": url, "remote_url": None, "size": len(data)}
 
     async def upload_url(self, name: str, mime_type: str) -> str:

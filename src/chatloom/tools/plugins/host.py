@@ -1,4 +1,4 @@
-"""Runs plugins' tools. One host serves every app of a runtime, and a plugin has one warm process."""
+"""Runs plugins' tools. One host serves every app of a runtime, with one warm process per plugin."""
 
 import asyncio
 import sys
@@ -89,7 +89,7 @@ class PluginHost:
                 session.send(
                     "request",
                     request | {"type": "tool", "action": "invoke_tool", "tool_parameters": parameters},
-                    # Plugins key their storage by these, to keep one conversation's data from another.
+                    # Plugins key their storage by these, to keep conversations' data separate.
                     app_id=context.app_id,
                     conversation_id=context.conversation_id,
                 )
@@ -124,7 +124,7 @@ def _credentials(
 
 
 def _as_dify_sends(parameters: list[PluginParameter], arguments: dict[str, Any]) -> dict[str, Any]:
-    """Plugins count on every setting being present, and on one file or a list as they declared."""
+    """Plugins expect every setting to be present, and a file or a list of files as they declared."""
     for parameter in parameters:
         name, value = parameter.name, arguments.get(parameter.name)
         if value is None and parameter.form != "llm":

@@ -19,9 +19,9 @@ _INSTALL_SECONDS = 1_800
 
 
 def add_plugin(source: Path) -> Plugin:
-    """Installs a folder or a `.difypkg`, and its dependencies, which can run their own code.
+    """Install a folder or a `.difypkg` with its dependencies, which can run their own code.
 
-    An earlier version stays in use unless this one installs, and its stored data is kept.
+    An earlier version stays in use if the install fails. The plugin's stored data is kept.
     """
     with tempfile.TemporaryDirectory() as scratch:
         try:
@@ -66,7 +66,7 @@ def _build_environment(plugin: Plugin) -> None:
     searches = (
         _uv(plugin, "python", "find", "--system", "--no-project", v) for v in (version, f">={version}")
     )
-    # With none on this machine uv is given the version, and downloads it where it may.
+    # If no such Python is installed, uv is given the version, and downloads it if allowed.
     python = next((search.stdout.strip() for search in searches if search.returncode == 0), version)
     environment = str(plugin.environment)
     if (step := _uv(plugin, "venv", "--no-project", "--python", python, environment)).returncode:
@@ -80,7 +80,7 @@ def _uv(plugin: Plugin, *arguments: str) -> subprocess.CompletedProcess[str]:
     uv = shutil.which("uv", path=os.pathsep.join(search))
     if uv is None:
         raise missing_extra("Adding a plugin", "plugins")
-    # pyenv's shims answer only for the selected version, so its interpreters are listed themselves.
+    # pyenv's shims run only the selected version, so its interpreters are listed directly.
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     search += map(str, sorted(pyenv.glob("versions/*/bin"), reverse=True))
     own = {name: value for name, value in os.environ.items() if name.startswith(("UV_", "XDG_", "HOME"))}

@@ -62,9 +62,10 @@ def list_plugins() -> list[Plugin]:
 
 
 def find(wanted: str) -> Plugin | None:
-    """By a whole or bare provider id, or `AUTHOR/NAME`.
+    """Find a plugin by a whole or bare provider id, or by `AUTHOR/NAME`.
 
-    Another author's plugin of that name will do: Dify puts a workspace's id in place of a private author.
+    Another author's plugin of that name matches too, since Dify replaces a private author with a workspace
+    id.
     """
     plugins, name = list_plugins(), plugin_name(wanted)
     bare = name.rpartition("/")[2]

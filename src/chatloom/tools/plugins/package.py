@@ -1,4 +1,4 @@
-"""Copies a plugin out of a folder or a `.difypkg`, which is a zip archive from a stranger."""
+"""Copies a plugin out of a folder or a `.difypkg`, which is an untrusted zip archive."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ from chatloom.errors import InputError
 
 MAX_FILES = 20_000
 MAX_BYTES = 500_000_000
-_LEFT_BEHIND = {".git", ".env", ".venv", "venv", "__pycache__", "__MACOSX"}
+_IGNORED = {".git", ".env", ".venv", "venv", "__pycache__", "__MACOSX"}
 
 
 def unpack(source: Path, target: Path) -> Path:
@@ -33,7 +33,7 @@ def unpack(source: Path, target: Path) -> Path:
 
 def _root(folder: Path) -> Path:
     """Zipping a plugin's folder puts it one level down."""
-    inside = [path for path in folder.glob("*") if path.name not in _LEFT_BEHIND and path.is_dir()]
+    inside = [path for path in folder.glob("*") if path.name not in _IGNORED and path.is_dir()]
     for candidate in (folder, *(inside if len(inside) == 1 else ())):
         if (candidate / "manifest.yaml").is_file():
             return candidate
@@ -68,7 +68,7 @@ def _extract(source: Path, target: Path) -> None:
             _check_kind(entry.filename, entry.external_attr >> 16)
         for entry in entries:
             path = PureWindowsPath(entry.filename)
-            if _LEFT_BEHIND.isdisjoint(path.parts):
+            if _IGNORED.isdisjoint(path.parts):
                 entry.filename = path.as_posix() + "/" * entry.filename.endswith(("/", "\\"))
                 written = Path(archive.extract(entry, target))
                 if entry.external_attr >> 16 & stat.S_IXUSR:
@@ -90,5 +90,5 @@ def _copy(source: Path, target: Path) -> None:
 
 def _walk(source: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(source):
-        folders[:] = [name for name in folders if name not in _LEFT_BEHIND]
-        yield from (Path(parent, name) for name in (*folders, *files) if name not in _LEFT_BEHIND)
+        folders[:] = [name for name in folders if name not in _IGNORED]
+        yield from (Path(parent, name) for name in (*folders, *files) if name not in _IGNORED)

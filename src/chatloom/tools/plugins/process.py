@@ -21,7 +21,7 @@ _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 
 
 def inherited_environment() -> dict[str, str]:
-    """The host's variables that a plugin may see: none of its keys."""
+    """The host's environment variables that a plugin may see, which exclude its keys."""
     return {name: value for name, value in os.environ.items() if name.upper() in (*_INHERITED, *_PROXIES)}
 
 
@@ -55,18 +55,18 @@ class PluginProcess:
         self._plugin = plugin
         self._sessions: dict[str, Session] = {}
         self._stdin: asyncio.StreamWriter | None = None
-        self._settled = asyncio.Event()
-        self._last_words: deque[str] = deque(maxlen=3)
+        self._started = asyncio.Event()
+        self._startup_errors: deque[str] = deque(maxlen=3)
         self.is_usable = True
         self.task = asyncio.create_task(self._run(), context=contextvars.Context())
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
-        """A call cannot be cancelled, so after an abandoned one the process ends with its last session."""
+        """A call cannot be cancelled, so once a call is abandoned the process ends with its last session."""
         session = Session(self._write)
         self._sessions[session.id] = session
         try:
-            await self._settled.wait()
+            await self._started.wait()
             yield session
         finally:
             del self._sessions[session.id]
@@ -84,12 +84,12 @@ class PluginProcess:
             self._stdin.write(line)
 
     async def _run(self) -> None:
-        lifeline, held = os.pipe()
+        lifeline, write_end = os.pipe()
         try:
             process = await self._spawn(lifeline)
             assert process.stdout and process.stderr
             self._stdin = process.stdin
-            stderr = asyncio.create_task(self._keep_last_words(process.stderr))
+            stderr = asyncio.create_task(self._collect_stderr(process.stderr))
             try:
                 await self._dispatch(process.stdout)
             finally:
@@ -101,15 +101,15 @@ class PluginProcess:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(process.communicate(), 1)
         except (OSError, ValueError) as error:
-            self._last_words.append(f"{error}. Add the plugin again if its files have moved.")
+            self._startup_errors.append(f"{error}. Add the plugin again if its files have moved.")
         finally:
             os.close(lifeline)
-            os.close(held)
+            os.close(write_end)
             self.is_usable = False
-            self._settled.set()
+            self._started.set()
             for session in self._sessions.values():
                 session.deliver(
-                    NodeError(f"the plugin {self._plugin.id} stopped. {' '.join(self._last_words)}")
+                    NodeError(f"the plugin {self._plugin.id} stopped. {' '.join(self._startup_errors)}")
                 )
 
     async def _spawn(self, lifeline: int) -> asyncio.subprocess.Process:
@@ -140,23 +140,23 @@ class PluginProcess:
 
     async def _dispatch(self, stdout: asyncio.StreamReader) -> None:
         async for line in stdout:
-            # What a plugin prints may come before an event on its line.
+            # Text that a plugin prints may precede an event on the same line.
             _, mark, rest = line.partition(b'{"event":')
             try:
                 event = json.loads(mark + rest)
             except (ValueError, RecursionError):
                 continue
             if event["event"] == "heartbeat":
-                self._settled.set()  # a request sent before the SDK is listening would be lost
+                self._started.set()  # a request sent before the SDK is listening would be lost
             elif event["event"] == "session" and (session := self._sessions.get(event.get("session_id"))):
                 session.deliver(event["data"], len(line))
 
-    async def _keep_last_words(self, stderr: asyncio.StreamReader) -> None:
-        """Only from before the first call: later output could hold any caller's credentials."""
+    async def _collect_stderr(self, stderr: asyncio.StreamReader) -> None:
+        """Keep stderr only until the plugin is ready: later output could hold a caller's credentials."""
         while chunk := await stderr.read(65_536):
-            if self._settled.is_set():
-                self._last_words.clear()
+            if self._started.is_set():
+                self._startup_errors.clear()
             else:
-                self._last_words.extend(
+                self._startup_errors.extend(
                     line.strip()[:300] for line in chunk.decode(errors="replace").splitlines()
                 )

@@ -45,7 +45,7 @@ class Collector:
     def result(self) -> ToolResult:
         self._result.text = "".join(self._texts)
         self._result.files += [file for file in self._files.uploads if file not in self._result.files]
-        return self._result.relinked(self._files.lasting_links)
+        return self._result.relinked(self._files.permanent_links)
 
 
 def _file(meta: Mapping[str, Any], data: bytes) -> ToolFile:

@@ -1,7 +1,7 @@
-"""Run by a plugin's own Python: starts the plugin, and ends all that it started when it or the host ends.
+"""Run by a plugin's own Python. Starts the plugin, and kills its process group when it or the host ends.
 
-The SDK ignores the end of its input, so the host holds a pipe open for as long as it lives. Standing
-between the two also keeps the SDK from quitting when the host is process 1, as it is in a container.
+The SDK ignores the end of its input, so the host holds a pipe open for as long as it lives. This parent also
+keeps the SDK from quitting when the host is process 1, as it is in a container.
 """
 
 import os

@@ -8,7 +8,7 @@
     encode: (text) => Uint8Array.from(text.split(""), (unit) => unit.charCodeAt(0)),
     decode: (bytes) => Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""),
   };
-  // Node.js reads either alphabet, and passes over anything else.
+  // Node.js reads either alphabet, and skips anything else.
   const fromBase64 = (text) => {
     const digits = text.replaceAll("-", "+").replaceAll("_", "/").replace(/=[^]*|[^A-Za-z0-9+/]/g, "");
     return Uint8Array.fromBase64(digits.length % 4 === 1 ? digits.slice(0, -1) : digits);

@@ -89,7 +89,7 @@
     return names.map(show).join(":") + (isHourAlone ? (unit ?? "") : "") + half;
   }
 
-  // `usual` is shown unless the options name one of `enough`.
+  // `usual` holds the default fields, which are shown unless the options name a field in `enough`.
   function formatDate(date, given, { timeZone = "UTC", hour12, ...fields } = {}, usual, enough = usual) {
     if (isNaN(date)) return "Invalid Date";
     const locale = known(given);

@@ -49,7 +49,7 @@
       return true;
     },
     outcome: () => outcome(),
-    // `RegExp.$1` and its kin. This slows every regular expression, so it is only for code that reads them.
+    // `RegExp.$1` and the like. This slows every regular expression, so it is only for code that reads them.
     keepMatches() {
       const { exec } = RegExp.prototype;
       let last = [];

@@ -1,4 +1,4 @@
-// `localeCompare`, which in QuickJS compares code points: letters decide, then accents, then case.
+// `localeCompare`, by letter, then accent, then case. QuickJS's own compares code points.
 (() => {
   const SIGNS = "\t\n\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$";
   const weight = (group, rank) => group + rank.toString(36).padStart(4, "0");
