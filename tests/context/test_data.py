@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chatloom.context import Memory, Options, compile_prompt
-from chatloom.context.select import select
 from chatloom.context.sources import Source
 from chatloom.context.text.records import deny_fields
+from tests.context.selecting import select
 from tests.context.shop import POLICIES, Chat, order, text_of
 
 TEXT = json.dumps(order(), indent=1)

@@ -1,9 +1,10 @@
 import pytest
 
 from chatloom.context import Options, Passage, compile_prompt
-from chatloom.context.select import candidate_texts, select
+from chatloom.context.select import candidate_texts
 from chatloom.context.sources import Source
 from chatloom.context.tokens import count_tokens
+from tests.context.selecting import select
 from tests.context.shop import BREEZE, FOREST, FUJI, POLICIES, SAKURA, A, B, C
 
 

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from chatloom.context import Memory, compile_prompt
-from chatloom.context.select import select
 from chatloom.context.text.clean import strip_reasoning
 from chatloom.context.tokens import count_tokens
+from tests.context.selecting import select
 from tests.context.shop import POLICIES, A, B, C, Chat, order, text_of
 
 

@@ -2,8 +2,8 @@ import pytest
 
 from chatloom.context import Memory, Options, Passage, compile_prompt
 from chatloom.context.query.rewrite import rewrite_query
-from chatloom.context.select import select
 from chatloom.context.sources import Source
+from tests.context.selecting import select
 from tests.context.shop import BREEZE, CLOUD, FOREST, FUJI, POLICIES, SAKURA, A, B, C, Chat, text_of
 
 

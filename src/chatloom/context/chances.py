@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from operator import mul
 
 from chatloom.context.weights import WEIGHTS
 
 Features = dict[str, float]
-"""By name. A feature that is left out is 0."""
+"""Values by name. Candidates that are scored together must list the same features in the same order."""
 
 RIVALRY = "rivalry"
 """The weight of a candidate's rivals: at 1 only one candidate is ever needed, at 0 each stands alone."""
@@ -36,6 +37,9 @@ def shares(model: str, parts: Sequence[Features], bonuses: Sequence[float] = ())
 
 
 def _scores(model: str, candidates: Sequence[Features], bonuses: Sequence[float]) -> list[float]:
+    if not candidates:
+        return []
     weight = WEIGHTS[model].get
-    scores = [sum([weight(name, 0) * value for name, value in row.items() if value]) for row in candidates]
+    weights = [weight(name, 0.0) for name in candidates[0]]
+    scores = [sum(map(mul, weights, row.values())) for row in candidates]
     return [score + bonus for score, bonus in zip(scores, bonuses, strict=True)] if bonuses else scores

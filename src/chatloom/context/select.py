@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
 
+from chatloom.context.lazy import lazy
 from chatloom.context.memory import Memory, recall
 from chatloom.context.options import Options
 from chatloom.context.pack.packer import Packer, explain
 from chatloom.context.pack.pieces import Offer, Piece, Tier
-from chatloom.context.rank.candidates import Candidates, collect
+from chatloom.context.rank.candidates import Candidates
 from chatloom.context.rank.request import RankingRequest
 from chatloom.context.render.history import render_history
 from chatloom.context.render.sources import render_sources, repeats
@@ -25,16 +24,20 @@ _LARGE_HOLE = 0.05
 class Ranking:
     """Everything that could go into one prompt, scored. It can be packed many times, by one thread."""
 
-    def __init__(self, request: RankingRequest, found: Candidates) -> None:
-        self._request, self.found = request, found
+    def __init__(self, request: RankingRequest) -> None:
+        self._request, self._candidates = request, Candidates(request)
 
     def passage_chances(self) -> dict[int, float]:
-        """By ledger number, the chance that this turn needs each passage. One not listed has next to none."""
-        return {passage.number: passage.body.chance for passage in self.found.passages if passage.number}
+        return self._candidates.passage_chances()
 
-    @cached_property
+    @lazy
+    def found(self) -> Candidates:
+        self._candidates.weigh_pieces()
+        return self._candidates
+
+    @lazy
     def _offers(self) -> list[Offer]:
-        return self.found.offers(self._request)
+        return self.found.offers()
 
     def pack(self, allowance: int) -> Selection:
         allowance = max(allowance, 0)
@@ -58,7 +61,7 @@ class Ranking:
         for fields in filter(None, (looked.fields for looked in found.results)):
             fields.add_notes(batches)
         while True:
-            kept = {piece for batch in batches for piece in batch}
+            kept = set().union(*batches)
             rendered = render_sources(found, kept, repeats(found, kept), request)
             history = list(render_history(found.turns, kept))
             summary = found.summaries[None].text if found.summaries.get(None) in kept else ""
@@ -81,23 +84,19 @@ class Ranking:
                 return Selection(rendered, history, summary, tokens, found_any, ()), packer, first_excess
 
     def _left_out(self, packer: Packer) -> dict[Piece, Reason]:
-        kept = {piece for batch in packer.batches for piece in batch}
+        kept = set().union(*packer.batches)
         repeated = repeats(self.found, kept)
-        likely = {piece for offer in self._offers if offer.tier != Tier.SPARE for piece in offer.pieces}
-
-        def reason(piece: Piece) -> Reason:
+        spare = Tier.SPARE
+        likely = set().union(*[offer.pieces for offer in self._offers if offer.tier is not spare])
+        left_out: dict[Piece, Reason] = {}
+        for piece in (*self.found.pieces(), *self.found.unweighed()):
             if piece in repeated:
-                return "duplicate"
-            return (
-                "source-limit"
-                if piece in packer.over_limit
-                else "budget"
-                if piece in likely
-                else "irrelevant"
-            )
-
-        pieces = (piece for piece in self.found.pieces() if piece not in kept or piece in repeated)
-        return {piece: reason(piece) for piece in (*pieces, *self.found.unweighed())} | self.found.excluded
+                left_out[piece] = "duplicate"
+            elif piece in packer.over_limit and piece not in kept:
+                left_out[piece] = "source-limit"
+            elif piece not in kept:
+                left_out[piece] = "budget" if piece in likely else "irrelevant"
+        return left_out | self.found.excluded
 
 
 def rank(
@@ -129,14 +128,7 @@ def rank(
         query, sources, recall(memory), allowance, options, counter, now, window, node, turn_sources,
         similarity or {},
     )  # fmt: skip
-    return Ranking(request, collect(request))
-
-
-def select(
-    query: str, sources: Sequence[Source], memory: Memory | None, allowance: int, *more: Any, **named: Any
-) -> Selection:
-    """Rank, and pack once. The arguments are those of `rank`."""
-    return rank(query, sources, memory, allowance, *more, **named).pack(allowance)
+    return Ranking(request)
 
 
 def candidate_texts(

@@ -31,7 +31,7 @@ def _count(text: str) -> int:
     return _o200k()(text if text.isascii() else _SURROGATE.sub("\ufffd", text))
 
 
-_count_sentence = lru_cache(maxsize=8192)(_count)
+_count_sentence = lru_cache(maxsize=32_768)(_count)
 _count_answer = lru_cache(maxsize=1024)(_count)  # each turn weighs the earlier ones again
 
 
@@ -51,7 +51,7 @@ def _o200k() -> Counter:
 
 def rough_tokens(text: str) -> float:
     """Near enough to rank by, at a small part of the cost of counting."""
-    return len(text.encode(errors="replace")) / 4 + 1
+    return len(text if text.isascii() else text.encode(errors="replace")) / 4 + 1
 
 
 def shorten(text: str, limit: int, counter: Counter = count_tokens) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 
 from chatloom.context.auto.fence import FenceWording, age_in_words, defused, fenced
@@ -98,6 +99,7 @@ def arrange(
 class _BlockWriter:
     def __init__(self, setup: Setup, standing: Standing) -> None:
         self._options, self._standing = setup.options, standing
+        self._data: dict[Item, Data] = {}
 
     def block(self, items: Sequence[Item], turn: int) -> list[Part]:
         parts: list[Part] = []
@@ -118,6 +120,11 @@ class _BlockWriter:
         return Excerpt(held.passage, item.text, held.number, held.turn < self._standing.turn, held.turn)
 
     def data(self, item: Item) -> Data:
+        if item not in self._data:
+            self._data[item] = self._read_data(item)
+        return self._data[item]
+
+    def _read_data(self, item: Item) -> Data:
         standing, denied = self._standing, self._options.deny_fields
         result, text = standing.results[item], deny_fields(item.text, denied)
         arguments, is_carried = deny_fields(result.arguments, denied), result.turn < standing.turn
@@ -136,17 +143,22 @@ class _BlockWriter:
     def _passage(self, item: Item) -> list[Part]:
         """The title is a part of its own, so that the text can be found word for word in the ledger."""
         excerpt, title = self.excerpt(item), " ".join(item.name.split())[:200]
-        title = "" if _opens_with(item.text, title) and not self._options.citations else title
+        title = (
+            ""
+            if _opens_with(item.text[:200].partition("\n")[0], title) and not self._options.citations
+            else title
+        )
         heading = f"[{excerpt.number}] {title}".rstrip() if self._options.citations else title
         texts = [f"{heading}\n", item.text] if heading else [item.text]
         origin: Origin = "carried" if excerpt.carried else "evidence"
         return [Part(text, origin, excerpt.number, excerpt.turn) for text in texts]
 
 
-def _opens_with(text: str, title: str) -> bool:
+@lru_cache(maxsize=2048)
+def _opens_with(first_line: str, title: str) -> bool:
     """Whether a passage's first line says all that its title does."""
     name = "".join(fold(title.rpartition(".")[0] if is_file_name(title) else title).split())
-    return name in "".join(fold(text[:200].partition("\n")[0]).split())
+    return name in "".join(fold(first_line).split())
 
 
 def _dropped(standing: Standing, sent: Sequence[Item], folded: Sequence[int]) -> Iterator[Dropped]:

@@ -96,6 +96,8 @@ def defused(parts: Sequence[Part]) -> list[Part]:
     """
     whole = "".join(part.text for part in parts)
     places = [found.start() for found in _BRACKET.finditer(whole) if _starts_tag(whole, found.end())]
+    if not places:
+        return list(parts)
     places.reverse()
     safe, end = [], 0
     for part in parts:

@@ -15,6 +15,7 @@ from chatloom.context.auto.needs import Needs, needs_of
 from chatloom.context.auto.setup import Setup
 from chatloom.context.auto.standing import Item, Standing
 from chatloom.context.memory import Memory, recall
+from chatloom.context.memory.conversation import is_only_turns
 from chatloom.context.memory.past import PastTurn
 from chatloom.context.sources import Source
 from chatloom.context.text.records import as_text
@@ -58,39 +59,45 @@ class TurnPlan:
 class _Planner:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        self._memory = Memory()
-        """The conversation as it was at the turn being planned. It is never told what was deleted, since
-        processes learn of that at different times."""
+        self.turn_count = 0
+        """How many of the conversation's turns have been planned."""
+        self._replayed = Memory()
+        """A copy of the conversation, filled only as far as `_memory_before_turn` needs. It shares texts with
+        the original, and adds only indexes."""
         self._last_turn: PastTurn | None = None
         self._last: TurnPlan | None = None
         self._planned: tuple[object, TurnPlan | None] | None = None
         """The latest plan and what it was made from, so that it is not made again when its turn arrives."""
         self._sizes: dict[Hashable, int] = {}
 
-    @property
-    def turn_count(self) -> int:
-        return self._memory.turn_count
-
     def can_follow(self, turns: Sequence[PastTurn]) -> bool:
-        count = self._memory.turn_count
-        return not count or turns[count - 1] is self._last_turn
+        return not self.turn_count or turns[self.turn_count - 1] is self._last_turn
 
-    def catch_up(self, turns: Sequence[PastTurn]) -> None:
-        setup = self.setup
-        for turn in turns[self._memory.turn_count :]:
+    def catch_up(self, memory: Memory) -> None:
+        setup, turns = self.setup, recall(memory).turns
+        for turn in turns[self.turn_count :]:
             if turn.number % _EPOCH == 0:
                 self._sizes.clear()
             if turn.number < (len(turns) + 1) // _EPOCH * _EPOCH:
                 self._last = None
             elif setup.node is None or setup.node in turn.nodes:
                 sources = [source for source in turn.sources if source.name in setup.wires]
-                self._last = self.plan(turn.query, sources, turn.at)
-            self._memory.add_turn(
+                self._last = self.plan(memory, turn.query, sources, turn.at)
+            self.turn_count, self._last_turn = turn.number, turn
+
+    def _memory_before_turn(self, memory: Memory) -> Memory:
+        """Without deletions or a summary, since processes learn of those at different times."""
+        if memory.turn_count == self.turn_count and is_only_turns(memory):
+            return memory
+        for turn in recall(memory).turns[self._replayed.turn_count : self.turn_count]:
+            self._replayed.add_turn(
                 query=turn.query, answer=turn.answer, sources=turn.sources, at=turn.at, nodes=turn.nodes
             )
-            self._last_turn = turn
+        return self._replayed
 
-    def plan(self, query: str, sources: Sequence[Source], now: float | None) -> TurnPlan | None:
+    def plan(
+        self, memory: Memory, query: str, sources: Sequence[Source], now: float | None
+    ) -> TurnPlan | None:
         """None if not even a new start is within the limits, or the request is too short to be cached."""
         # A turn stores its sources in the order in which any node first read them.
         sources = sorted(sources, key=lambda source: self.setup.wires.index(source.name))
@@ -99,17 +106,19 @@ class _Planner:
             for source in sources
             if source.passages or source.data is not None
         ]
-        key = (self._memory.turn_count, query, given, now)
+        key = (self.turn_count, query, given, now)
         if self._planned is None or self._planned[0] != key:
-            plan = self._plan(query, sources, now)
+            plan = self._plan(self._memory_before_turn(memory), query, sources, now)
             self._planned = key, plan if plan and plan.tokens >= self.setup.cache.minimum else None
         return self._planned[1]
 
-    def _plan(self, query: str, sources: Sequence[Source], now: float | None) -> TurnPlan | None:
+    def _plan(
+        self, memory: Memory, query: str, sources: Sequence[Source], now: float | None
+    ) -> TurnPlan | None:
         setup = self.setup
-        standing = Standing(setup, recall(self._memory), sources, now)
+        standing = Standing(setup, recall(memory), sources, now)
         last = self._last if standing.turn % _EPOCH else None
-        needs = needs_of(setup, self._memory, standing, query, sources, now)
+        needs = needs_of(setup, memory, standing, query, sources, now)
         start = TurnPlan(
             {standing.turn: needs.items}, self._first_whole(standing.history), at=now, needs=needs
         )
@@ -217,5 +226,5 @@ def plan_turn(
         planner = by_node.get(setup.node)
         if planner is None or planner.setup != setup or not planner.can_follow(turns):
             planner = by_node[setup.node] = _Planner(setup)
-        planner.catch_up(turns)
-        return planner.plan(query, sources, now)
+        planner.catch_up(memory)
+        return planner.plan(memory, query, sources, now)

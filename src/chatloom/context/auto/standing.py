@@ -49,6 +49,7 @@ class Standing:
         self.retrieved: dict[Item, Held] = {}
         """This turn's passages, in the retrievers' order."""
         self._retrieved: dict[Content, Held] = {}
+        self._passages: dict[tuple[str, str, str], Held | None] = {}
         for source in sources:
             for passage in source.passages:
                 number = self._arrival.numbers.get(content_key(passage))
@@ -76,8 +77,12 @@ class Standing:
 
     def passage(self, item: Item) -> Held | None:
         """None if it was changed, deleted or has expired, or is from a turn that is not carried."""
-        if held := self._retrieved.get((item.name, item.text)):
-            return held
+        key = item.source, item.name, item.text
+        if key not in self._passages:
+            self._passages[key] = self._retrieved.get(key[1:]) or self._carried(item)
+        return self._passages[key]
+
+    def _carried(self, item: Item) -> Held | None:
         entry, setup = self._past.ledger.current((item.name, item.text)), self._setup
         if entry is None or entry.number in self._arrival.replaced:
             return None

@@ -178,6 +178,11 @@ def _snapshot(data: Any) -> str | None:
     return None if data is None else as_text(data)
 
 
+def is_only_turns(memory: Memory) -> bool:
+    """Whether replaying a memory's turns would rebuild it: nothing was forgotten or summarised."""
+    return not (memory._forgotten or memory._summary)
+
+
 def recall(memory: Memory | None) -> Recall:
     """The compiler's view of a memory, with its indexes brought up to date."""
     memory = memory or Memory()

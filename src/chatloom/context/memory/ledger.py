@@ -90,25 +90,25 @@ class Ledger:
             for passage in source.passages:
                 if not passage.text.strip():
                     continue
-                versions = self._named.get(_name(passage) or ("", ""), ())
+                key = content_key(passage)
                 older = [
                     entry.number
-                    for entry in versions
+                    for entry in self._named.get(_name(passage) or ("", ""), ())
                     if entry.turns
                     and content_key(entry.passage) not in present
                     and content_key(entry.passage) not in numbers
                     and entry.number not in outdated
                 ]
                 outdated.update(older)
-                if content_key(passage) in numbers:
+                if key in numbers:
                     continue
-                known = self._current.get(content_key(passage))
+                known = self._current.get(key)
                 if known and known.number not in outdated:
-                    numbers[content_key(passage)] = known.number
+                    numbers[key] = known.number
                 elif older:
-                    numbers[content_key(passage)] = older[0]
+                    numbers[key] = older[0]
                 else:
-                    numbers[content_key(passage)] = last_number = last_number + 1
+                    numbers[key] = last_number = last_number + 1
         return Arrival(numbers, outdated)
 
     def record(self, sources: Sequence[Source], turn: int, at: float | None) -> list[tuple[Entry, int]]:
@@ -124,12 +124,13 @@ class Ledger:
         named = defaultdict(list)
         for source in sources:
             for rank, passage in enumerate(source.passages):
-                if content_key(passage) not in arrival.numbers:
+                key = content_key(passage)
+                if key not in arrival.numbers:
                     continue
-                if content_key(passage) not in self._current:
-                    self.entries.append(Entry(passage, arrival.numbers[content_key(passage)]))
-                    self._current[content_key(passage)] = self.entries[-1]
-                entry = self._current[content_key(passage)]
+                if key not in self._current:
+                    self.entries.append(Entry(passage, arrival.numbers[key]))
+                    self._current[key] = self.entries[-1]
+                entry = self._current[key]
                 entry.passage, entry.turns[source.name] = passage, turn
                 self._last_number = max(self._last_number, entry.number)
                 ranked.append((entry, rank))

@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
+from chatloom.context.lazy import lazy
 from chatloom.context.memory.ledger import Content, Entry, Ledger, content_key
 from chatloom.context.sources import Source
 from chatloom.context.text.analysis import analyse
 from chatloom.context.text.index import Index
 from chatloom.context.text.names import name_of, names_title, subject_of
+from chatloom.context.text.signature import UNFILTERED, search, titled
 from chatloom.context.text.statements import statement
 from chatloom.context.text.terms import clip, fold, word_terms
 
@@ -34,15 +36,15 @@ class PastTurn:
     entries: Sequence[tuple[Entry, int]]
     """Its passages in the ledger, each with its rank in its source."""
 
-    @cached_property
+    @lazy
     def folded_query(self) -> str:
         return fold(self.query)
 
-    @cached_property
+    @lazy
     def folded_answer(self) -> str:
         return fold(self.answer)
 
-    @cached_property
+    @lazy
     def told(self) -> str:
         """What the user said of themselves in it."""
         return statement(clip(self.query))
@@ -64,11 +66,11 @@ def _focus(turn: PastTurn, ranks: dict[Content, tuple[Entry, int]]) -> Focus:
         return Focus({})
     said = f"{turn.query[:_OPENING]}\n{turn.answer[:_OPENING]}"
     folded, answered = fold(said), fold(turn.answer[:_OPENING])
-    texts = [fold(title[:200]) + analyse(text).whole for title, text in ranks]
+    texts = [titled(title[:200], analyse(text).searchable) for title, text in ranks]
     support = [2.0 * names_title(folded, name_of(entry.passage)) for entry, _ in ranks.values()]
     for (needle,), term in word_terms(said).items():
         if term.is_key and len(needle) > 1:
-            holding = [index for index, text in enumerate(texts) if needle in text]
+            holding = search(term, texts)
             # The retriever went by the query's words, so they prove less than the answer's.
             weight = term.weight * (1 if needle in answered else 0.5)
             for index in holding:
@@ -95,16 +97,18 @@ class Recall:
         """The turns that history may hold: all under None, and by node those in which it spoke."""
         self.telling: list[int] = []
         """The turns in which the user said something of themselves."""
+        self.last_reading: Any = None
+        """The latest query's `QueryReading`, which rewriting and ranking both need. A new turn clears it."""
         self._entries_done = self._results_done = 0
 
     def catch_up(self) -> None:
         for position in range(self._entries_done, len(self.ledger.entries)):
             passage = self.ledger.entries[position].passage
-            self.entry_index.put(position, fold(passage.title) + analyse(passage.text).whole)
+            self.entry_index.put(position, titled(passage.title, analyse(passage.text).searchable))
         for position in range(self._results_done, len(self.ledger.results)):
             result = self.ledger.results[position]
             self.result_index.put(
-                position, fold(result.arguments) + analyse(result.text, verbatim=True).whole
+                position, titled(result.arguments, analyse(result.text, verbatim=True).searchable)
             )
         for turn in self.turns[len(self.foci) :]:
             self._follow(turn)
@@ -118,11 +122,11 @@ class Recall:
                 numbers.pop()
 
     def latest_entries(self, subject: str, count: int) -> list[Entry]:
-        entries = reversed(self.subjects.get(subject, {}).values())
-        return [entry for entry, _ in zip(entries, range(count), strict=False)]
+        return list(islice(reversed(self.subjects.get(subject, {}).values()), count))
 
     def _follow(self, turn: PastTurn) -> None:
-        self.turn_index.put(turn.number, turn.folded_query + turn.folded_answer)
+        self.last_reading = None
+        self.turn_index.put(turn.number, (turn.folded_query + turn.folded_answer, UNFILTERED))
         if turn.query.strip() and turn.answer.strip():
             for node in {None, *turn.nodes}:
                 self.spoken[node].append(turn.number)

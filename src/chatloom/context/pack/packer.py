@@ -2,9 +2,10 @@
 
 import heapq
 import math
-from collections import Counter as Tally
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
+from operator import attrgetter
 
 from chatloom.context.options import Options
 from chatloom.context.pack.pieces import Offer, Piece, PieceOwner, Tier
@@ -26,11 +27,13 @@ class Packer:
         self.over_limit: set[Piece] = set()
         """What was refused only by its source's `max_tokens`."""
         self._room, self._limits, self._counter = allowance, options.max_tokens, counter
-        self._spent: Tally[str] = Tally()
+        self._spent: defaultdict[str, int] = defaultdict(int)
         self._kept: set[Piece] = set()
         self._said: set[Piece] = set()
         self._misses = 0
-        tiers = [[offer for offer in offers if offer.tier == tier] for tier in Tier]
+        tiers: list[list[Offer]] = [[] for _ in Tier]
+        for offer in offers:
+            tiers[offer.tier].append(offer)
         self._serve(tiers[Tier.PINNED])
         for source, least in options.min_tokens.items():
             for tier in tiers[Tier.LIKELY :]:
@@ -39,25 +42,33 @@ class Packer:
             self._serve(tier)
         self.spent = allowance - self._room
 
-    def _serve(self, offers: Iterable[Offer], until: float = math.inf) -> None:
+    def _serve(self, offers: Sequence[Offer], until: float = math.inf) -> None:
         """Take the best offer that fits, again and again. Each taking changes what the others would add."""
+        if self._room <= 0:
+            return
         queue: list[tuple[float, int, Offer, list[Piece]]] = []
-        waiting: dict[PieceOwner, list[Offer]] = {}
+        waiting: defaultdict[PieceOwner, list[Offer]] = defaultdict(list)
         settled: set[Offer] = set()
         order = count()
 
-        def enqueue(offer: Offer) -> None:
-            batch, worth = self._missing(offer)
-            if worth >= 0:
-                heapq.heappush(queue, (-worth, next(order), offer, batch))
-            elif batch and offer.smaller:
-                settled.add(offer)
-                for other in offer.smaller():
-                    enqueue(other)
+        def enqueue(offers: Iterable[Offer]) -> None:
+            # A loop, since a recursive closure is a reference cycle that would keep every piece alive.
+            stack = [iter(offers)]
+            while stack:
+                for offer in stack[-1]:
+                    batch, worth = self._missing(offer)
+                    if worth >= 0:
+                        heapq.heappush(queue, (-worth, next(order), offer, batch))
+                    elif batch and offer.smaller:
+                        settled.add(offer)
+                        stack.append(iter(offer.smaller()))
+                        break
+                else:
+                    stack.pop()
 
         for offer in offers:
-            waiting.setdefault(offer.pieces[0].owner, []).append(offer)
-            enqueue(offer)
+            waiting[offer.pieces[0].owner].append(offer)
+        enqueue(offers)
         while queue and self._room > 0:
             _, _, offer, batch = heapq.heappop(queue)
             owner = offer.pieces[0].owner
@@ -66,53 +77,60 @@ class Packer:
             if offer in settled:
                 continue
             if not self._kept.isdisjoint(batch):  # some of it has come with another
-                enqueue(offer)
+                enqueue([offer])
                 continue
             settled.add(offer)
             if self._take(batch):
                 # Its title and notes are now paid for, so its other parts cost less.
-                for other in waiting.pop(owner, ()):
-                    enqueue(other)
+                enqueue(waiting.pop(owner, ()))
             elif offer.smaller:
-                for other in offer.smaller():
-                    enqueue(other)
+                enqueue(offer.smaller())
 
     def _missing(self, offer: Offer) -> tuple[list[Piece], float]:
         """What an offer and its needs would add, and its worth for each token: -1 if it cannot fit."""
         kept, said = self._kept, self._said
-        found = [piece for piece in dict.fromkeys(offer.pieces) if piece not in kept]
-        if not found or (found[0].is_frame and all(piece.is_frame for piece in found)):
+        found, seen, is_frames_only = [], set(), True
+        for piece in offer.pieces:
+            if piece not in kept and piece not in seen:
+                seen.add(piece)
+                found.append(piece)
+                is_frames_only = is_frames_only and piece.is_frame
+        if is_frames_only:
             return [], -1
-        seen = set(found)
+        # Counting is slow, and late in the packing nearly everything is too large.
+        largest = _ROUGHNESS * self._room if self._misses >= _MOST_MISSES else math.inf
         chance, size = 0.0, 0.0
         for piece in found:
             for need in piece.needs:
-                if need not in kept and need not in seen:
+                if need not in seen and need not in kept:
                     seen.add(need)
                     found.append(need)
             if (piece.original or piece) not in said:
-                piece.size = piece.size or rough_tokens(piece.text)
+                if not piece.size:
+                    piece.size = rough_tokens(piece.text)
                 chance += piece.value
                 size += piece.size
-        # Counting is slow, and late in the packing nearly everything is too large.
-        if self._misses >= _MOST_MISSES and size > _ROUGHNESS * self._room:
-            return found, -1
+                if size > largest:
+                    return found, -1
         # An answer needs all of its facts, so a near certainty outweighs several maybes of the same sum.
-        return found, -math.log1p(-_SUREST * min(chance, 1)) / (size + _OVERHEAD)
+        return found, -math.log1p(-_SUREST * (chance if chance < 1 else 1)) / (size + _OVERHEAD)
 
     def _take(self, batch: list[Piece]) -> bool:
-        source = batch[0].owner.source
-        source_room = self._limits.get(source, math.inf) - self._spent[source]
-        new = [piece for piece in batch if (piece.original or piece) not in self._said]
-        if self._misses >= _MOST_MISSES and sum([piece.size for piece in new]) > _ROUGHNESS * self._room:
+        said, room = self._said, self._room
+        new, size = [], 0.0
+        for piece in batch:
+            if (piece.original or piece) not in said:
+                new.append(piece)
+                size += piece.size
+        if self._misses >= _MOST_MISSES and size > _ROUGHNESS * room:
             return False
-        cost = 0
+        cost, source = 0, batch[0].owner.source
         for piece in new:
             cost += self._counter(piece.text)
-            if cost > self._room:
+            if cost > room:
                 self._misses += 1
                 return False
-        if cost > source_room:
+        if cost > self._limits.get(source, math.inf) - self._spent[source]:
             self.over_limit.update(batch)
             return False
         self._room -= cost
@@ -124,10 +142,11 @@ class Packer:
 
 
 def explain(left_out: Mapping[Piece, Reason]) -> list[Dropped]:
-    groups: dict[tuple[PieceOwner, Reason], list[Piece]] = {}
-    for piece in sorted(left_out, key=lambda piece: (left_out[piece] == "irrelevant", -piece.value)):
+    groups: defaultdict[tuple[PieceOwner, Reason], list[Piece]] = defaultdict(list)
+    for piece in sorted(left_out, key=attrgetter("value"), reverse=True):
         if piece.text and not piece.is_frame:
-            groups.setdefault((piece.owner, left_out[piece]), []).append(piece)
+            groups[piece.owner, left_out[piece]].append(piece)
+    nearest_first = sorted(groups.items(), key=lambda group: group[0][1] == "irrelevant")
     return [
         Dropped(
             origin,
@@ -139,5 +158,5 @@ def explain(left_out: Mapping[Piece, Reason]) -> list[Dropped]:
             group[0].text[:80].strip(),
             [piece.text for piece in group],
         )
-        for ((origin, source, label, turn), reason), group in list(groups.items())[:MAX_DROPPED]
+        for ((origin, source, label, turn), reason), group in nearest_first[:MAX_DROPPED]
     ]

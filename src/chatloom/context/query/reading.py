@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from chatloom.context.chances import Features, chances
+from chatloom.context.lazy import lazy
 from chatloom.context.memory.past import Recall
 from chatloom.context.query.order import listed, nth_subjects
 from chatloom.context.query.questions import questions
@@ -50,7 +51,7 @@ class QueryStyle:
     reworks_all: float
 
 
-@dataclass(slots=True)
+@dataclass
 class QueryReading:
     query: str
     terms: Sequence[Term]
@@ -63,11 +64,11 @@ class QueryReading:
     subjects: dict[str, float] = field(default_factory=dict)
     """The chance that the answer needs a passage of each."""
 
-    @property
+    @lazy
     def questions(self) -> list[Sequence[Term]]:
         return [terms(part) for part in self.parts]
 
-    @property
+    @lazy
     def points_back(self) -> bool:
         """Whether its wording gives any sign of a follow-up."""
         wording = self.wording
@@ -76,7 +77,7 @@ class QueryReading:
             any(signs) or any(term.is_attribute for term in self.terms) or bool(language.ordinals(self.query))
         )
 
-    @property
+    @lazy
     def leaning(self) -> float:
         """The chance that it is about an earlier subject that it does not name."""
         unnamed = (p * (1 - self.features[subject]["named"]) for subject, p in self.subjects.items())
@@ -85,6 +86,13 @@ class QueryReading:
 
 def read_query(query: str, past: Recall) -> QueryReading:
     query = clip(query)
+    reading: QueryReading | None = past.last_reading
+    if reading is None or reading.query != query:
+        reading = past.last_reading = _read(query, past)
+    return reading
+
+
+def _read(query: str, past: Recall) -> QueryReading:
     parts = questions(query)[-_MOST_QUESTIONS:]
     reading = QueryReading(query, terms(query), parts, _wording(query))
     if past.subjects:
@@ -117,17 +125,18 @@ def _wording(query: str) -> QueryStyle:
     def has(pattern: re.Pattern[str]) -> float:
         return float(pattern.search(query) is not None)
 
+    continues, reworks = has(language.CONTINUES), has(language.REWORKS)
     return QueryStyle(
         brevity=1 / (1 + size(subject_words(query)) / 2),
         has_name=float(bool(proper_names(query))),
         pronoun=has(language.PRONOUN),
-        continues=has(language.CONTINUES),
-        resumes=max(has(language.CONTINUES), has(language.CORRECTS)),
+        continues=continues,
+        resumes=max(continues, has(language.CORRECTS)),
         compares=has(language.COMPARES),
         the_other=has(language.THE_OTHER),
         about_the_user=has(language.ABOUT_THE_USER),
-        reworks=has(language.REWORKS),
-        reworks_all=has(language.REWORKS) * has(language.ALL_OF_IT),
+        reworks=reworks,
+        reworks_all=reworks and has(language.ALL_OF_IT),
     )
 
 
@@ -154,22 +163,27 @@ def _subject_features(reading: QueryReading, past: Recall) -> dict[str, Features
     # In a short query, "the second" can be nothing but a subject.
     is_sure = max(language.BY_ORDER.search(reading.query) is not None, bool(positions) * wording.brevity)
 
-    def salience(subject: str, place: int) -> float:
-        return sum(way[subject][1] for way in ways.values() if way.get(subject, (-1,))[0] == place) / len(
-            ways
-        )
+    # By subject: how plainly it was the present subject, the previous one, and the one before that.
+    salience = {subject: [0.0, 0.0, 0.0] for subject in subjects}
+    for way in ways.values():
+        for subject, (place, strength) in way.items():
+            if place < 3 and subject in salience:
+                salience[subject][place] += strength
+    salience = {subject: [total / len(ways) for total in totals] for subject, totals in salience.items()}
 
-    present = max(subjects, key=lambda subject: salience(subject, 0))
+    present = max(subjects, key=lambda subject: salience[subject][0])
     present_keys = analyse(entries[present][0].passage.text).opening_keys
     keys = [term for term in reading.terms if term.is_key]
     total = sum(term.weight for term in keys) or 1
     capitalised = proper_names(reading.query)
     asks_attribute = any(term.is_attribute for term in reading.terms)
+    surely_at_position = is_sure * (1 - max(in_item.values(), default=0) ** 0.5 / 2)
     features = {}
     for subject in subjects:
-        latest, previous = salience(subject, 0), salience(subject, 1)
-        earlier = previous + salience(subject, 2) / 2
-        text = "".join(analyse(entry.passage.text).whole[:4000] for entry in entries[subject])
+        latest, previous, before_that = salience[subject]
+        earlier = previous + before_that / 2
+        analyses = [analyse(entry.passage.text) for entry in entries[subject]]
+        text = "".join([analysis.whole[:4000] for analysis in analyses])
         known = sum([term.weight for term in keys if term.needles[0] in text]) / total
         unknown = (1 - known) * (1 - wording.brevity)
         new_name = any(name not in text for name in capitalised) * (1 - wording.compares)
@@ -177,8 +191,7 @@ def _subject_features(reading: QueryReading, past: Recall) -> dict[str, Features
         other_name = max([share for other, share in named.items() if other != subject], default=0) ** 0.5
         alike = 0.0
         if earlier and subject != present:
-            own_keys = [analyse(entry.passage.text).opening_keys for entry in entries[subject]]
-            alike = max(len(own & present_keys) / (len(own | present_keys) or 1) for own in own_keys) ** 0.5
+            alike = max(_jaccard(analysis.opening_keys, present_keys) for analysis in analyses) ** 0.5
         features[subject] = row = {
             "bias": 1,
             "named": own_name,
@@ -209,10 +222,14 @@ def _subject_features(reading: QueryReading, past: Recall) -> dict[str, Features
         for name, way in ways.items():
             place, strength = way.get(subject, (-1, 0))
             row[f"latest_{name}"] = strength * (place == 0)
-        if subject in by_order:
-            row["at_position"] = by_order.count(subject) / 2
-            row["surely_at_position"] = is_sure * (1 - max(in_item.values(), default=0) ** 0.5 / 2)
+        row["at_position"] = by_order.count(subject) / 2
+        row["surely_at_position"] = surely_at_position * (subject in by_order)
     return features
+
+
+def _jaccard(first: set[str], second: set[str]) -> float:
+    common = len(first & second)
+    return common / (len(first) + len(second) - common or 1)
 
 
 def proper_names(query: str) -> list[str]:
@@ -224,8 +241,8 @@ def _places(mentions: Iterable[Mapping[str, float]]) -> dict[str, tuple[int, flo
     """From the latest message back: how many changes of subject ago each came up, and how plainly."""
     places: dict[str, tuple[int, float]] = {}
     place = 0
-    for shares in mentions:
-        least = max(_NAMED, max(shares.values(), default=0) / 2)
+    for shares in filter(None, mentions):
+        least = max(_NAMED, max(shares.values()) / 2)
         found = [subject for subject, share in shares.items() if share >= least]
         new = [subject for subject in found if subject not in places]
         places |= {subject: (place, math.sqrt(shares[subject] / len(found))) for subject in new}

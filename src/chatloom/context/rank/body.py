@@ -1,10 +1,11 @@
 """A passage or a long message as pieces, and the offers into which it may safely be cut."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from chatloom.context.chances import Features
+from chatloom.context.lazy import lazy
 from chatloom.context.pack.pieces import Offer, Piece, PieceOwner, Tier
 from chatloom.context.text.analysis import Analysis
 from chatloom.context.text.marks import excerpt
@@ -22,6 +23,24 @@ _COUNT_MARK = "\n(1 of 10 rows)"
 _MOST_PICTURES = 2
 
 
+class _Pieces(dict[int, Piece]):
+    """A text's pieces by unit. Looking one up creates it, with the pieces that it needs."""
+
+    __slots__ = ("_analysis", "_is_nameless", "_owner", "head")
+
+    def __init__(self, analysis: Analysis, owner: PieceOwner, head: Piece, is_nameless: bool) -> None:
+        self._analysis, self._owner, self.head, self._is_nameless = analysis, owner, head, is_nameless
+
+    def __missing__(self, index: int) -> Piece:
+        unit, traits, needs = self._analysis.units[index], self._analysis.traits(index), [self.head]
+        piece = self[index] = Piece(self._owner, traits.text, 0, needs, size=traits.size)
+        for need in unit.needs:
+            needs.append(self[need])
+        if self._is_nameless and unit.kind == "sentence" and not unit.needs and index != unit.group:
+            needs.append(self[unit.group])
+        return piece
+
+
 class Body:
     """`scored` are the units that compete. A unit becomes a piece when it is weighed, or brought along."""
 
@@ -35,31 +54,27 @@ class Body:
         is_nameless: bool = False,
     ) -> None:
         """`head` comes with any part. A nameless text has its subjects in its paragraphs' first sentences."""
-        self.analysis, self.owner, self.scored, self.head = analysis, owner, scored, head
+        self.analysis, self.owner, self.scored = analysis, owner, scored
         self.chance = 0.0
         self.features: list[Features] = []
         """Of the scored units."""
         self.companions: list[Piece] = []
         """Pieces of other texts that may limit any part of this one."""
-        self.pieces: dict[int, Piece] = {}
-        self._is_nameless = is_nameless
-        self._gap = Piece(owner, f" {GAP} {GAP}", is_frame=True)
-        self._count = Piece(owner, _COUNT_MARK, is_frame=True)
+        self.pieces = _Pieces(analysis, owner, head, is_nameless)
+        self.piece = self.pieces.__getitem__
 
-    def piece(self, index: int) -> Piece:
-        if index not in self.pieces:
-            unit, text = self.analysis.units[index], self.analysis.unit_text(index)
-            spaced = f" {text}" if unit.kind == "sentence" and text[0].isascii() else text
-            self.pieces[index] = piece = Piece(self.owner, spaced)
-            piece.needs = [self.head, *map(self.piece, unit.needs)]
-            if self._is_nameless and unit.kind == "sentence" and not unit.needs and index != unit.group:
-                piece.needs.append(self.piece(unit.group))
-        return self.pieces[index]
+    @lazy
+    def _gap(self) -> Piece:
+        return Piece(self.owner, f" {GAP} {GAP}", is_frame=True)
 
-    def weigh(self, chance: float, values: Sequence[float]) -> None:
-        self.chance = chance
+    @lazy
+    def _count(self) -> Piece:
+        return Piece(self.owner, _COUNT_MARK, is_frame=True)
+
+    def weigh(self, values: Sequence[float]) -> None:
+        pieces = self.pieces
         for index, value in zip(self.scored, values, strict=True):
-            self.piece(index).value = value
+            pieces[index].value = value
 
     def whole(self, tier: Tier) -> Offer:
         return Offer([*map(self.piece, range(len(self.analysis.units))), *self.companions], tier)
@@ -74,25 +89,29 @@ class Body:
             around = [index for index in around if index in (best, best + 1, len(units) - 1)]
         return Offer([*map(self.piece, around), self._gap], tier)
 
-    def offers(self, tier: Tier, allowance: float) -> Iterator[Offer]:
+    def offers(self, tier: Tier, allowance: float) -> list[Offer]:
         """`allowance` is in rough tokens."""
         return self._offers([self.analysis.outline], tier, allowance)
 
-    def _offers(self, stretches: Sequence[OutlineNode], tier: Tier, allowance: float) -> Iterator[Offer]:
+    def _offers(self, stretches: Sequence[OutlineNode], tier: Tier, allowance: float) -> list[Offer]:
+        offers, scored = [], self.scored
+        is_sampled = len(scored) < len(self.analysis.units) or not scored
         for stretch in stretches:
-            at = bisect_left(self.scored, stretch.units.start)
-            if at == len(self.scored) or self.scored[at] not in stretch.units:
-                continue
-            parts = partial(self._offers, stretch.parts, tier, allowance)
+            if is_sampled:
+                at = bisect_left(scored, stretch.units.start)
+                if at == len(scored) or scored[at] not in stretch.units:
+                    continue
             if not stretch.parts:
-                yield self._offer(stretch, tier)
+                offers.append(self._offer(stretch, tier))
             elif self._is_unit(stretch, allowance):
                 is_worth_cutting = self.chance >= _WORTH_CUTTING or stretch.size > allowance
-                yield self._offer(stretch, tier, parts if is_worth_cutting else None)
+                parts = partial(self._offers, stretch.parts, tier, allowance) if is_worth_cutting else None
+                offers.append(self._offer(stretch, tier, parts))
             else:
                 if stretch.size <= allowance:
-                    yield self._offer(stretch, tier)
-                yield from parts()
+                    offers.append(self._offer(stretch, tier))
+                offers += self._offers(stretch.parts, tier, allowance)
+        return offers
 
     def _is_unit(self, stretch: OutlineNode, allowance: float) -> bool:
         if stretch.is_list:
@@ -108,15 +127,16 @@ class Body:
         return is_short_prose or stretch.size <= min(_WHOLE_SHARE * allowance, _LARGEST_WHOLE)
 
     def _offer(
-        self, stretch: OutlineNode, tier: Tier, smaller: "partial[Iterator[Offer]] | None" = None
+        self, stretch: OutlineNode, tier: Tier, smaller: Callable[[], list[Offer]] | None = None
     ) -> Offer:
         units = self.analysis.units
-        pieces = [*map(self.piece, stretch.units), *map(self.piece, stretch.limits), *self.companions]
+        pieces = [*map(self.piece, (*stretch.units, *stretch.limits)), *self.companions]
         if len(stretch.units) == len(units):
             return Offer(pieces, tier, smaller)
         is_entry = not stretch.parts and units[stretch.units[-1]].kind in ("row", "item", "step")
-        offer = Offer([*pieces, self._count if is_entry else self._gap], tier, smaller)
-        if "/" not in self.analysis.text:
+        pieces.append(self._count if is_entry else self._gap)
+        offer = Offer(pieces, tier, smaller)
+        if not self.analysis.has_media:
             return offer
         after = range(stretch.units.stop, len(units))[
             : _MOST_PICTURES if len(units) > len(self.scored) else 16
@@ -124,8 +144,8 @@ class Body:
         pictures = [self.piece(index) for index in after if units[index].kind == "media"][:_MOST_PICTURES]
         return Offer([*offer.pieces, *pictures], tier, lambda: [offer]) if pictures else offer
 
-    def render(self, kept: Collection[Piece], elsewhere: Collection[Piece] = ()) -> str:
-        shown = [index for index, piece in self.pieces.items() if piece in kept]
-        if not shown:
+    def render(self, kept: set[Piece], elsewhere: Collection[Piece] = ()) -> str:
+        if kept.isdisjoint(self.pieces.values()):
             return ""
+        shown = [index for index, piece in self.pieces.items() if piece in kept]
         return excerpt(self.analysis, shown, {at for at, piece in self.pieces.items() if piece in elsewhere})

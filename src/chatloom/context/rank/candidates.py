@@ -1,13 +1,13 @@
 """Collect everything that could go into one prompt, weigh it, and make the offers."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
+from chatloom.context.lazy import lazy
 from chatloom.context.memory.ledger import content_key
 from chatloom.context.pack.pieces import Offer, Piece, PieceOwner, Tier
-from chatloom.context.query.reading import QueryReading, read_query
+from chatloom.context.query.reading import read_query
 from chatloom.context.rank import evidence, history, results
-from chatloom.context.rank.duplicates import link_duplicates
+from chatloom.context.rank.duplicates import link_duplicates, may_hold_copies
 from chatloom.context.rank.evidence import Evidence
 from chatloom.context.rank.passages import weigh_passages
 from chatloom.context.rank.request import RankingRequest
@@ -21,24 +21,67 @@ from chatloom.context.tokens import shorten
 _SUMMARY_CHANCE = 0.4
 
 
-@dataclass(slots=True)
 class Candidates:
-    reading: QueryReading
-    turns: list[history.HistoryCandidate]
-    passages: list[Evidence] = field(default_factory=list)
-    results: list[Looked] = field(default_factory=list)
-    summaries: dict[str | None, Piece] = field(default_factory=dict)
-    """By source, and under None the conversation's."""
-    excluded: dict[Piece, Reason] = field(default_factory=dict)
-    """These are only there to be explained."""
+    """Passages get their chances when this is made. All else is weighed by `weigh_pieces`."""
+
+    def __init__(self, request: RankingRequest) -> None:
+        self._request, self.reading = request, read_query(request.query, request.past)
+        self.passages: list[Evidence] = []
+        self.results: list[Looked] = []
+        self.summaries: dict[str | None, Piece] = {}
+        """By source, and under None the conversation's."""
+        self.excluded: dict[Piece, Reason] = {}
+        """What cannot be sent, and is only listed among the dropped."""
+        _add_passages(self, request)
+        if request.options.echoed_tags:
+            self.passages += _echoes(request, self.turns)
+        _add_results(self, request)
+        evidence.split_into_pieces(self.passages, request, self.reading)
+        self._piece_weighings = weigh_passages(self.passages, request, self.reading)
+        self._is_weighed = False
+
+    @lazy
+    def turns(self) -> list[history.HistoryCandidate]:
+        return history.find_turns(self._request, self.reading)
+
+    def passage_chances(self) -> dict[int, float]:
+        """By ledger number, the chance that this turn needs each passage. One not listed has next to none."""
+        if may_hold_copies(self.passages):  # an original takes over its copy's chance
+            self.weigh_pieces()
+        return {passage.number: passage.body.chance for passage in self.passages if passage.number}
+
+    def weigh_pieces(self) -> None:
+        if self._is_weighed:
+            return
+        self._is_weighed, request, reading = True, self._request, self.reading
+        _add_summaries(self, request)
+        for weigh in self._piece_weighings:
+            weigh()
+        best = max((passage.body.chance for passage in self.passages), default=0)
+        results.weigh_results(self.results, request, reading, best)
+        best = max([best, *(looked.chance for looked in self.results)])
+        rows = [
+            *(passage.features for passage in self.passages),
+            *(looked.features for looked in self.results),
+        ]
+        matched = max((row.get("words", 0) for row in rows), default=0)
+        history.weigh_turns(self.turns, request, reading, best, matched)
+
+        retrieved = [passage for passage in self.passages if not passage.result]
+        link_duplicates(retrieved, fold(reading.query), request.options.whole_passages)
+        for passage in retrieved:
+            if passage.is_copy:
+                self.exclude(passage.owner, passage.passage.text, "duplicate")
 
     def pieces(self) -> list[Piece]:
-        return [
-            *(piece for passage in self.passages if not passage.is_copy for piece in passage.pieces.values()),
-            *(piece for looked in self.results if looked.fields for piece in looked.fields.pieces),
-            *(piece for said in self.turns for piece in (*said.asked.pieces, *said.answered.pieces)),
-            *self.summaries.values(),
-        ]
+        pieces: list[Piece] = []
+        for passage in self.passages:
+            pieces += () if passage.is_copy else passage.pieces.values()
+        for looked in self.results:
+            pieces += looked.fields.pieces if looked.fields else ()
+        for said in self.turns:
+            pieces += said.asked.pieces + said.answered.pieces
+        return [*pieces, *self.summaries.values()]
 
     def unweighed(self) -> list[Piece]:
         """A stand-in for each carried passage that was too unlikely to be split into pieces."""
@@ -49,38 +92,14 @@ class Candidates:
     def exclude(self, owner: PieceOwner, text: str, reason: Reason) -> None:
         self.excluded[Piece(owner, text[:80])] = reason
 
-    def offers(self, request: RankingRequest) -> list[Offer]:
+    def offers(self) -> list[Offer]:
+        request = self._request
         return [
             *(Offer([piece], Tier.PINNED if name else Tier.LIKELY) for name, piece in self.summaries.items()),
             *history.offers(self.turns, request, self.reading),
             *evidence.offers(self.passages, request, self.reading),
             *results.offers(self.results, request),
         ]
-
-
-def collect(request: RankingRequest) -> Candidates:
-    reading = read_query(request.query, request.past)
-    found = Candidates(reading, history.find_turns(request, reading))
-    _add_passages(found, request)
-    found.passages += _echoes(request, found.turns)
-    _add_results(found, request)
-    _add_summaries(found, request)
-
-    evidence.split_into_pieces(found.passages, request, reading)
-    weigh_passages(found.passages, request, reading)
-    best = max((passage.body.chance for passage in found.passages), default=0)
-    results.weigh_results(found.results, request, reading, best)
-    best = max([best, *(looked.chance for looked in found.results)])
-    rows = [*(passage.features for passage in found.passages), *(looked.features for looked in found.results)]
-    matched = max((row.get("words", 0) for row in rows), default=0)
-    history.weigh_turns(found.turns, request, reading, best, matched)
-
-    retrieved = [passage for passage in found.passages if not passage.result]
-    link_duplicates(retrieved, fold(reading.query), request.options.whole_passages)
-    for passage in retrieved:
-        if passage.is_copy:
-            found.exclude(passage.owner, passage.passage.text, "duplicate")
-    return found
 
 
 def _add_passages(found: Candidates, request: RankingRequest) -> None:
@@ -94,9 +113,8 @@ def _add_passages(found: Candidates, request: RankingRequest) -> None:
             found.passages.append(passage)
     if request.since < request.turn:
         found.passages += evidence.carried(request, found.reading, arrival, taken)
-    for entry in {
-        entry.number: entry for turn in request.past.turns[-3:] for entry, _ in turn.entries
-    }.values():
+    recent = request.past.turns[-3:] if arrival.replaced else ()
+    for entry in {entry.number: entry for turn in recent for entry, _ in turn.entries}.values():
         for source, turn in entry.turns.items() if entry.number in arrival.replaced else ():
             found.exclude(
                 PieceOwner("carried", source, entry.passage.title, turn), entry.passage.text, "replaced"
@@ -115,7 +133,7 @@ def _add_results(found: Candidates, request: RankingRequest) -> None:
         if reason:
             found.exclude(PieceOwner("data", result.source, "", result.turn), "an earlier result", reason)
             continue
-        looked = results.look_at(result, request)
+        looked = results.look_at(result, request, found.reading)
         found.results.append(looked)
         if looked.prose:
             found.passages.append(looked.prose)

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from chatloom.context.pack.pieces import LIKELY_ENOUGH, Piece
@@ -10,7 +12,6 @@ from chatloom.context.rank.evidence import Evidence
 from chatloom.context.text.names import names_title
 
 _FILLER = re.compile(r"\b(?:the|also|very|please)\b|[的了也请]")
-_FOLDED_FILLERS = (" the ", " also ", " veri ", " pleas ", *"的了也请")
 # Marks inside a number, signs, currencies and symbols all stay.
 _PUNCTUATION = re.compile(r"""[.,;:、。](?!\d)|(?<!\d)[,、。]|[!"'“”‘’「」*`]|(?<!\d)\s|\s(?!\d)""")
 _STANDS_ALONE = 90  # bytes
@@ -46,41 +47,49 @@ class _Originals(dict[Piece, Piece]):
             self[duplicate] = original
 
 
+def _fingerprints(passages: Sequence[Evidence]) -> dict[Evidence, list[str]]:
+    """Of each scored unit of the passages that may be sent. Only units that share one are compared."""
+    return {
+        evidence: [traits.fingerprint for traits in map(evidence.analysis.traits, evidence.body.scored)]
+        for evidence in passages
+        if evidence.is_new or evidence.body.chance >= LIKELY_ENOUGH
+    }
+
+
+def may_hold_copies(passages: Sequence[Evidence]) -> bool:
+    found = _fingerprints(passages)
+    return len({tuple(fingerprints) for fingerprints in found.values()}) < len(found)
+
+
 def link_duplicates(passages: Sequence[Evidence], folded_query: str, whole: bool) -> None:
     """Mark the passages that are copies, and point each repeated piece to its original."""
     originals = _Originals()
     copies: dict[tuple[str, ...], Evidence] = {}
     seen: dict[str, list[_Place]] = {}
-    for evidence in passages:
-        if not evidence.is_new and evidence.body.chance < LIKELY_ENOUGH:
-            continue
-        # Units with the same stems may be the same. Only those are compared closely.
-        stems = {i: _stems(evidence.analysis.folded(i)) for i in evidence.pieces}
-        first = copies.setdefault((evidence.owner.source, *stems.values()), evidence)
+    found = _fingerprints(passages)
+    counts = Counter(chain.from_iterable(found.values()))
+    for evidence, fingerprints in found.items():
+        first = copies.setdefault((evidence.owner.source, *fingerprints), evidence)
         if first is not evidence and _is_copy(first, evidence, folded_query):
             evidence.is_copy = True
             first.body.chance = max(first.body.chance, evidence.body.chance)
             for copy, original in zip(evidence.pieces.values(), first.pieces.values(), strict=True):
                 original.value = max(original.value, copy.value)
         elif not whole:
-            _link_units(evidence, stems, seen, originals)
+            units = zip(evidence.body.scored, fingerprints, strict=True)
+            if repeated := {index: key for index, key in units if counts[key] > 1}:
+                _link_units(evidence, repeated, seen, originals)
     for duplicate in originals:
         duplicate.original = original = originals.of(duplicate)
         original.value = max(original.value, duplicate.value)
 
 
-def _stems(folded: str) -> str:
-    for filler in _FOLDED_FILLERS:  # several times quicker than a pattern
-        folded = folded.replace(filler, " ")
-    return folded.replace(" ", "")
-
-
 def _link_units(
-    evidence: Evidence, stems: dict[int, str], seen: dict[str, list[_Place]], originals: _Originals
+    evidence: Evidence, repeated: dict[int, str], seen: dict[str, list[_Place]], originals: _Originals
 ) -> None:
     units = evidence.analysis.units
-    needed = {need for index in stems for need in units[index].needs}
-    for index, key in stems.items():
+    needed = {need for index in evidence.pieces for need in units[index].needs}
+    for index, key in repeated.items():
         # What heads other units stays with them.
         if index in needed and units[index].kind != "sentence":
             continue

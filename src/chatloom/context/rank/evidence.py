@@ -15,7 +15,7 @@ from chatloom.context.rank.request import RankingRequest
 from chatloom.context.sources import Passage, Source
 from chatloom.context.text.analysis import LONG, Analysis, analyse
 from chatloom.context.text.names import is_file_name, subject_of
-from chatloom.context.text.terms import Term, terms
+from chatloom.context.text.terms import Term, content_terms, terms
 from chatloom.context.tokens import rough_tokens
 
 _FOUND_PER_QUESTION = 6
@@ -81,7 +81,10 @@ def carried(
     def wire(entry: Entry) -> str | None:
         if entry.number in arrival.replaced or content_key(entry.passage) in taken:
             return None
-        return next((name for name in wires if entry.turns.get(name, 0) >= since), None)
+        for name in wires:
+            if entry.turns.get(name, 0) >= since:
+                return name
+        return None
 
     entries = past.ledger.entries
     found = [entry for turn in past.turns[-1:] for entry, rank in turn.entries if rank < _BEST_RANKS]
@@ -91,8 +94,9 @@ def carried(
             found += past.latest_entries(subject, PASSAGES_PER_SUBJECT)
     for focus in past.foci[-_RECENT_SUBJECTS:]:
         found += past.latest_entries(focus.subject, 1)
-    for passage in (passage for source in request.sources for passage in source.passages[: 2 * _BEST_RANKS]):
-        sections = past.latest_entries(subject_of(passage), PASSAGES_PER_SUBJECT)
+    retrieved = (passage for source in request.sources for passage in source.passages[: 2 * _BEST_RANKS])
+    for subject in dict.fromkeys(map(subject_of, retrieved)):
+        sections = past.latest_entries(subject, PASSAGES_PER_SUBJECT)
         found += (entry for entry in sections if rough_tokens(entry.passage.text) <= _LONGEST_NOTE)
     searches = [(asked, _FOUND_PER_QUESTION) for asked in (*reading.questions, terms(reading.item))]
     for asked, limit in [*searches, (told_terms(request), 2)]:
@@ -104,11 +108,11 @@ def carried(
             yield Evidence(entry.passage, owner, entry.number)
 
 
-def told_terms(request: RankingRequest) -> list[Term]:
+def told_terms(request: RankingRequest) -> Sequence[Term]:
     """The terms of what the user first said of themselves: where they live, what they own."""
     past = request.past
     told = " ".join(past.turns[number - 1].told[:100] for number in past.telling[:3])
-    return [term for term in terms(told) if term.is_key and len(term.needles[0]) > 1]
+    return content_terms(told)
 
 
 def split_into_pieces(passages: Sequence[Evidence], request: RankingRequest, reading: QueryReading) -> None:
@@ -141,7 +145,7 @@ def offers(passages: Sequence[Evidence], request: RankingRequest, reading: Query
         pinned = [*map(body.piece, pinned_units(evidence.analysis, request.options.pin_lines))]
         if pinned:
             yield body.whole(Tier.PINNED) if is_whole else Offer(pinned, Tier.PINNED)
-        if is_whole or (tier == Tier.SPARE and rough_tokens(body.analysis.text) <= request.allowance):
+        if is_whole or (tier == Tier.SPARE and body.analysis.size <= request.allowance):
             yield body.whole(tier)
         else:
             yield from body.offers(tier, rooms[evidence.owner.source])
@@ -185,7 +189,7 @@ def _add_companions(passages: Sequence[Evidence]) -> None:
             documents.setdefault((evidence.owner.source, evidence.passage.title), []).append(evidence)
 
     for sections in (sections for sections in documents.values() if sections[1:]):
-        short = [section for section in sections if rough_tokens(section.analysis.text) <= _LONGEST_NOTE]
+        short = [section for section in sections if section.analysis.size <= _LONGEST_NOTE]
         notes = [note for note in short if note.body.scored and not note.analysis.outline.has_records]
         notes.sort(key=lambda note: (not note.is_about_user, -note.body.chance))
         for evidence in sections:
@@ -209,6 +213,8 @@ def _is_never_cut(evidence: Evidence, request: RankingRequest) -> bool:
     options, passage = request.options, evidence.passage
     if options.whole_passages and len(evidence.analysis.units) <= LONG:
         return True
+    if not options.never_cut:
+        return False
     names = (passage.title, evidence.owner.source, passage.metadata.get("dataset_name"))
     return any(
         isinstance(name, str) and fnmatchcase(name.casefold(), pattern.casefold().replace("[", "[[]"))
@@ -219,7 +225,7 @@ def _is_never_cut(evidence: Evidence, request: RankingRequest) -> bool:
 
 def pinned_units(analysis: Analysis, patterns: Sequence[str]) -> list[int]:
     """The units of the lines in which a pattern is found."""
-    if not any(re.search(pattern, analysis.text, re.I | re.M) for pattern in patterns):
+    if not patterns or not any(re.search(pattern, analysis.text, re.I | re.M) for pattern in patterns):
         return []
     lines: list[list[int]] = []
     for index, unit in enumerate(analysis.units):

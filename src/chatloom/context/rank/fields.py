@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from chatloom.context.chances import Features, shares, worth
 from chatloom.context.pack.pieces import Offer, Piece, PieceOwner, Tier
+from chatloom.context.rank.sampling import count_fields, sample
 from chatloom.context.text.analysis import analyse
 from chatloom.context.text.marks import excerpt
 from chatloom.context.text.records import Path, dump_record, is_id
@@ -47,6 +48,9 @@ class _JsonNode:
     piece: Piece
     prior: float
     children: list["_JsonNode"] = field(default_factory=list)
+    """In a very large value, only those worth scoring."""
+    size: int = 0
+    """How many children it would have if all were read."""
     anchor: float = 0
     """How well the values in or near its record match the query."""
     is_latest: bool = False
@@ -75,7 +79,7 @@ def _time_order(items: list[Any]) -> tuple[str | None, int | None]:
             and _TIME.match(str(first)[:20])
             and (not str(first).isdecimal() or _TIME_KEY.search(key or ""))
         ):
-            times = [[*map(int, re.findall(r"\d+", str(record.get(key))[:30]))] for record in records]
+            times = [(*map(int, re.findall(r"\d+", str(record.get(key))[:30])),) for record in records]
             if times[0] != times[-1] and sorted(times) in (times, times[::-1]):
                 return key, len(items) - 1 if times[0] < times[-1] else 0
     return None, None
@@ -84,10 +88,14 @@ def _time_order(items: list[Any]) -> tuple[str | None, int | None]:
 class JsonFields:
     """A JSON value as pieces. A field needs the brackets around it, and the ids of its records."""
 
-    def __init__(self, value: Any, label: str, owner: PieceOwner) -> None:
-        self._owner = owner
+    def __init__(
+        self, value: Any, label: str, owner: PieceOwner, terms: Sequence[Term], room: int | None
+    ) -> None:
+        """If `room` is given, only about so many characters are read, chosen by `terms`."""
+        self._owner, self._terms = owner, terms
+        self._unread_fields = 0
         self._nodes: list[_JsonNode] = []
-        self._root = self._add(value, "", (), None, 1)
+        self._root = self._add(value, "", (), None, 1, room)
         self._root.piece.text = f'{label}{{"'
         self.leaves = [node for node in self._nodes if not node.children]
         self.pieces = [node.piece for node in self._nodes]
@@ -96,31 +104,33 @@ class JsonFields:
         self._best_anchor = 0.0
         self._notes = Piece(owner, "", is_frame=True)
 
+    def __del__(self) -> None:
+        # A record and its fields refer to each other. Left to the garbage collector, they pause all threads.
+        for node in self._nodes:
+            node.parent = None
+            node.piece.needs.clear()
+
     def _add(
-        self, value: Any, key: str | int, path: Path, parent: _JsonNode | None, prior: float
+        self, value: Any, key: str | int, path: Path, parent: _JsonNode | None, prior: float, room: int | None
     ) -> _JsonNode:
         name = f'{key}":' if isinstance(key, str) else ""
         piece = Piece(self._owner, "", needs=[parent.piece] if parent else [])
         node = _JsonNode(value, key, path, parent, piece, prior)
         self._nodes.append(node)
         if isinstance(value, dict):
-            node.children = [
-                self._add(item, name, (*path, name), node, prior) for name, item in value.items()
-            ]
+            members = list(value.items())
+            for at, own_room in self._to_read(node, members, room).items():
+                inner, item = members[at]
+                node.children.append(self._add(item, inner, (*path, inner), node, prior, own_room))
         elif isinstance(value, list):
             if value and not (isinstance(key, int) and _is_small(value)):  # a table's row is one piece
-                self._add_items(node)
+                self._add_items(node, room)
         elif (
             isinstance(value, str)
             and len(value) > _LONG_TEXT
             and not (parent and isinstance(parent.value, str))
         ):
-            analysis = analyse(value, verbatim=True)
-            if len(analysis.units) > 1:
-                node.children = [
-                    self._add(analysis.unit_text(index), index, path, node, prior / (1 + index) ** 0.5)
-                    for index in range(len(analysis.units))
-                ]
+            self._add_sentences(node, room)
         piece.is_frame = bool(node.children)
         if node.children:
             piece.text = f'{name}{{"'
@@ -130,23 +140,51 @@ class JsonFields:
             )
         return node
 
-    def _add_items(self, node: _JsonNode) -> None:
+    def _to_read(
+        self, node: _JsonNode, members: list[Any], room: int | None, newest: int = 0
+    ) -> dict[int, int | None]:
+        node.size = len(members)
+        if room is None:
+            return dict.fromkeys(range(node.size))
+        chosen = sample(members, self._terms, room, newest)
+        values = node.value.values() if isinstance(node.value, dict) else members
+        self._unread_fields += sum(count_fields(item) for at, item in enumerate(values) if at not in chosen)
+        return chosen
+
+    def _add_sentences(self, node: _JsonNode, room: int | None) -> None:
+        analysis = analyse(node.value, verbatim=True)
+        if len(analysis.units) <= 1:
+            return
+        node.size = len(analysis.units)
+        indices: Sequence[int] = range(node.size)
+        if room is not None:
+            near_terms = analysis.candidates([self._terms], max(room // _LONG_TEXT, 8))
+            indices = sorted({index for near in near_terms for index in analysis.outline.around(near)})
+            self._unread_fields += node.size - len(indices)
+        node.children = [
+            self._add(
+                analysis.unit_text(index), index, node.path, node, node.prior / (1 + index) ** 0.5, None
+            )
+            for index in indices
+        ]
+
+    def _add_items(self, node: _JsonNode, room: int | None) -> None:
         time_key, newest = _time_order(node.value)
         # With nothing to tell them apart, a long list's elements share the chance of a single field.
         share = 0.6 / len(node.value) ** 0.7
         # Of past events the newest matters. Of a timetable or a forecast, the first does.
         end = min(100 * share, _LIST_END)
         ends = {} if newest is None else {0: 0.4 * end, newest: end}
-        for index, item in enumerate(node.value):
+        for index, own_room in self._to_read(node, node.value, room, newest or 0).items():
             chance = ends.get(index) or share / (1 + abs(index - (newest or 0))) ** 0.2
-            child = self._add(item, index, node.path, node, chance * node.prior)
+            child = self._add(node.value[index], index, node.path, node, chance * node.prior, own_room)
             child.is_latest = index == newest
             child.piece.needs += (when.piece for when in child.children if when.key == time_key)
             node.children.append(child)
 
-    def match(self, terms: Sequence[Term]) -> Match:
+    def match(self) -> Match:
         """Work out each field's features."""
-        leaves = self.leaves
+        leaves, terms = self.leaves, self._terms
         texts = [leaf.value if isinstance(leaf.value, str) else dump_record(leaf.value) for leaf in leaves]
         values = [fold(text) for text in texts]
         own_keys = [_fold_key(leaf.path[-1]) if leaf.path else "" for leaf in leaves]
@@ -221,12 +259,15 @@ class JsonFields:
             is_picked = record.is_latest or (
                 is_found and record.anchor - self._root.anchor >= self._best_anchor
             )
+            sentences = {leaf.key: leaf.piece for leaf in leaves} if isinstance(record.value, str) else {}
             singles = []
             for leaf in leaves:
                 pieces = [leaf.piece]
                 if leaf is not record and isinstance(record.value, str):
-                    outline = analyse(record.value, verbatim=True).outline
-                    pieces = [record.children[index].piece for index in outline.around(int(leaf.key))]
+                    around = analyse(record.value, verbatim=True).outline.around(int(leaf.key))
+                    if not all(index in sentences for index in around):  # what may limit it was not read
+                        continue
+                    pieces = [sentences[index] for index in around]
                 if any(is_pinned(leaf.path[: end + 1]) for end in range(len(leaf.path))):
                     yield Offer(pieces, Tier.PINNED)
                 elif is_small and not (leaf in self._asked_for and not is_found):
@@ -286,39 +327,39 @@ class JsonFields:
 
         A list that was cut says so beside itself, so that a template can still loop over it.
         """
-
-        def shown(node: _JsonNode) -> str:
-            count = sum(child.piece in kept for child in node.children)
-            is_cut = isinstance(node.value, list) and count < len(node.children)
-            return f"{count} of {len(node.children)}" if is_cut and self._notes in kept else ""
-
-        def is_thinned(node: _JsonNode) -> bool:
-            """Whether a record that is shown lacks a field."""
-            present = [child for child in node.children if child.piece in kept]
-            lacks = isinstance(node.value, dict) and len(present) < len(node.children)
-            return lacks or any(map(is_thinned, present))
-
-        def build(node: _JsonNode) -> Any:
-            children = [child for child in node.children if child.piece in kept]
-            if not children:
-                return node.value
-            if isinstance(node.value, dict):
-                fields = {}
-                for child in children:
-                    fields[child.key] = build(child)
-                    if note := shown(child):
-                        fields.setdefault(f"{child.key}_shown", note)
-                return fields
-            if isinstance(node.value, list):
-                note = "" if isinstance(node.key, str) and node.parent else shown(node)
-                return [build(child) for child in children] + [{"shown": note}] * bool(note)
-            if len(children) == len(node.children):
-                return node.value
-            return excerpt(analyse(node.value, verbatim=True), (int(child.key) for child in children))
-
         if self._root.piece not in kept:
             return None
-        value, count = build(self._root), sum(leaf.piece in kept for leaf in self.leaves)
-        if isinstance(value, dict) and self._notes in kept and is_thinned(self._root):
-            return value | {"fields_shown": f"{count} of {len(self.leaves)}"}
+        value, count = self._rebuild(self._root, kept), sum(leaf.piece in kept for leaf in self.leaves)
+        if isinstance(value, dict) and self._notes in kept and _lacks_a_field(self._root, kept):
+            return value | {"fields_shown": f"{count} of {len(self.leaves) + self._unread_fields}"}
         return value
+
+    def _rebuild(self, node: _JsonNode, kept: set[Piece]) -> Any:
+        children = [child for child in node.children if child.piece in kept]
+        if not children:
+            return node.value
+        if isinstance(node.value, dict):
+            fields = {}
+            for child in children:
+                fields[child.key] = self._rebuild(child, kept)
+                if note := self._count_note(child, kept):
+                    fields.setdefault(f"{child.key}_shown", note)
+            return fields
+        if isinstance(node.value, list):
+            note = "" if isinstance(node.key, str) and node.parent else self._count_note(node, kept)
+            return [self._rebuild(child, kept) for child in children] + [{"shown": note}] * bool(note)
+        if len(children) == node.size:
+            return node.value
+        return excerpt(analyse(node.value, verbatim=True), (int(child.key) for child in children))
+
+    def _count_note(self, node: _JsonNode, kept: set[Piece]) -> str:
+        count = sum(child.piece in kept for child in node.children)
+        is_cut = isinstance(node.value, list) and count < node.size
+        return f"{count} of {node.size}" if is_cut and self._notes in kept else ""
+
+
+def _lacks_a_field(node: _JsonNode, kept: set[Piece]) -> bool:
+    """Whether any record that is shown, at or below this node, has lost a field."""
+    present = [child for child in node.children if child.piece in kept]
+    lacks = isinstance(node.value, dict) and len(present) < node.size
+    return lacks or any(_lacks_a_field(child, kept) for child in present)

@@ -3,8 +3,9 @@
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from chatloom.context.chances import Features, chances, worth
 from chatloom.context.memory.past import PastTurn
@@ -19,7 +20,7 @@ from chatloom.context.text.clean import take_echoes
 from chatloom.context.text.language import FIRST_PERSON
 from chatloom.context.text.marks import marks_for
 from chatloom.context.text.statements import statement
-from chatloom.context.text.terms import Term, attribute_keys, clip, fold
+from chatloom.context.text.terms import Term, attribute_keys, clip, fold, holders
 from chatloom.context.tokens import GAP, rough_tokens, shorten
 
 _FOUND_PER_QUESTION = 5
@@ -45,7 +46,7 @@ class HistoryMessage:
     text: str
     folded: str
     least: Piece
-    """All of a short message. The two ends of a long one."""
+    """All of a short message. For a long one, its two ends, once `_shorten` has filled them in."""
     body: Body | None = None
     chance: float = 0
     features: Features = field(default_factory=dict)
@@ -54,7 +55,7 @@ class HistoryMessage:
     def pieces(self) -> list[Piece]:
         return list(self.body.pieces.values()) if self.body else [self.least]
 
-    def render(self, kept: Collection[Piece]) -> str:
+    def render(self, kept: set[Piece]) -> str:
         shown = self.body.render(kept) if self.body else ""
         if self.body and shown == self.body.analysis.text:
             return self.text
@@ -112,14 +113,21 @@ def _said(turn: PastTurn, position: int, request: RankingRequest, reading: Query
         ):
             return HistoryMessage(text, folded, Piece(owner, text, needs=[head]))
         analysis = analyse(text, verbatim=True)
-        ends = Piece(owner, shorten(text, max(allowance // 8, 4), counter) or GAP, needs=[head])
+        ends = Piece(owner, "", needs=[head])
         scored = analysis.candidates(reading.questions, allowance // 4)
         return HistoryMessage(text, folded, ends, Body(analysis, owner, scored, head))
 
     asked = message(turn.query, turn.folded_query, Piece(owner, "", is_frame=True))
+    _shorten(asked, request)
     answer = take_echoes(turn.answer, request.options.echoed_tags)[0]
     folded = turn.folded_answer if answer is turn.answer else fold(answer)
     return HistoryCandidate(turn, position, asked, message(answer, folded, asked.least))
+
+
+def _shorten(message: HistoryMessage, request: RankingRequest) -> None:
+    """This takes many token counts, and few answers' ends are ever offered, so it is done on demand."""
+    if message.body:
+        message.least.text = shorten(message.text, max(request.allowance // 8, 4), request.counter) or GAP
 
 
 def weigh_turns(
@@ -145,9 +153,10 @@ def weigh_turns(
     long = [message for message in messages if message.body]
     bodies = [message.body for message in long if message.body]
     if long:
-        units = Units(bodies, [""] * len(bodies), reading, request.past, request.similarity)
+        units = Units(bodies, None, reading, request.past, request.similarity)
         for number, message in enumerate(long):
-            units.weigh(number, message.chance, {reading.query: worth(message.chance)})
+            bodies[number].chance = message.chance
+            units.weigh(number, {reading.query: worth(message.chance)})
     for message in messages:
         message.least.value = message.chance / (8 if message.body else 1)
     for said in history:
@@ -180,7 +189,8 @@ def _features(
     matched: float,
 ) -> list[Features]:
     wording = reading.wording
-    matches = Matches([message.folded for message in messages], [clip(message.text) for message in messages])
+    folded, texts = [message.folded for message in messages], [clip(message.text) for message in messages]
+    matches = Matches(len(messages), partial(holders, folded=folded, texts=texts))
     plain = [term for term in reading.terms if not term.is_attribute]
     words = matches.scores(plain)
     attribute = matches.scores([term for term in reading.terms if term.is_attribute])
@@ -198,36 +208,33 @@ def _features(
     for at, message in enumerate(messages):
         said, is_answer = history[at // 2], at % 2
         is_last = at // 2 == len(history) - 1
-        row: Features = {
-            "bias": 1,
-            "words": words[at],
-            "fits_best": fitting[at] ** 2,
-            "words_in_turn": in_turn[at // 2],
-            "words_nearby": nearby[at // 2],
-            "attribute_and_words_nearby": attribute[at] * nearby[at // 2],
-            "any_evidence": evidence > 0,
-            "words_but_evidence": evidence * in_turn[at // 2],
-            "length": math.log(min(len(message.folded), 400) / 50 + 0.1),
-        }
-        if is_answer:
-            row |= {
-                "answer": 1,
-                "last_answer": is_last,
-                "answer_and_reworks": wording.reworks,
-                "answer_and_reworks_all": wording.reworks_all,
-                "last_answer_and_reworks": is_last * (wording.reworks - wording.reworks_all),
-                "answer_and_nothing_matches": unmatched,
-                "last_answer_and_nothing_matches": is_last * unmatched,
+        is_last_answer, is_question = is_answer and is_last, 1 - is_answer
+        told = said.turn.told if is_question else ""
+        rows.append(
+            {
+                "bias": 1,
+                "words": words[at],
+                "fits_best": fitting[at] ** 2,
+                "words_in_turn": in_turn[at // 2],
+                "words_nearby": nearby[at // 2],
+                "attribute_and_words_nearby": attribute[at] * nearby[at // 2],
+                "any_evidence": evidence > 0,
+                "words_but_evidence": evidence * in_turn[at // 2],
+                "length": math.log(min(len(message.folded), 400) / 50 + 0.1),
+                "answer": is_answer,
+                "last_answer": is_last_answer,
+                "answer_and_reworks": is_answer * wording.reworks,
+                "answer_and_reworks_all": is_answer * wording.reworks_all,
+                "last_answer_and_reworks": is_last_answer * (wording.reworks - wording.reworks_all),
+                "answer_and_nothing_matches": is_answer * unmatched,
+                "last_answer_and_nothing_matches": is_last_answer * unmatched,
+                "telling": bool(told),
+                "telling_and_evidence": (evidence > 0) * bool(told and FIRST_PERSON.search(told)),
+                "opening": is_question / (1 + said.position),
+                "opening_and_evidence": (evidence > 0) * bool(told) / (1 + said.position),
+                "about_the_user_and_attribute": is_question * wording.about_the_user * attribute[at],
             }
-        else:
-            row |= {
-                "telling": bool(said.turn.told),
-                "telling_and_evidence": (evidence > 0) * bool(FIRST_PERSON.search(said.turn.told)),
-                "opening": 1 / (1 + said.position),
-                "opening_and_evidence": (evidence > 0) * bool(said.turn.told) / (1 + said.position),
-                "about_the_user_and_attribute": wording.about_the_user * attribute[at],
-            }
-        rows.append(row)
+        )
     return rows
 
 
@@ -237,7 +244,7 @@ def _in_turns(
     """For each turn, the weight of the terms that it holds; and the same with the turns near it."""
     places = {said.turn.number: at for at, said in enumerate(history)}
     own, nearby = [0.0] * len(history), [0.0] * len(history)
-    for _, share, messages in matches.weighed(asked):
+    for share, messages in matches.weighed(asked):
         holding = {index // 2 for index in messages}
         numbers = [history[at].turn.number for at in holding]
         reach = {}
@@ -265,17 +272,17 @@ def offers(
         if is_pinned:
             yield Offer([*asked.pieces, asked.least, cuts], Tier.PINNED)
         if asked.body:
-            asked.body.head = asked.least
+            asked.body.pieces.head = asked.least
             yield from asked.body.offers(Tier.LIKELY, room)
         tier = Tier.LIKELY if answered.chance >= LIKELY_ENOUGH else Tier.SPARE
         yield from answered.body.offers(tier, room) if answered.body else [Offer([answered.least], tier)]
     if history:
-        yield _last_exchange(history[-1], room, reading)
+        yield _last_exchange(history[-1], request, reading)
 
 
-def _last_exchange(said: HistoryCandidate, room: float, reading: QueryReading) -> Offer:
+def _last_exchange(said: HistoryCandidate, request: RankingRequest, reading: QueryReading) -> Offer:
     """It always stays: whole if it is short, and otherwise with the answer's start."""
-    asked, answered = said.asked, said.answered
+    asked, answered, room = said.asked, said.answered, request.room()
     opening = [answered.least]
     if answered.body:
         first = [*map(answered.body.piece, answered.body.analysis.outline.around(0))]
@@ -283,6 +290,8 @@ def _last_exchange(said: HistoryCandidate, room: float, reading: QueryReading) -
             opening = first
         elif rough_tokens(first[0].text) <= room / 3:
             opening = []
+        else:
+            _shorten(answered, request)
     least = Offer([asked.least, *opening], Tier.PINNED, lambda: [Offer([asked.least], Tier.PINNED)])
     # A request that matches no evidence is, in whatever words, most likely about the last answer.
     is_unmatched = answered.features["last_answer_and_nothing_matches"] > 0.5 and not reading.points_back

@@ -1,50 +1,54 @@
 """How much of a query each of some texts holds. A term that few of them hold counts for more."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from chatloom.context.text.terms import Term, holders
+from chatloom.context.text.terms import Term
 
 _UNSEEN_TEXTS = 4
 
 
-Weighed = list[tuple[Term, float, list[int]]]
-"""The terms that some text holds: each with its share of all the terms' weight, and its holders."""
+def term_shares(terms: Sequence[Term], holder_counts: Sequence[int], text_count: int) -> list[float]:
+    """Each term's share of the total weight, by inverse document frequency."""
+    count, total, weights = text_count + _UNSEEN_TEXTS, 0.0, []
+    for term, holders in zip(terms, holder_counts, strict=True):
+        # A term that no text holds is likelier a filler, or a pair across two words, than a rare word.
+        weights.append(term.weight * math.log(1 + count / (holders + 1)) if holders else term.weight)
+        total += weights[-1]
+    return [weight / total for weight in weights]
 
 
 class Matches:
-    def __init__(self, folded: Sequence[str], texts: Sequence[str] = ()) -> None:
-        """`texts` are the originals, in which the shapes of attributes' values are looked for."""
-        self._folded, self._texts = folded, texts
-        self._everything = "\n".join(folded)
+    def __init__(self, count: int, find: Callable[[Term], list[int]]) -> None:
+        """`find` gives the positions, among `count` texts, of those that hold a term."""
+        self._count, self._find = count, find
         self._found: dict[tuple[str, ...], list[int]] = {}
 
-    def weighed(self, terms: Sequence[Term]) -> Weighed:
-        found, total, count = [], 0.0, len(self._folded) + _UNSEEN_TEXTS
-        for term in terms if self._folded else ():
-            needles = term.needles
-            holding = self._found.get(needles)
-            if holding is None:
-                is_absent = len(needles) == 1 and needles[0] not in self._everything
-                holding = self._found[needles] = [] if is_absent else holders(term, self._folded, self._texts)
-            # A term that no text holds is likelier a filler, or a pair across two words, than a rare word.
-            weight = term.weight * math.log(1 + count / (len(holding) + 1)) if holding else term.weight
-            total += weight
-            if holding:
-                found.append((term, weight, holding))
-        return [(term, weight / total, holding) for term, weight, holding in found]
+    def holders(self, term: Term) -> list[int]:
+        found = self._found.get(term.needles)
+        if found is None:
+            found = self._found[term.needles] = self._find(term)
+        return found
+
+    def weighed(self, terms: Sequence[Term]) -> list[tuple[float, list[int]]]:
+        """For each term that some text holds: its share of the total weight, and its holders."""
+        found = [*map(self.holders, terms)]
+        shares = term_shares(terms, [*map(len, found)], self._count)
+        return [(share, holding) for share, holding in zip(shares, found, strict=True) if holding]
 
     def scores(self, terms: Sequence[Term], *, shared: bool = False) -> list[float]:
         """The share of the terms' weight that each text holds. If `shared`, a term's holders divide it."""
-        scores = [0.0] * len(self._folded)
-        for _, share, holding in self.weighed(terms):
+        scores = [0.0] * self._count
+        for share, holding in self.weighed(terms) if terms else ():
             each = share / len(holding) if shared else share
             for index in holding:
                 scores[index] += each
         return scores
 
 
-def relative(scores: Sequence[float]) -> list[float]:
+def relative(scores: list[float]) -> list[float]:
     """Each score as a share of the best. The best of several poor ones stays well below 1."""
-    best = max(scores, default=0) + 0.05
+    if not any(scores):
+        return scores
+    best = max(scores) + 0.05
     return [score / best for score in scores]

@@ -3,11 +3,11 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from chatloom.context.chances import Features, chances, worth
-from chatloom.context.memory.ledger import content_key
+from chatloom.context.memory.ledger import Content, content_key
 from chatloom.context.pack.pieces import LIKELY_ENOUGH
 from chatloom.context.query.reading import QueryReading
 from chatloom.context.rank.evidence import Evidence, told_terms
@@ -17,30 +17,34 @@ from chatloom.context.rank.results import RECENT_RESULT
 from chatloom.context.rank.units import Units
 from chatloom.context.text.marks import marks_for
 from chatloom.context.text.names import Names, name_of
-from chatloom.context.text.terms import fold, terms
-from chatloom.context.tokens import rough_tokens
+from chatloom.context.text.signature import search, titled
+from chatloom.context.text.terms import content_terms, fold, terms
 
 _HEADINGS = re.compile(r"(?:#{1,6} .{1,100}\n+){1,3}")
 _RECENT_TURNS = 6
 _OPENING = 120
 """Characters of the last answer that are matched."""
 _RETRIEVERS_BEST = 0.1
-_fold_title = lru_cache(maxsize=4096)(fold)
 _FEW_PASSAGES = 2
 _MOST_SIBLINGS = 8
 
 
-def weigh_passages(passages: Sequence[Evidence], request: RankingRequest, reading: QueryReading) -> None:
-    """Give each passage its chance, and each of its pieces a share of that.
+def weigh_passages(
+    passages: Sequence[Evidence], request: RankingRequest, reading: QueryReading
+) -> list[Callable[[], None]]:
+    """Give each passage its chance. Returns the steps that divide it among pieces, which only packing needs.
 
     Passages compete for each question of a query apart, so that a wordy one does not hide a short one.
     """
     if not passages:
-        return
-    titles = [_fold_title(f"{name_of(e.passage)} {_headings(e.passage.text)}") for e in passages]
+        return []
+    names = [f"{name_of(e.passage)} {_headings(e.passage.text)}" for e in passages]
+    titles = Matches(len(names), partial(search, texts=[titled(name, ("", 0)) for name in names]))
+    whole = [titled(name, e.analysis.searchable) for name, e in zip(names, passages, strict=True)]
+    texts = Matches(len(whole), partial(search, texts=whole))
     units = Units([e.body for e in passages], titles, reading, request.past, request.similarity)
-    features = _Features(passages, titles, units, request, reading)
-    meaning = features.best_unit(units.meaning)
+    features = _Features(passages, titles, texts, units, request, reading)
+    meaning = [max(bonuses, default=0) for bonuses in units.meaning]
     rows = {question: features.of(question) for question in dict.fromkeys([reading.query, *reading.parts])}
     by_question = {question: chances("passage", own, meaning) for question, own in rows.items()}
     totals: defaultdict[str, float] = defaultdict(float)
@@ -49,26 +53,26 @@ def weigh_passages(passages: Sequence[Evidence], request: RankingRequest, readin
     # The subjects' chances were worked out before retrieval, which may since have answered the query.
     retrieved = (p for e, p in zip(passages, by_question[reading.query], strict=True) if e.is_new)
     is_open = max(reading.wording.compares, reading.wording.pronoun, 1 - max(retrieved, default=0))
+    steps: list[Callable[[], None]] = []
     for number, evidence in enumerate(passages):
-        evidence.features = rows[reading.query][number]
+        evidence.features, body = rows[reading.query][number], evidence.body
         own = {question: likely[number] for question, likely in by_question.items()}
         # One side of a comparison may outshine the other, which is no less needed for that.
         of_subject = reading.subjects.get(evidence.subject, 0) * own[reading.query] / totals[evidence.subject]
-        own[reading.query], least = (
-            max(own[reading.query], is_open * of_subject),
-            _least_chance(evidence, request),
-        )
+        own[reading.query] = max(own[reading.query], is_open * of_subject)
+        least = _least_chance(evidence, request)
+        body.chance = chance = max(*own.values(), least)
+        if chance < LIKELY_ENOUGH and not evidence.is_new:
+            continue
         is_hedged = evidence.is_new or reading.points_back
-        chance, count = max(*own.values(), least), len(evidence.body.scored)
         values = {question: worth(likely) if is_hedged else likely for question, likely in own.items()}
         values[reading.query] = max(values[reading.query], least)
-        is_too_long = evidence.is_new and rough_tokens(evidence.analysis.text) > request.allowance
-        if chance >= LIKELY_ENOUGH or is_too_long:
-            units.weigh(number, chance, values)
-        elif evidence.is_new:
-            evidence.body.weigh(chance, [max(values.values()) / count for _ in range(count)])
+        if chance >= LIKELY_ENOUGH or evidence.analysis.size > request.allowance:
+            steps.append(partial(units.weigh, number, values))
         else:
-            evidence.body.chance = chance
+            count = len(body.scored)
+            steps.append(partial(body.weigh, [max(values.values()) / (count or 1)] * count))
+    return steps
 
 
 def _least_chance(evidence: Evidence, request: RankingRequest) -> float:
@@ -87,54 +91,62 @@ class _Features:
     def __init__(
         self,
         passages: Sequence[Evidence],
-        titles: Sequence[str],
+        titles: Matches,
+        texts: Matches,
         units: Units,
         request: RankingRequest,
         reading: QueryReading,
     ) -> None:
         self._passages, self._units, self._reading = passages, units, reading
-        self._titles = Matches(titles)
-        self._texts = Matches([title + e.analysis.whole for title, e in zip(titles, passages, strict=True)])
+        self._titles, self._texts = titles, texts
         self._names = Names({evidence.subject: evidence.passage for evidence in passages})
-        by_subject: dict[str, list[int]] = {}
+        self._by_subject: dict[str, list[int]] = {}
         for number, evidence in enumerate(passages):
-            by_subject.setdefault(evidence.subject, []).append(number)
-        self._siblings = [
-            [other for other in by_subject[evidence.subject][:_MOST_SIBLINGS] if other != number]
-            for number, evidence in enumerate(passages)
-        ]
+            self._by_subject.setdefault(evidence.subject, []).append(number)
         self._standing = self._whatever_the_question(request)
 
-    def best_unit(self, scores: Sequence[float]) -> list[float]:
-        return [max(scores[span.start : span.stop], default=0) for span in self._units.spans]
+    def _best_sibling(self, scores: Sequence[float]) -> list[float]:
+        """For each passage, the best score among the other passages of its subject."""
+        best = [0.0] * len(scores)
+        for numbers in self._by_subject.values():
+            if len(numbers) > 1:
+                *_, second, first = sorted(numbers[:_MOST_SIBLINGS], key=scores.__getitem__)
+                for number in numbers:
+                    best[number] = scores[second if number == first else first]
+        return best
 
     def _whatever_the_question(self, request: RankingRequest) -> list[Features]:
         past, reading, texts = request.past, self._reading, self._texts
         wording, leaning, last = reading.wording, reading.leaning, past.turns[-1] if past.turns else None
         last_question = relative(texts.scores(terms(last.query) if last else ()))
-        answered = terms(last.answer[:_OPENING]) if last else ()
-        last_answer = relative(texts.scores([t for t in answered if t.is_key and len(t.needles[0]) > 1]))
+        last_answer = relative(texts.scores(content_terms(last.answer[:_OPENING]) if last else ()))
         of_user = told_terms(request)
         told = relative(texts.scores(of_user, shared=True))
-        for _, _, holding in texts.weighed(of_user):
+        for _, holding in texts.weighed(of_user):
             for number in holding if len(holding) <= _FEW_PASSAGES else ():
                 self._passages[number].is_about_user = True
         orders = [0 if e.rank is None else 1 / (1 + e.rank) for e in self._passages]
         language = marks_for(reading.query)
         has_data = any(source.data not in (None, "") for source in request.sources)
+        sibling_orders = self._best_sibling(orders)
+        drawn_on: dict[Content, float] = {}
+        for focus in past.foci[-_RECENT_TURNS:]:
+            for key, strength in focus.passages.items():
+                if strength > drawn_on.get(key, 0):
+                    drawn_on[key] = strength
         rows: list[Features] = []
         for number, evidence in enumerate(self._passages):
-            drawn_on = [f.passages.get(content_key(evidence.passage), 0) for f in past.foci[-_RECENT_TURNS:]]
+            subject = reading.subjects.get(evidence.subject, 0)
             rows.append(
                 {
                     "bias": 1,
                     "retriever_order": orders[number],
                     "retriever_order_but_follow_up": orders[number] * leaning,
-                    "sibling_retrieved": max([orders[other] for other in self._siblings[number]], default=0),
-                    "subject": reading.subjects.get(evidence.subject, 0) ** 0.5,
-                    "unlikely_subject": min(-math.log(reading.subjects.get(evidence.subject, 0) + 0.01), 5)
-                    * (evidence.rank is None),
-                    "drawn_on_and_brief": max(drawn_on, default=0) ** 2 * wording.brevity,
+                    "sibling_retrieved": sibling_orders[number],
+                    "subject": subject**0.5,
+                    "unlikely_subject": min(-math.log(subject + 0.01), 5) * (evidence.rank is None),
+                    "drawn_on_and_brief": drawn_on.get(content_key(evidence.passage), 0) ** 2
+                    * wording.brevity,
                     "last_question_and_brief": last_question[number] * wording.brevity**2,
                     "last_question_resumed": last_question[number] * wording.brevity * wording.resumes,
                     "last_answer": last_answer[number] * wording.brevity,
@@ -151,16 +163,15 @@ class _Features:
         reading, asked = self._reading, terms(question)
         words = self._texts.scores([*asked, *terms(reading.item)])
         against_best, in_title = relative(words), self._titles.scores(asked)
-        sentence = relative(self.best_unit(self._units.find(question).words))
+        sentence = relative(self._units.best_words(question))
         distinct = relative(self._texts.scores(asked, shared=True))
-        attribute = self.best_unit(self._units.find(question).attributes)
+        attribute = self._units.best_attributes(question)
         named = self._names.named_in(fold(question)) or self._names.named_in(fold(reading.query))
+        rivals = self._best_sibling([own + whole for own, whole in zip(sentence, against_best, strict=True)])
         rows = []
         for number, (evidence, standing) in enumerate(zip(self._passages, self._standing, strict=True)):
             subject, name = standing["subject"], named.get(evidence.subject, 0) ** 0.5
-            rivals = self._siblings[number]
-            behind = max([sentence[other] + against_best[other] for other in rivals], default=0)
-            behind = max(behind - sentence[number] - against_best[number], 0)
+            behind = max(rivals[number] - sentence[number] - against_best[number], 0)
             rows.append(
                 standing
                 | {

@@ -10,11 +10,13 @@ from chatloom.context.query.reading import QueryReading
 from chatloom.context.rank.evidence import Evidence
 from chatloom.context.rank.fields import JsonFields
 from chatloom.context.rank.request import RankingRequest
+from chatloom.context.rank.sampling import room_for
 from chatloom.context.selection import Reason
 from chatloom.context.sources import Passage
 from chatloom.context.text.analysis import analyse
 from chatloom.context.text.records import deny_fields, matcher, read_record
-from chatloom.context.text.terms import fold, holders, key_terms, terms
+from chatloom.context.text.signature import search, titled
+from chatloom.context.text.terms import Term, key_terms, terms
 from chatloom.context.tokens import shorten
 
 _JUST_LOOKED_UP = 0.1
@@ -72,11 +74,11 @@ def find_results(
 
 
 def _mentions(result: LedgerResult, reading: QueryReading) -> bool:
-    folded = [fold(result.arguments), analyse(result.text, verbatim=True).whole]
-    return any(holders(term, folded) for term in reading.terms)
+    texts = [titled(result.arguments, analyse(result.text, verbatim=True).searchable)]
+    return any(search(term, texts) for term in reading.terms)
 
 
-def look_at(result: LedgerResult, request: RankingRequest) -> Looked:
+def look_at(result: LedgerResult, request: RankingRequest, reading: QueryReading) -> Looked:
     denied, is_new = request.options.deny_fields, result.turn == request.turn
     arguments, allowed = deny_fields(result.arguments, denied), deny_fields(result.text, denied)
     owner = PieceOwner("data", result.source, arguments, result.turn)
@@ -88,8 +90,24 @@ def look_at(result: LedgerResult, request: RankingRequest) -> Looked:
         rank = 0 if is_new and value is None else None
         looked.prose = Evidence(Passage(title=looked.label, text=prose), owner, None, rank, result, is_new)
     if value is not None:
-        looked.fields = JsonFields(value, looked.label, owner)
+        room = room_for(request.allowance)
+        asked = _field_terms(request, reading)
+        looked.fields = JsonFields(value, looked.label, owner, asked, room if len(allowed) > room else None)
     return looked
+
+
+def _field_terms(request: RankingRequest, reading: QueryReading) -> list[Term]:
+    wording, past = reading.wording, request.past
+    # "And its colour?" is asked of the record that the last question found.
+    asked = {
+        term.needles: term._replace(weight=term.weight * wording.brevity / 2)
+        for term in (terms(past.turns[-1].query) if past.turns else ())
+        if not term.is_attribute
+    }
+    asked |= {
+        term.needles: term for term in (*terms(reading.item), *reading.terms, *key_terms(reading.query))
+    }
+    return list(asked.values())
 
 
 def _label(request: RankingRequest, result: LedgerResult, arguments: str) -> str:
@@ -113,18 +131,9 @@ def weigh_results(
 ) -> None:
     """`evidence` is the chance of the likeliest passage."""
     wording, past = reading.wording, request.past
-    # "And its colour?" is asked of the record that the last question found.
-    asked = {
-        term.needles: term._replace(weight=term.weight * wording.brevity / 2)
-        for term in (terms(past.turns[-1].query) if past.turns else ())
-        if not term.is_attribute
-    }
-    asked |= {
-        term.needles: term for term in (*terms(reading.item), *reading.terms, *key_terms(reading.query))
-    }
     records = [(looked, looked.fields) for looked in results if looked.fields]
     for looked, fields in records:
-        match = fields.match(list(asked.values()))
+        match = fields.match()
         looked.features = {
             "bias": 1,
             "words": match.coverage,

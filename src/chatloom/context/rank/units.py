@@ -1,38 +1,35 @@
 """Features of sentences, rows and items: if a text is needed, which part of it is?"""
 
 import math
-import re
 import statistics
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, groupby, pairwise
+from functools import lru_cache
 from typing import NamedTuple
 
 from chatloom.context.chances import Features, shares
 from chatloom.context.memory.past import Recall
 from chatloom.context.query.reading import QueryReading
 from chatloom.context.rank.body import Body
-from chatloom.context.rank.matching import Matches, relative
-from chatloom.context.text.split import is_labelled
-from chatloom.context.text.terms import Term, holders, terms
-from chatloom.context.tokens import rough_tokens
+from chatloom.context.rank.matching import Matches, relative, term_shares
+from chatloom.context.text.signature import mask_of
+from chatloom.context.text.terms import Term, terms
 
-_DIGIT = re.compile(r"\d")
 _BY_MEANING = 4.0
 """The log-odds that the semantic scorer's best text gains when no word matches. It is not fitted."""
 _ANYWHERE = 0.1
 """The share of a text's value that is spread evenly: the answer may be in other words."""
 _EVEN_COVERAGE = 0.3
-_USUAL_SENTENCE = 25
 
 
-class _Found(NamedTuple):
-    """For each unit, the share of a question's terms that it holds."""
-
-    words: list[float]
-    """With those in its text's title and opening headings."""
-    distinct: list[float]
-    """The units of one text that hold a term divide it."""
-    attributes: list[float]
+class _TermHits(NamedTuple):
+    share: float
+    """Of the weight of all the question's terms."""
+    attribute_share: float
+    """Of the weight of the attributes that the question asks for. 0 for any other term."""
+    units: list[Sequence[int]]
+    """By text, the positions of the scored units that hold the term."""
+    titles: set[int]
+    """The texts whose title holds the term."""
 
 
 class Units:
@@ -41,101 +38,142 @@ class Units:
     def __init__(
         self,
         bodies: Sequence[Body],
-        titles: Sequence[str],
+        titles: Matches | None,
         reading: QueryReading,
         past: Recall,
         similarity: Mapping[str, float],
     ) -> None:
-        """`titles` are folded. A term in a title counts in all of its text's units."""
-        self._bodies, self._titles, self._reading, self._past = bodies, titles, reading, past
-        self.spans = [range(*ends) for ends in pairwise([0, *accumulate(len(b.scored) for b in bodies)])]
-        self._owners = [number for number, span in enumerate(self.spans) for _ in span]
-        self._texts = [text for body in bodies for text in body.analysis.unit_texts(body.scored)]
-        self._matches = Matches(
-            [text for b in bodies for text in b.analysis.all_folded(b.scored)], self._texts
-        )
-        self._found: dict[str, _Found] = {}
-        best = max(self.find(reading.query).words, default=0)
-        self.meaning = meaning_bonuses(self._texts, similarity, best)
+        """A term in a text's title counts in all of its units."""
+        self._bodies, self._titles, self._reading = bodies, titles, reading
+        self._last_query = past.turns[-1].query if past.turns else ""
+        self._searches = [body.analysis.search_in(body.scored) for body in bodies]
+        self._unit_count = sum([len(body.scored) for body in bodies])
+        self._hits: dict[str, list[_TermHits]] = {}
+        self.meaning: list[list[float]] = []
+        """By text, each unit's bonus from the semantic scorer. Empty without a scorer."""
+        if similarity:
+            texts = [text for search in self._searches for text in search.texts]
+            bonuses = iter(meaning_bonuses(texts, similarity, max(self.best_words(reading.query))))
+            self.meaning = [[next(bonuses) for _ in body.scored] for body in bodies]
 
-    def find(self, question: str) -> _Found:
-        if question not in self._found:
-            self._found[question] = self._match(terms(question))
-        return self._found[question]
+    def _find(self, question: str) -> list[_TermHits]:
+        if question not in self._hits:
+            asked = terms(question)
+            found = [*map(self._holders, asked)]
+            counts = [sum(map(len, units)) for units in found]
+            weighed = zip(asked, term_shares(asked, counts, self._unit_count), found, strict=True)
+            present = [hit for hit, count in zip(weighed, counts, strict=True) if count]
+            of_attributes = sum(share for term, share, _ in present if term.is_attribute)
+            self._hits[question] = [
+                _TermHits(share, share / of_attributes, units, set())
+                if term.is_attribute
+                else _TermHits(share, 0, units, set(self._titles.holders(term) if self._titles else ()))
+                for term, share, units in present
+            ]
+        return self._hits[question]
 
-    def _match(self, asked: Sequence[Term]) -> _Found:
-        words, distinct, attributes = ([0.0] * len(self._texts) for _ in range(3))
-        owners, titled = self._owners, [0.0] * len(self._bodies)
-        weighed = self._matches.weighed(asked)
-        of_attributes = sum(share for term, share, _ in weighed if term.is_attribute)
-        for term, share, holding in weighed:
-            above = () if term.is_attribute else holders(term, self._titles)
-            for number in above:
-                titled[number] += share
-            for number, group in groupby(holding, owners.__getitem__):
-                own, beyond_title = list(group), share * (number not in above)
-                for index in own:
-                    words[index] += beyond_title
-                    distinct[index] += share / len(own)
-            for index in holding if term.is_attribute else ():
-                attributes[index] += share / of_attributes
-        return _Found(
-            [own + titled[owner] for own, owner in zip(words, owners, strict=True)], distinct, attributes
-        )
+    def _holders(self, term: Term) -> list[Sequence[int]]:
+        if term.is_attribute:
+            return [search.holders(term) for search in self._searches]
+        mask = mask_of(term.needles[0])
+        return [search.holders(term) if search.signature & mask else () for search in self._searches]
 
-    def weigh(self, number: int, chance: float, by_question: Mapping[str, float]) -> None:
-        """Divide a text's value among its units. It has one for the query, and for each question in that."""
-        body, span = self._bodies[number], self.spans[number]
-        # With nothing to go by, the middle and then the quarters come first, so that coverage is even.
-        bonuses = [
-            self.meaning[index] + _EVEN_COVERAGE * (at & -at).bit_length() / len(span).bit_length()
-            for at, index in enumerate(span)
-        ]
-        best, values = max(by_question.values()), [0.0] * len(span)
+    def _words(self, number: int, hits: list[_TermHits]) -> tuple[list[float], float]:
+        """The share of a question's terms in each of a text's units beyond its title, and in the title."""
+        words, in_title = [0.0] * len(self._bodies[number].scored), 0.0
+        for share, _, units, titles in hits:
+            if number in titles:
+                in_title += share
+            else:
+                for at in units[number]:
+                    words[at] += share
+        return words, in_title
+
+    def _attributes(self, number: int, hits: list[_TermHits]) -> list[float]:
+        attributes = [0.0] * len(self._bodies[number].scored)
+        for _, share, units, _ in hits:
+            for at in units[number] if share else ():
+                attributes[at] += share
+        return attributes
+
+    def best_words(self, question: str) -> list[float]:
+        """By text, the share of a question's terms that its best unit holds."""
+        hits = self._find(question)
+        found = [self._words(number, hits) for number in range(len(self._bodies))]
+        return [max(words) + in_title if words else 0 for words, in_title in found]
+
+    def best_attributes(self, question: str) -> list[float]:
+        """By text, the share of the attributes asked for that its best unit gives."""
+        hits = [hit for hit in self._find(question) if hit.attribute_share]
+        return [max(self._attributes(at, hits) or [0]) if hits else 0 for at in range(len(self._bodies))]
+
+    def weigh(self, number: int, by_question: Mapping[str, float]) -> None:
+        """Divide a text's value among its units. It has a value for the query, and for each question."""
+        body = self._bodies[number]
+        count, best = len(body.scored), max(by_question.values())
+        bonuses = _coverage_bonuses(count)
+        if self.meaning:
+            bonuses = [own + even for own, even in zip(self.meaning[number], bonuses, strict=True)]
+        values: list[float] = []
         for question, value in by_question.items():
-            if value >= best / 5:
+            if count and value >= best / 5:
                 rows = self._features(number, question)
-                body.features = body.features or rows
-                for at, share in enumerate(shares("unit", rows, bonuses)):
-                    values[at] = max(values[at], value * (share + _ANYWHERE * (1 / len(span) - share)))
-        body.weigh(chance, values)
+                body.features, even = body.features or rows, 1 / count
+                own = [
+                    value * (share + _ANYWHERE * (even - share)) for share in shares("unit", rows, bonuses)
+                ]
+                values = [*map(max, values, own)] if values else own
+        body.weigh(values)
+
+    def _above_least(self, number: int, question: str) -> list[float]:
+        """The share of a question's terms in each unit, less what all of the text's units have."""
+        words, in_title = self._words(number, self._find(question))
+        if not any(words):
+            return words
+        least = min(words) + in_title
+        return [own + in_title - least for own in words]
 
     def _features(self, number: int, question: str) -> list[Features]:
-        body, span = self._bodies[number], self.spans[number]
-
-        def own(text: str) -> list[float]:
-            """Above what all of the text's units share."""
-            scores = self.find(text).words[span.start : span.stop]
-            least = min(scores, default=0)
-            return [score - least for score in scores]
-
-        wording, units, turns = self._reading.wording, body.analysis.units, self._past.turns
-        words, item, attributes = own(question), own(self._reading.item), self.find(question).attributes
-        best, last_question = relative(words), relative(own(turns[-1].query if turns else ""))
-        distinct = relative(self.find(question).distinct[span.start : span.stop])
-        by_unit = dict(zip(body.scored, best, strict=True))
+        body, hits, brevity = self._bodies[number], self._find(question), self._reading.wording.brevity
+        words, item = self._above_least(number, question), self._above_least(number, self._reading.item)
+        best, last_question = relative(words), relative(self._above_least(number, self._last_query))
+        attributes, distinct = self._attributes(number, hits), [0.0] * len(words)
+        for share, _, holding, _ in hits:
+            for at in holding[number]:
+                distinct[at] += share / len(holding[number])
+        distinct, best_of = relative(distinct), dict(zip(body.scored, best, strict=True)).get
+        units, traits = body.analysis.units, body.analysis.traits
         rows = []
-        for at, (index, position) in enumerate(zip(body.scored, span, strict=True)):
-            unit, text = units[index], self._texts[position]
-            is_entry = unit.kind in ("row", "item", "step") or is_labelled(body.analysis.text, unit)
-            has_digit = _DIGIT.search(text) is not None
+        for at, index in enumerate(body.scored):
+            _, _, kind, needs, group = units[index]
+            _, _, _, is_entry, has_digit, log_length = traits(index)
+            above = 0.0
+            for need in needs:
+                if (of_need := best_of(need, 0.0)) > above:
+                    above = of_need
             rows.append(
                 {
                     "words": words[at] + item[at],
                     "words_against_best": best[at],
                     "words_of_its_own": distinct[at],
-                    "words_before": by_unit.get(index - 1, 0),
-                    "words_above": max([by_unit.get(need, 0) for need in unit.needs], default=0),
-                    "attribute": attributes[position],
-                    "last_question_and_brief": last_question[at] * wording.brevity,
-                    "opens_paragraph": index == unit.group,
-                    "heading": unit.kind == "heading",
+                    "words_before": best_of(index - 1, 0.0),
+                    "words_above": above,
+                    "attribute": attributes[at],
+                    "last_question_and_brief": last_question[at] * brevity,
+                    "opens_paragraph": index == group,
+                    "heading": kind == "heading",
                     "entry": is_entry,
-                    "sentence_length": math.log(rough_tokens(text) / _USUAL_SENTENCE) * (not is_entry),
-                    "figure_and_brief": has_digit * wording.brevity,
+                    "sentence_length": 0.0 if is_entry else log_length,
+                    "figure_and_brief": brevity if has_digit else 0.0,
                 }
             )
         return rows
+
+
+@lru_cache(maxsize=64)
+def _coverage_bonuses(count: int) -> list[float]:
+    """With nothing else to go by, the middle unit and then the quarters come first, for even coverage."""
+    return [_EVEN_COVERAGE * (at & -at).bit_length() / count.bit_length() for at in range(count)]
 
 
 def meaning_bonuses(texts: Sequence[str], similarity: Mapping[str, float], best_match: float) -> list[float]:

@@ -14,6 +14,8 @@ from chatloom.context.tokens import GAP
 def repeats(found: Candidates, kept: set[Piece]) -> set[Piece]:
     """The pieces whose words another kept piece shows."""
     pieces = [piece for passage in found.passages for piece in passage.pieces.values()]
+    if not any(piece.original for piece in pieces):
+        return set()
     shown = {piece: piece for piece in pieces if piece in kept and not piece.original}
     for piece in pieces:
         if piece.original and piece in kept and not piece.is_stump:

@@ -1,35 +1,63 @@
 """Clean, split and fold a text once, however many turns and conversations use it."""
 
+import math
+import re
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+from chatloom.context.lazy import lazy
 from chatloom.context.text.clean import clean
 from chatloom.context.text.index import Index
 from chatloom.context.text.outline import OutlineNode, outline
-from chatloom.context.text.split import Unit, split
-from chatloom.context.text.terms import Term, fold, keys
+from chatloom.context.text.signature import UNFILTERED, Searchable, searchable
+from chatloom.context.text.split import Unit, is_labelled, split
+from chatloom.context.text.terms import Term, fold, holders, keys
+from chatloom.context.tokens import rough_tokens
 
-_CACHED_CHARACTERS = 8_000_000
+_CACHED_BYTES = 128_000_000
+_BYTES_FOR_A_TEXT, _BYTES_FOR_A_LETTER, _BYTES_FOR_A_WIDE_CHARACTER = 2000, 16, 24
 _WINDOW = 8
 """A long text is searched in windows of so many units."""
 LONG = 12 * _WINDOW
 _OPENING = 400
+_CACHED_TERMS = 32
+_USUAL_SENTENCE = 25
+_DIGIT = re.compile(r"\d")
+_FOLDED_FILLERS = (" the ", " also ", " veri ", " pleas ", *"的了也请")
 
 
-_T = TypeVar("_T")
+class UnitTraits(NamedTuple):
+    """What ranking and packing need to know of a unit, whatever the query."""
+
+    text: str
+    """With the space that will precede it, so that its token count is right."""
+    size: float
+    """In rough tokens."""
+    fingerprint: str
+    """Its stems without fillers. Units that differ in this are not duplicates."""
+    is_entry: bool
+    """It is a row, an item, a step or a `label: value` line."""
+    has_digit: bool
+    log_length: float
+    """Relative to a usual sentence."""
 
 
-class _Once(Generic[_T]):
-    """`cached_property` without Python 3.11's lock, with which one long document would hold up all texts."""
+class UnitSearch:
+    """Finds terms in some units of one text, and caches the results."""
 
-    def __init__(self, compute: Callable[["Analysis"], _T]) -> None:
-        self._compute = compute
+    def __init__(self, texts: list[str], folded: list[str], signature: int) -> None:
+        self.texts, self._folded, self.signature = texts, folded, signature
+        self._found: dict[tuple[str, ...], Sequence[int]] = {}
 
-    def __get__(self, analysis: "Analysis", _: type) -> _T:
-        value = analysis.__dict__[self._compute.__name__] = self._compute(analysis)
-        return value
+    def holders(self, term: Term) -> Sequence[int]:
+        found = self._found.get(term.needles)
+        if found is None:
+            if len(self._found) >= _CACHED_TERMS:
+                self._found.clear()
+            found = self._found[term.needles] = tuple(holders(term, self._folded, self.texts))
+        return found
 
 
 class Analysis:
@@ -38,25 +66,39 @@ class Analysis:
     def __init__(self, original: str, verbatim: bool) -> None:
         self._original, self._verbatim = original, verbatim
         self._folded: dict[int, str] = {}
+        self._traits: dict[int, UnitTraits] = {}
 
-    @_Once
+    @lazy
     def text(self) -> str:
         return self._original if self._verbatim else clean(self._original)
 
-    @_Once
+    @lazy
     def units(self) -> list[Unit]:
         return split(self.text)
 
-    @_Once
+    @lazy
     def whole(self) -> str:
         """All of it, folded."""
         return fold(self._original)
 
-    @_Once
+    @lazy
+    def searchable(self) -> Searchable:
+        return searchable(self.whole)
+
+    @lazy
+    def size(self) -> float:
+        """In rough tokens."""
+        return rough_tokens(self.text)
+
+    @lazy
+    def has_media(self) -> bool:
+        return "/" in self.text and any(unit.kind == "media" for unit in self.units)
+
+    @lazy
     def outline(self) -> OutlineNode:
         return outline(self.text, self.units)
 
-    @_Once
+    @lazy
     def opening_keys(self) -> set[str]:
         """The words of its start, by which two texts are seen to be of one kind."""
         return {key for key in keys(self.whole[:_OPENING]) if len(key) > 1}
@@ -65,32 +107,48 @@ class Analysis:
         unit = self.units[index]
         return self.text[unit.start : unit.end]
 
-    @_Once
-    def _texts(self) -> list[str]:
-        return [self.text[unit.start : unit.end] for unit in self.units]
+    def search_in(self, indices: Sequence[int]) -> UnitSearch:
+        return self._search_in_all if len(indices) == len(self.units) else self._new_search(indices)
 
-    @_Once
-    def _all_folded(self) -> list[str]:
-        return [*map(self.folded, range(len(self.units)))]
+    @lazy
+    def _search_in_all(self) -> UnitSearch:
+        return self._new_search(range(len(self.units)))
 
-    def unit_texts(self, indices: Sequence[int]) -> list[str]:
-        return self._texts if len(indices) == len(self.units) else [*map(self.unit_text, indices)]
+    def _new_search(self, indices: Sequence[int]) -> UnitSearch:
+        # Cleaning may join words, so the original's signature serves only if nothing was cleaned.
+        is_clean = not self._verbatim and self.text == self._original.strip()
+        signature = self.searchable[1] if is_clean else UNFILTERED
+        return UnitSearch([*map(self.unit_text, indices)], [*map(self.folded, indices)], signature)
 
-    def all_folded(self, indices: Sequence[int]) -> list[str]:
-        return self._all_folded if len(indices) == len(self.units) else [*map(self.folded, indices)]
+    def traits(self, index: int) -> UnitTraits:
+        if found := self._traits.get(index):
+            return found
+        unit, text, stems = self.units[index], self.unit_text(index), self.folded(index)
+        for filler in _FOLDED_FILLERS:  # several times faster than a pattern
+            stems = stems.replace(filler, " ")
+        spaced = f" {text}" if unit.kind == "sentence" and text[0].isascii() else text
+        found = self._traits[index] = UnitTraits(
+            spaced,
+            rough_tokens(spaced),
+            stems.replace(" ", ""),
+            unit.kind in ("row", "item", "step") or is_labelled(self.text, unit),
+            _DIGIT.search(text) is not None,
+            math.log(rough_tokens(text) / _USUAL_SENTENCE),
+        )
+        return found
 
     def folded(self, index: int) -> str:
         if index not in self._folded:
             self._folded[index] = fold(self.unit_text(index))
         return self._folded[index]
 
-    @_Once
+    @lazy
     def _windows(self) -> Index:
         index = Index(hits_per_term=len(self.units) // _WINDOW + 1)
         for number, first in enumerate(range(0, len(self.units), _WINDOW)):
             units = self.units[first : first + _WINDOW]
             above = "".join(self.folded(need) for need in {*units[0].needs, units[0].group} - {first})
-            index.put(number, above + fold(self.text[units[0].start : units[-1].end]))
+            index.put(number, (above + fold(self.text[units[0].start : units[-1].end]), UNFILTERED))
         return index
 
     def candidates(self, questions: Iterable[Sequence[Term]], limit: int) -> Sequence[int]:
@@ -112,7 +170,7 @@ class Analysis:
 
 
 class _Cache:
-    """The analyses used last, up to a total length. It is shared by threads."""
+    """The analyses used last, up to a total size. Threads share it, and only a miss takes the lock."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -121,14 +179,22 @@ class _Cache:
 
     def analyse(self, text: str, verbatim: bool = False) -> Analysis:
         key = text, verbatim
-        with self._lock:
-            if key not in self._analyses:
-                self._analyses[key] = Analysis(text, verbatim)
-                self._size += _weight(text)
+        try:
             self._analyses.move_to_end(key)
-            while self._size > _CACHED_CHARACTERS and len(self._analyses) > 1:
-                self._size -= _weight(self._analyses.popitem(last=False)[0][0])
             return self._analyses[key]
+        except KeyError:
+            return self._add(key)
+
+    def _add(self, key: tuple[str, bool]) -> Analysis:
+        text, verbatim = key
+        with self._lock:
+            analysis = self._analyses.get(key)
+            if analysis is None:
+                analysis = self._analyses[key] = Analysis(text, verbatim)
+                self._size += _estimated_bytes(text)
+            while self._size > _CACHED_BYTES and len(self._analyses) > 1:
+                self._size -= _estimated_bytes(self._analyses.popitem(last=False)[0][0])
+            return analysis
 
     def clear(self) -> None:
         with self._lock:
@@ -136,8 +202,10 @@ class _Cache:
             self._size = 0
 
 
-def _weight(text: str) -> int:
-    return len(text) + 200
+def _estimated_bytes(text: str) -> int:
+    return _BYTES_FOR_A_TEXT + len(text) * (
+        _BYTES_FOR_A_LETTER if text.isascii() else _BYTES_FOR_A_WIDE_CHARACTER
+    )
 
 
 cache = _Cache()

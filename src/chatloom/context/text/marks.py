@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -27,7 +28,12 @@ _SAMPLE = 400
 
 def marks_for(text: str) -> Marks:
     sample = text[:_SAMPLE]
-    if sample.isascii() or len(_HAN.findall(sample)) < len(_WORD.findall(sample)):
+    return _ENGLISH if sample.isascii() else _marks_by_script(sample)
+
+
+@lru_cache(maxsize=2048)
+def _marks_by_script(sample: str) -> Marks:
+    if len(_HAN.findall(sample)) < len(_WORD.findall(sample)):
         return _ENGLISH
     return _JAPANESE if _KANA.search(sample) else _CHINESE if _HAN.search(sample) else _ENGLISH
 

@@ -29,9 +29,18 @@ def subject_of(passage: Passage) -> str:
 
 def name_of(passage: Passage) -> str:
     """Its title, or its first heading if that says more than a file's name does."""
+    return _name(passage.title[:_LONGEST], _heading(passage))
+
+
+def _heading(passage: Passage) -> str:
     is_titled = passage.title and not is_file_name(passage.title)
     heading = None if is_titled else _HEADING.match(passage.text)
-    return _NOTE.split(heading[1] if heading else _FILE_TYPE.sub("", passage.title[:_LONGEST]))[0].strip()
+    return heading[1] if heading else ""
+
+
+@lru_cache(maxsize=4096)
+def _name(title: str, heading: str) -> str:
+    return _NOTE.split(heading or _FILE_TYPE.sub("", title))[0].strip()
 
 
 def names_title(folded: str, title: str) -> bool:
@@ -67,9 +76,10 @@ def _plainness(needle: str) -> float:
     return 1 if needle[0] != " " else 2 if needle.replace(" ", "").isalpha() else 5
 
 
-def _naming_needles(passage: Passage) -> frozenset[str]:
+@lru_cache(maxsize=4096)
+def _naming_needles(title: str, heading: str) -> frozenset[str]:
     """A file's name that is part of its heading is what the thing is called: "Heron", a tunnel tent."""
-    in_name, in_title = needles_of(name_of(passage)), needles_of(_FILE_TYPE.sub("", passage.title[:_LONGEST]))
+    in_name, in_title = needles_of(_name(title, heading)), needles_of(_FILE_TYPE.sub("", title))
     return in_title if in_title and in_title < in_name else in_name
 
 
@@ -78,9 +88,10 @@ class Names:
 
     def __init__(self, passages: Mapping[str, Passage]) -> None:
         """One passage for each subject."""
-        self._needles = {subject: _naming_needles(passage) for subject, passage in passages.items()}
+        self._needles = {
+            subject: _naming_needles(p.title[:_LONGEST], _heading(p)) for subject, p in passages.items()
+        }
         self._counts = Counter(needle for needles in self._needles.values() for needle in needles)
-        self._totals = {subject: self._weight(needles) for subject, needles in self._needles.items()}
 
     def _weight(self, needles: frozenset[str]) -> float:
         return math.fsum([_plainness(needle) / self._counts[needle] for needle in needles])
@@ -88,10 +99,12 @@ class Names:
     def named_in(self, folded: str) -> dict[str, float]:
         """For each subject that a text names at all, the share of its name that the text holds."""
         present = {needle for needle in self._counts if needle in folded}
+        if not present:
+            return {}
         held = {subject: found for subject, needles in self._needles.items() if (found := needles & present)}
         return {
             subject: self._weight(found)
-            / self._totals[subject]
+            / self._weight(self._needles[subject])
             * (_OVERSHADOWED if self._is_overshadowed(subject, held, folded) else 1)
             for subject, found in held.items()
         }

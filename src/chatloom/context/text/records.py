@@ -14,6 +14,7 @@ MAX_DEPTH = 64
 _LONGEST_REPAIR = 20_000  # repair is slow on long text
 _START = re.compile(r"""(?:\[\s*+)?\{\s*+(?:["'“]|\w++\s*+:)|^[ \t]*+\[(?=\s*+["\d\[])""", re.M)
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[}\]])', re.S)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str)
 _FENCE = re.compile(r"```\w*")
 _ID = re.compile(
     r"(?:^|[\W_])(?i:id|no|number|sn|sku|name|title)$|[a-z](?:Id|ID|No|Number|Name)$|号$|名称$|名字$|标题$|名前$"
@@ -30,7 +31,7 @@ class Record(NamedTuple):
 
 
 def dump_record(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+    return _ENCODER.encode(value)
 
 
 def as_text(data: Any) -> str:

@@ -26,6 +26,10 @@ _ACCENT = re.compile("[\u0300-\u036f]")
 _ASCII_BREAKS = bytes(code if chr(code).isalnum() else 32 for code in range(256))
 _MODEL_NAME = re.compile(r"([a-z]+)(\d+)|(\d+)([a-z]+)")
 _LONGEST_QUERY = 600
+_CACHED_STEMS = 50_000
+_SLICE = 50_000
+"""Characters. A longer text is processed in slices, since one call into C blocks every other thread."""
+_SLICE_END = re.compile(r'[\s,"，。]')
 _STEMMER = Stemmer.Stemmer("english", 0)
 _STEMMER_LOCK = threading.Lock()
 
@@ -51,8 +55,22 @@ class Term(NamedTuple):
         return len(self.needles) > 1
 
 
-@lru_cache(maxsize=50_000)
-def _stem(word: str) -> str:
+class _Stems(dict[str, str]):
+    """A cache of stems by word. A plain dict's lookup takes half the time of `lru_cache`."""
+
+    def __missing__(self, word: str) -> str:
+        if len(word) > _LONGEST_WORD and word.isascii():
+            return " ".join([self[part] for _, part in _SCRIPTS.findall(word)])
+        if len(self) >= _CACHED_STEMS:
+            self.clear()
+        stem = self[word] = _find_stem(word)
+        return stem
+
+
+_stem = _Stems().__getitem__
+
+
+def _find_stem(word: str) -> str:
     if not word.isascii():
         word = _ACCENT.sub("", unicodedata.normalize("NFKD", word).casefold())
         word = unicodedata.normalize("NFC", word)
@@ -69,19 +87,34 @@ def is_unspaced(token: str) -> bool:
 
 def fold(text: str) -> str:
     """The form in which a text is searched."""
-    if text.isascii():  # the same result, several times sooner
-        plain = text.lower().encode().translate(_ASCII_BREAKS).decode().split()
-        if max(map(len, plain), default=0) <= _LONGEST_WORD:
-            return f" {' '.join(map(_stem, plain))} "
+    if len(text) > _SLICE:
+        return f" {' '.join(filter(None, map(_stems_of, _slices(text))))} "
+    return f" {_stems_of(text)} "
+
+
+def _stems_of(text: str) -> str:
+    if text.isascii():  # the same result, several times faster
+        return " ".join(map(_stem, text.lower().encode().translate(_ASCII_BREAKS).decode().split()))
     tokens = _SCRIPTS.findall(unicodedata.normalize("NFC", text).casefold())
-    return f" {' '.join([run or _stem(word) for run, word in tokens])} "
+    return " ".join([run or _stem(word) for run, word in tokens])
+
+
+def _slices(text: str) -> Iterator[str]:
+    """The text in parts that end between words."""
+    start = 0
+    while boundary := _SLICE_END.search(text, start + _SLICE):
+        yield text[start : boundary.start()]
+        start = boundary.start()
+    yield text[start:]
 
 
 def keys(folded: str) -> set[str]:
     """What a folded text is indexed under: its words, and its characters and their pairs."""
-    found = set(_RUN.sub("", folded).split())
-    for run in _RUN.findall(folded):
-        found.update(run, map(str.__add__, run, run[1:]))
+    found: set[str] = set()
+    for part in _slices(folded):
+        found.update(_RUN.sub("", part).split())
+        for run in _RUN.findall(part):
+            found.update(run, map(str.__add__, run, run[1:]))
     return found
 
 
@@ -124,14 +157,25 @@ def terms(query: str) -> Sequence[Term]:
 
 def word_terms(text: str) -> dict[tuple[str, ...], Term]:
     """The terms of a text's own words, by their needles."""
-    return {term.needles: term for word in words(text) for term in _word_terms(word)}
+    found = (_run_terms(word) if is_unspaced(word) else _spaced_word_terms(word) for word in words(text))
+    return {term.needles: term for of_word in found for term in of_word}
+
+
+@lru_cache(maxsize=1024)
+def content_terms(text: str) -> Sequence[Term]:
+    """Of a short text's `terms`, only the whole words and the pairs of characters."""
+    return [term for term in _weighted_words(text).values() if term.is_key and len(term.needles[0]) > 1]
+
+
+def _weighted_words(query: str) -> dict[tuple[str, ...], Term]:
+    talk = word_terms(" ".join(ABOUT_THE_TALK.findall(query)))
+    found = {needles: term._replace(weight=term.weight * _TALK) for needles, term in talk.items()}
+    return found | word_terms(ABOUT_THE_TALK.sub(" ", query))
 
 
 @lru_cache(maxsize=1024)
 def _terms(query: str) -> Sequence[Term]:
-    talk = word_terms(" ".join(ABOUT_THE_TALK.findall(query)))
-    found = {needles: term._replace(weight=term.weight * _TALK) for needles, term in talk.items()}
-    found |= word_terms(ABOUT_THE_TALK.sub(" ", query))
+    found = _weighted_words(query)
     content = {needles[0] for needles in found}
     folded = fold(query)
     for left, right in pairwise(folded.split()):
@@ -148,13 +192,17 @@ def _terms(query: str) -> Sequence[Term]:
     return tuple(found.values())
 
 
-def _word_terms(word: str) -> Iterator[Term]:
-    if not is_unspaced(word):
-        for stem in _stem(word.casefold()).split():
-            yield Term((f" {stem} ",), 1, is_key=True)
-            if len(stem) >= 5 and stem.isalpha():  # for typing slips, and kin that the stemmer keeps apart
-                yield Term((f" {stem[:-1][:5]}",), _PREFIX)
-        return
+@lru_cache(maxsize=8192)
+def _spaced_word_terms(word: str) -> list[Term]:
+    found = []
+    for stem in _stem(word.casefold()).split():
+        found.append(Term((f" {stem} ",), 1, is_key=True))
+        if len(stem) >= 5 and stem.isalpha():  # for typos, and related words that the stemmer keeps apart
+            found.append(Term((f" {stem[:-1][:5]}",), _PREFIX))
+    return found
+
+
+def _run_terms(word: str) -> Iterator[Term]:
     for character in word:
         if not "\u3041" <= character <= "\u30ff":
             yield Term((character,), _CHARACTER, is_key=True)

@@ -1,0 +1,49 @@
+"""Pick the parts of a very large JSON value that are worth scoring, as is done for a long document."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from chatloom.context.rank.matching import Matches
+from chatloom.context.text.records import dump_record
+from chatloom.context.text.terms import Term, fold, holders
+
+_LEAST_ROOM = 100_000
+_CHARACTERS_FOR_A_TOKEN = 32
+_MOST_LARGE = 8
+"""A member is large if it takes more than this fraction of the room. Only so many of them are read."""
+
+
+def room_for(allowance: int) -> int:
+    """How many characters of a result are scored: several times what could be sent."""
+    return max(_LEAST_ROOM, _CHARACTERS_FOR_A_TOKEN * allowance)
+
+
+def sample(
+    members: Sequence[Any], terms: Sequence[Term], room: int, newest: int = 0
+) -> dict[int, int | None]:
+    """By position, the members to read, each with its own room if it must be sampled in turn.
+
+    The first and the last come first, then those that hold the rarest terms, then those nearest `newest`.
+    """
+    texts = [dump_record(member) for member in members]
+    order: Sequence[int] = range(len(texts))
+    is_large = [len(text) > room // _MOST_LARGE for text in texts]
+    small_size = sum(len(text) for text, large in zip(texts, is_large, strict=True) if not large)
+    if small_size > room or sum(is_large) > _MOST_LARGE:
+        folded = [fold(text.replace("\\n", " ")) for text in texts]
+        scores = Matches(len(folded), partial(holders, folded=folded)).scores(terms, shared=True)
+        scores[0] = scores[-1] = 2
+        order = sorted(sorted(order, key=lambda at: abs(at - newest)), key=lambda at: -scores[at])
+    large = [at for at in order if is_large[at]][:_MOST_LARGE]
+    chosen: dict[int, int | None] = {at: room // len(large) for at in large}
+    for at in order:
+        if not is_large[at] and (room := room - len(texts[at])) >= 0:
+            chosen[at] = None
+    return dict(sorted(chosen.items()))
+
+
+def count_fields(value: Any) -> int:
+    if isinstance(value, dict | list) and value:
+        return sum(map(count_fields, value.values() if isinstance(value, dict) else value))
+    return 1
