@@ -36,7 +36,7 @@ class App:
     trial_arm: "App | None" = None
     """The same app with the settings of its live trial."""
     tried: frozenset[str] = frozenset()
-    """Of a trial's arm: the settings that the trial changes."""
+    """If this app is a trial's arm, the names of the settings that the trial changes."""
 
     @classmethod
     def load(cls, path: str | Path, *, config: str | Path | Mapping[str, Any] | Config | None = None) -> Self:
@@ -79,7 +79,7 @@ class App:
 
 
 def _version(document: Any, settings: Mapping[str, Any]) -> str:
-    """Comments, line ends, and settings that only say who may ask, make no new version."""
+    """Comments, line endings and access settings do not change the version."""
     answering = {name: value for name, value in settings.items() if name not in _ACCESS_SETTINGS}
     text = json.dumps([document, answering], default=str)
     return sha256(text.encode()).hexdigest()[:12]
@@ -103,6 +103,6 @@ def find_exports(path: Path) -> list[Path]:
 
 
 def in_arm(app: App, trial: str | None, arm: str | None) -> App:
-    """Once a trial has ended, its conversations go on with the app's own settings."""
+    """The app for this arm. Once a trial has ended, its conversations use the app's own settings."""
     is_running = app.settings.trial and app.settings.trial.name == trial
     return app.trial_arm if app.trial_arm and is_running and arm == TRIAL else app

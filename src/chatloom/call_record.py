@@ -39,7 +39,7 @@ class ToolCallRecord(TypedDict):
     arguments: str
 
 
-class MessageRecord(TypedDict):
+class PromptMessageRecord(TypedDict):
     role: Literal["system", "user", "assistant", "tool"]
     text: str
     spans: list[SpanRecord]
@@ -98,7 +98,7 @@ class _PromptRecord(TypedDict):
     allowance: int | None
     tokens: int
     faithful_tokens: int
-    messages: list[MessageRecord]
+    messages: list[PromptMessageRecord]
     dropped: list[DroppedRecord]
     notes: list[str]
 

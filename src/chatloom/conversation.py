@@ -1,4 +1,4 @@
-"""A conversation as a process holds it between turns, so that a turn reads only what is new."""
+"""A conversation as a process caches it between turns, so that a turn reads only new rows."""
 
 import asyncio
 from collections.abc import Callable, Collection, Sequence
@@ -14,10 +14,10 @@ from chatloom.values import Json, redact, to_json
 T = TypeVar("T")
 
 CITATIONS_OPEN, CITATIONS_CLOSE = "\n\n<CONTEXT>\n", "\n</CONTEXT>"
-_MOST_WEIGHED = 20_000_000
+_MAX_DATA_SIZE = 20_000_000
 _CHARACTERS_FOR_AN_ITEM = 8
 _CHARACTERS_FOR_A_TURN = 100
-# On the high side: documents and tool results were measured at 2 bytes a character, even once analysed.
+# Overestimates: documents and tool results were measured at 2 bytes a character, even once analysed.
 _BYTES_FOR_A_CHARACTER, _BYTES_FOR_AN_ANALYSED_ONE = 3, 12
 
 
@@ -33,7 +33,7 @@ class HistoryTurn:
         return count_tokens(self.past.query) + count_tokens(self.answer)
 
     async def count(self) -> int:
-        """`tokens`, without holding up the event loop."""
+        """`tokens`, counted off the event loop if the turn is long."""
         size = 0 if "tokens" in vars(self) else len(self.past.query) + len(self.answer)
         return await offload(lambda: self.tokens, size)
 
@@ -46,9 +46,9 @@ class Conversation:
         self.summary = ("", 0)
         self._memory = Memory()
         self.passage_ids: set[str] = set()
-        """Of the turns that were answered."""
-        self._size = self._unread = self._largest_turn = 0
-        """In characters: of all turns, of those that the compiler has yet to see, and of the largest."""
+        """The passages of all turns that got an answer."""
+        self._size = self._pending_size = self._largest_turn = 0
+        """In characters: all turns, those not yet added to `_memory`, and the largest turn."""
         self._computing = asyncio.Lock()
 
     def __len__(self) -> int:
@@ -56,8 +56,8 @@ class Conversation:
 
     @property
     def bytes_held(self) -> int:
-        """An estimate."""
-        return bytes_for(self._size, analysed=self._size - self._unread)
+        """An estimate of the memory that the conversation takes."""
+        return bytes_for(self._size, analysed=self._size - self._pending_size)
 
     async def catch_up(self, claim: Claim) -> None:
         def work() -> None:
@@ -78,7 +78,7 @@ class Conversation:
             if answer:
                 self.passage_ids.update(passage["id"] for passage in passages)
             size = size_of_turn(turn)
-            self._size, self._unread = self._size + size, self._unread + size
+            self._size, self._pending_size = self._size + size, self._pending_size + size
             self._largest_turn = max(self._largest_turn, size)
 
     def set_summary(self, text: str, last_turn: int) -> None:
@@ -86,21 +86,21 @@ class Conversation:
             self.summary = (text, last_turn)
 
     async def compute(self, work: Callable[[Memory], T], size: int = 0) -> T:
-        """Call `work` with the compiler's view of the conversation, on a thread if that may take long.
+        """Call `work` with the conversation's `Memory`, on a thread if that may take long.
 
-        `size` is that of what else it reads. The view is made on use, so a faithful app never pays for it.
+        `size` measures its other input. `Memory` is filled on use, so an app with no budget never pays.
         """
         await self._computing.acquire()
-        # The compiler analyses an old turn when it first needs it, which may be long after it has seen it.
-        size += max(self._unread, self._largest_turn)
-        exchanges, self._unread = self.exchanges[self._memory.turn_count :], 0
+        # The compiler analyses an old turn when it first needs it, which may be long after it was added.
+        size += max(self._pending_size, self._largest_turn)
+        exchanges, self._pending_size = self.exchanges[self._memory.turn_count :], 0
         if size < LONG:
             try:
                 return work(self._memory_with(exchanges))
             finally:
                 self._computing.release()
         job = asyncio.wrap_future(begin(lambda: work(self._memory_with(exchanges)), size))
-        # A stop cannot end the thread, so the next turn must wait for it.
+        # Cancelling cannot end the thread, so the lock is held until the thread finishes.
         job.add_done_callback(lambda _: self._computing.release())
         return await asyncio.shield(job)
 
@@ -137,11 +137,11 @@ def size_of(sources: Sequence[Source]) -> int:
 
 
 def _data_size(results: list[Any]) -> int:
-    return weigh(results, _MOST_WEIGHED, _CHARACTERS_FOR_AN_ITEM)
+    return weigh(results, _MAX_DATA_SIZE, _CHARACTERS_FOR_AN_ITEM)
 
 
 def source_to_json(source: Source, secrets: Collection[str] = ()) -> Json:
-    """Only content is masked, since a secret may happen to spell one of the names."""
+    """Secrets are masked in values only, since a secret may happen to equal one of the keys."""
     mask = partial(redact, secrets=secrets)
     passages = [
         {"id": mask(p.id), "title": mask(p.title), "text": mask(p.text), "metadata": mask(p.metadata)}

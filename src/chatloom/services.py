@@ -51,13 +51,15 @@ class Overrides:
 
 
 class Shared:
+    """The services that all apps of a runtime share."""
+
     def __init__(self, location: str | Path | None, overrides: Overrides) -> None:
         self._location = location
         self.overrides = overrides
         self.http = HttpClient()
         self.sandbox = Sandbox()
         self.providers = Models({}, {}, self.http)
-        """For embedders. A base serves every app, so no one app's providers may stand here."""
+        """For embedders. A knowledge base serves every app, so these cannot be any one app's providers."""
 
     def use_providers(self, defaults: AppSettings) -> None:
         """Take the embedders' providers from a config's top level, if it names any."""
@@ -89,34 +91,36 @@ class Shared:
         return PluginHost()
 
     async def close(self) -> None:
-        await _close_made(self, "plugins", "library", "sandbox", "http", "database")
+        await _close_if_created(self, "plugins", "library", "sandbox", "http", "database")
 
 
 class Services:
+    """One app's services."""
+
     def __init__(
         self,
         app_name: str,
         export: Export,
         settings: AppSettings,
         shared: Shared,
-        tried: Collection[str] = (),
+        trial_settings: Collection[str] = (),
     ) -> None:
-        """The `tried` settings are a trial's, and beat the command line's: else its arms would not differ."""
-        self._tried = tried
+        """Settings named in `trial_settings` beat the overrides, or a trial's arms would not differ."""
+        self._trial_settings = trial_settings
         self.app_name, self.settings, self.shared = app_name, settings, shared
         self._export = export
         self.models = Models(settings.providers, settings.models, shared.http)
         self.outbound = Outbound(settings.network)
         self.missed_summaries: Counter[str] = Counter()
-        """By model: the summaries in a row that it left empty, or was not asked for because of that."""
+        """By model: how many summaries in a row it left empty, or was skipped for because of that."""
 
     @property
     def _overrides(self) -> Overrides:
         given = self.shared.overrides
-        beaten: dict[str, Any] = {
-            name: None for name in ("budget", "knowledge", "model") if name in self._tried
+        cleared: dict[str, Any] = {
+            name: None for name in ("budget", "knowledge", "model") if name in self._trial_settings
         }
-        return replace(given, **beaten) if beaten else given
+        return replace(given, **cleared) if cleared else given
 
     @cached_property
     def retriever(self) -> "Retriever":
@@ -146,7 +150,7 @@ class Services:
 
     @cached_property
     def secrets(self) -> list[str]:
-        """What traces and errors must not show. Masking a value of a few letters would only garble them."""
+        """The values to mask in traces and errors. Masking a very short one would only garble text."""
         names = {variable.name for variable in self._export.environment if variable.value_type == "secret"}
         names.update(name for name, value in self.settings.env.items() if "${" in str(value))
         values = [str(value) for name, value in self.environment.items() if name in names]
@@ -161,8 +165,8 @@ class Services:
             return self.models.get(provider, name)
         return self.models.from_spec(chosen) if isinstance(chosen, str) else chosen
 
-    def cached_as(self, model: ModelInfo, node: NodeSettings, provider: str, name: str) -> ModelInfo:
-        """A scripted model has the cache of the model it stands in for, so that tests see the real layout."""
+    def with_cache_terms(self, model: ModelInfo, node: NodeSettings, provider: str, name: str) -> ModelInfo:
+        """A scripted model takes the real model's cache terms, so that tests see the real layout."""
         if model.provider != "scripted" or model.cache_discount:
             return model
         try:
@@ -187,10 +191,10 @@ class Services:
         return response.body
 
     async def close(self) -> None:
-        await _close_made(self, "tools", "outbound")
+        await _close_if_created(self, "tools", "outbound")
 
 
-async def _close_made(owner: object, *names: str) -> None:
+async def _close_if_created(owner: object, *names: str) -> None:
     for name in names:
         if name in vars(owner):
             await vars(owner)[name].close()

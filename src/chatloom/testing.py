@@ -47,7 +47,7 @@ class ScriptedModel:
         self._calls = 0
         self._chunk_size = chunk_size
         self._delay = delay
-        self._cached_starts: set[int] = set()
+        self._cached_prefixes: set[int] = set()
 
     async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
         self.requests.append(request)
@@ -82,14 +82,14 @@ class ScriptedModel:
         )
 
     def _use_cache(self, request: Request) -> int:
-        """Remember the request, and return the tokens of its longest start that was seen before."""
+        """Remember the request, and return the tokens of its longest prefix that was seen before."""
         start, characters, cached = hash(repr(request.tools)), 0, 0
         for message in request.messages:
             start = hash((start, message.role, message.text, *message.tool_calls, *message.attachments))
             characters += len(message.text)
-            if start in self._cached_starts:
+            if start in self._cached_prefixes:
                 cached = characters // 4
-            self._cached_starts.add(start)
+            self._cached_prefixes.add(start)
         return cached if cached >= self.info.cache_minimum else 0
 
     def _reply_to(self, request: Request) -> Reply:

@@ -1,4 +1,4 @@
-"""What the nodes of one run share: who asks, what they sent, and what the run has met so far."""
+"""What the nodes of one run share: the user's request, the services, and the evidence so far."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -77,7 +77,7 @@ class Turn:
     depth: int = 0
     """How many workflows deep this run was called."""
     reply: FormReply | None = None
-    """Set when the run goes on after a pause."""
+    """Set when the run resumes after a pause."""
     conversation: Conversation | None = None
     may_call_models: bool = True
     """Whether fitting a prompt may use a scorer or write a summary. A replay does neither."""
@@ -86,7 +86,7 @@ class Turn:
     """So far. Nodes only read it."""
     saved_files: list[File] = field(default_factory=list)
     summaries: list[Usage] = field(default_factory=list)
-    """The usage of each summary, of evidence or of the conversation. They belong to no node's own work."""
+    """The usage of each summary call, of evidence or of the conversation. No node's usage includes these."""
     warnings: list[str] = field(default_factory=list)
 
     def add_evidence(self, added: TurnEvidence) -> None:
@@ -96,7 +96,7 @@ class Turn:
     async def compute(
         self, work: Callable[[Memory], T], sources: Sequence[Source] = (), *, is_long: bool = False
     ) -> T:
-        """Call the compiler with the conversation's memory. `sources` are what else it will read."""
+        """Call `work` with the conversation's memory, on a thread if that or `sources` is large."""
         size = len(self.query) + size_of(sources) + LONG * is_long
         if self.conversation is None:
             return await offload(lambda: work(Memory()), size)

@@ -114,7 +114,7 @@ def as_markdown(value: Any) -> str:
 
 
 def is_deeper_than(value: Any, levels: int) -> bool:
-    """Measured a level at a time, since what this guards against is recursion."""
+    """Iterative, since its purpose is to guard against deep recursion."""
     level = [value]
     for _ in range(levels + 1):
         containers = [item for item in level if isinstance(item, dict | list | tuple)]

@@ -7,7 +7,7 @@ import pytest
 from selectolax.lexbor import LexborHTMLParser
 
 from chatloom.evaluation.rates import Rate
-from chatloom.evaluation.support import Sent, find_supports
+from chatloom.evaluation.support import SentText, find_supports
 from chatloom.evaluation.words import words
 from tests.evaluation.shop import build, handle_turn, record, secret
 
@@ -56,7 +56,7 @@ def test_one_long_conversation_proves_little_and_nearly_all_is_not_all():
 
 def sent(text, origin="evidence"):
     spans = [{"start": 0, "end": len(text), "origin": origin}]
-    return Sent([{"messages": [{"role": "system", "text": text, "spans": spans}]}])
+    return SentText([{"messages": [{"role": "system", "text": text, "spans": spans}]}])
 
 
 @pytest.mark.parametrize(

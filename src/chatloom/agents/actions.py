@@ -52,7 +52,7 @@ def _from_json(text: str, tools: Collection[str]) -> ReactAction | None:
     label, given = _ACTION.search(text), _INPUT.search(text)
     for start in object_starts(text):
         if label and given and label.end() <= given.start() < start:
-            break  # It is the input of an action in lines.
+            break  # This object is the input of an action that is written in lines.
         fields = _fields(object_at(text, start) or {})
         name, value = (
             next((fields[k] for k in keys if k in fields), None) for keys in (_NAME_KEYS, _INPUT_KEYS)
@@ -70,7 +70,7 @@ def _from_json(text: str, tools: Collection[str]) -> ReactAction | None:
 
 
 def _fields(found: dict[str, Any]) -> dict[str, Any]:
-    """Under keys in one spelling, with a wrapped call brought to the top."""
+    """The fields with their keys in snake case, and those of a wrapped call moved to the top level."""
     fields = {re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key).lower(): value for key, value in found.items()}
     for key in _WRAPPERS:
         if isinstance(fields.get(key), dict):

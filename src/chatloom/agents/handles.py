@@ -1,6 +1,6 @@
 """The fields of a fresh result that the next call may need, though the question never names them.
 
-The compiler values a field by the question. An agent also needs a page's cursor, or an id to look up.
+The compiler ranks a field by the question. An agent also needs a page's cursor, or an id to look up.
 """
 
 import re
@@ -10,24 +10,24 @@ from typing import Any
 
 from chatloom.context.internal import Kept, Part, count_tokens, dump_record, is_id, read_record
 
-Path = tuple[str, ...]
+KeyPath = tuple[str, ...]
 _LONGEST_VALUE = 400
 
 
 @dataclass(frozen=True, slots=True)
-class Handles:
-    envelope: dict[Path, Any]
+class FollowUpFields:
+    envelope: dict[KeyPath, Any]
     """Fields outside any list, which are kept whatever the compiler chose."""
     keys: list[str]
     """Keys inside lists that are named like a tool's parameter, for the compiler to favour."""
 
     @classmethod
-    def of(cls, result: str, parameters: Collection[str], tokens: int) -> "Handles":
-        names = {_plain(name) for name in parameters}
+    def of(cls, result: str, parameters: Collection[str], tokens: int) -> "FollowUpFields":
+        names = {_normalised(name) for name in parameters}
 
-        def rank(field: tuple[Path, Any]) -> tuple[bool, bool, int]:
+        def rank(field: tuple[KeyPath, Any]) -> tuple[bool, bool, int]:
             key = field[0][-1]
-            return not any(name in _plain(key) for name in names), not is_id(key), len(field[0])
+            return not any(name in _normalised(key) for name in names), not is_id(key), len(field[0])
 
         fields = list(_scalars(read_record(result).value, (), False))
         envelope = {}
@@ -38,7 +38,7 @@ class Handles:
             ):
                 envelope[path], tokens = value, tokens - cost
         listed = dict.fromkeys(path[-1] for path, _, is_listed in fields if path and is_listed)
-        return cls(envelope, [key for key in listed if _plain(key) in names])
+        return cls(envelope, [key for key in listed if _normalised(key) in names])
 
     def added_to(self, kept: Kept) -> list[Part]:
         if not self.envelope:
@@ -51,11 +51,11 @@ class Handles:
         return [Part(f"{prose}\n{dump_record(value)}".lstrip(), "data", None, turn)]
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
-def _scalars(value: Any, path: Path, is_listed: bool) -> Iterator[tuple[Path, Any, bool]]:
+def _scalars(value: Any, path: KeyPath, is_listed: bool) -> Iterator[tuple[KeyPath, Any, bool]]:
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _scalars(item, (*path, key), is_listed)
@@ -66,7 +66,7 @@ def _scalars(value: Any, path: Path, is_listed: bool) -> Iterator[tuple[Path, An
         yield path, value, is_listed
 
 
-def _with(value: Any, path: Path, item: Any) -> Any:
+def _with(value: Any, path: KeyPath, item: Any) -> Any:
     if not path:
         return item
     holder = value or {}

@@ -5,7 +5,7 @@ from typing import Any
 
 from chatloom.context.internal import Source
 from chatloom.dsl.section import Section
-from chatloom.engine.scheduler import Visit
+from chatloom.engine.scheduler import NodeContext
 from chatloom.models.json_reply import find_object
 from chatloom.prompts.call import prepare
 from chatloom.prompts.prompt import NodePrompt
@@ -27,7 +27,7 @@ class Question(Section):
 
 
 async def interview(
-    ctx: Visit[Turn], prompt: NodePrompt, questions: Sequence[Question]
+    ctx: NodeContext[Turn], prompt: NodePrompt, questions: Sequence[Question]
 ) -> tuple[str, dict[str, Any] | None, Source]:
     """The reply, the answers once all are in, and the progress for the next turn.
 
@@ -35,19 +35,19 @@ async def interview(
     """
     name = f"{prompt.node.id}.answers"
     answers = _answers_so_far(ctx.turn, name)
-    wording = {entry.name: entry.question for entry in questions}
+    texts = {entry.name: entry.question for entry in questions}
 
     def next_question() -> str | None:
-        return next((question for key, question in wording.items() if key not in answers), None)
+        return next((question for key, question in texts.items() if key not in answers), None)
 
-    task = _TASK.format(questions=dumps(wording), asked=next_question())
+    task = _TASK.format(questions=dumps(texts), asked=next_question())
     reply = await (await prepare(ctx, prompt, instruction=task)).send(ctx)
     found = find_object(reply.text) or {}
-    answers |= {key: found[key] for key in wording if as_text(found.get(key)).strip()}
+    answers |= {key: found[key] for key in texts if as_text(found.get(key)).strip()}
     question = next_question()
     if question is not None:
         return question, None, Source(name, data=answers)
-    lines = [f"{DONE}:", *(f"{asked} {as_text(answers[key])}" for key, asked in wording.items())]
+    lines = [f"{DONE}:", *(f"{asked} {as_text(answers[key])}" for key, asked in texts.items())]
     return "\n".join(lines), answers, Source(name, data={})
 
 

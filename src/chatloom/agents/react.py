@@ -7,10 +7,10 @@ from chatloom.agents.actions import ANSWER, action_in, thought_in, until_observa
 from chatloom.agents.steps import Round
 from chatloom.context.internal import Part
 from chatloom.engine.events import ReasoningDelta
-from chatloom.engine.scheduler import Visit
+from chatloom.engine.scheduler import NodeContext
 from chatloom.models.base import ToolCall, ToolSpec
 from chatloom.prompts.call import ModelCall, prepare
-from chatloom.prompts.layout import Sequel, SourcedMessage
+from chatloom.prompts.layout import AgentRounds, SourcedMessage
 from chatloom.prompts.prompt import NodePrompt
 from chatloom.prompts.reasoning import Write
 from chatloom.turn import Turn
@@ -39,69 +39,71 @@ class ReAct:
         self._tools: set[str] = set()
 
     async def prepare(
-        self, ctx: Visit[Turn], prompt: NodePrompt, tools: Sequence[ToolSpec], sequel: Sequel
+        self, ctx: NodeContext[Turn], prompt: NodePrompt, tools: Sequence[ToolSpec], rounds: AgentRounds
     ) -> ModelCall:
         self._tools.update(tool.name for tool in tools)
         listing = "\n".join(f"{tool.name}: {tool.description} {dumps(tool.parameters)}" for tool in tools)
         instruction = _WITH_TOOLS.format(tools=listing) if tools else _WITHOUT_TOOLS
-        call = await prepare(ctx, prompt, instruction=instruction, sequel=sequel)
-        # Small models go on to invent the result. Some of the newest refuse a stop word.
+        call = await prepare(ctx, prompt, instruction=instruction, rounds=rounds)
+        # Small models go on to invent the result. Some of the newest models refuse a stop sequence.
         if tools and not call.model.info.tools:
             call.record["stop"] = stop = [*call.request.stop, "\nObservation:"]
             call.request = replace(call.request, stop=stop)
         return call
 
-    async def ask(self, ctx: Visit[Turn], call: ModelCall, say: Write) -> tuple[str, list[ToolCall]]:
-        def think(text: str) -> None:
+    async def ask(
+        self, ctx: NodeContext[Turn], call: ModelCall, on_text: Write
+    ) -> tuple[str, list[ToolCall]]:
+        def on_reasoning(text: str) -> None:
             ctx.emit(ReasoningDelta(text, ctx.node.spec.id))
 
-        listener = _Listener(say, self._tools)
-        reply = await call.send(ctx, listener.hear, think)
+        answer_filter = _AnswerFilter(on_text, self._tools)
+        reply = await call.send(ctx, answer_filter.feed, on_reasoning)
         if reply.reasoning:
             ctx.emit(ReasoningDelta("", ctx.node.spec.id, final=True))
-        if listener.is_answering:
-            return thought_in(listener.before), []
+        if answer_filter.is_answering:
+            return thought_in(answer_filter.before), []
         thought, name, arguments = action_in(reply.text, self._tools) or (
             "",
             "Final Answer",
             thought_in(reply.text),
         )
         if ANSWER.fullmatch(f"{name}:"):
-            say(arguments)
+            on_text(arguments)
             return thought, []
         if reply.finish_reason == "length" and until_observation(reply.text) == reply.text:
-            arguments = "{"  # Cut off, and mended only in looks: a tool would act on the half.
+            arguments = "{"  # The reply was cut off. Invalid input keeps the tool from acting on half of it.
         return thought, [ToolCall("", name, arguments)]
 
-    def messages(self, past: Round, results: Sequence[list[Part]]) -> list[SourcedMessage]:
-        (step,), (result,) = past.steps, results
+    def messages(self, agent_round: Round, results: Sequence[list[Part]]) -> list[SourcedMessage]:
+        (step,), (result,) = agent_round.steps, results
         action = f'Action: {{"action": {dumps(step.call.name)}, "action_input": {step.call.arguments}}}'
-        said = f"Thought: {past.thought}\n{action}" if past.thought else action
+        text = f"Thought: {agent_round.thought}\n{action}" if agent_round.thought else action
         return [
-            SourcedMessage("assistant", [Part(said, "template")]),
+            SourcedMessage("assistant", [Part(text, "template")]),
             SourcedMessage("user", [Part("Observation: ", "template"), *result]),
         ]
 
 
-class _Listener:
+class _AnswerFilter:
     """Passes on what follows `Final Answer:` as it arrives, unless an action came first."""
 
-    def __init__(self, say: Write, tools: Collection[str]) -> None:
-        self._say, self._tools = say, tools
+    def __init__(self, on_text: Write, tools: Collection[str]) -> None:
+        self._on_text, self._tools = on_text, tools
         self.before = ""
         self.is_answering = False
         self._has_acted = False
 
-    def hear(self, text: str) -> None:
+    def feed(self, text: str) -> None:
         if self.is_answering:
-            self._say(text)
+            self._on_text(text)
         elif not self._has_acted:
             start = max(len(self.before) - len(text) - 2 * _LONGEST_LABEL, 0)
             self.before += text
             label = ANSWER.search(self.before, start)
-            # The label is whole only once something other than its closing stars has come.
+            # The label is complete only once something other than its closing asterisks has arrived.
             if label and (rest := self.before[label.end() :].lstrip()) not in ("", "*"):
                 self.before = self.before[: label.start()]
                 self._has_acted = action_in(self.before, self._tools) is not None
                 self.is_answering = not self._has_acted
-                self.hear(rest)
+                self.feed(rest)

@@ -1,4 +1,4 @@
-"""What an agent is offered, and what it has done."""
+"""The tools that an agent is offered, and the steps that it has taken."""
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -17,11 +17,11 @@ _LONGEST_NAME = 60
 
 @dataclass(frozen=True, slots=True)
 class Observation:
-    """What a call gave."""
+    """The result of a tool call."""
 
     text: str
     passages: Sequence[Passage] = ()
-    """Of a search. `text` is then their texts together."""
+    """A search's passages. `text` is then their texts, joined."""
     json: Sequence[Any] = ()
     files: Sequence[File] = ()
     failed: bool = False
@@ -38,7 +38,7 @@ class AgentStep:
     """A call and its result, which are shown or left out together."""
 
     name: str
-    """Of the result, as a source for the compiler."""
+    """The result's name as a source for the compiler."""
     call: ToolCall
     observation: Observation
 
@@ -48,7 +48,7 @@ class AgentStep:
 
     @cached_property
     def is_short(self) -> bool:
-        """A date or an error is worth more than its few tokens, whatever words the question has."""
+        """A short result, such as a date or an error, is always sent, whatever the question's words."""
         text = self.observation.text
         return not self.observation.passages and len(text) < 1000 and count_tokens(text) <= _SHORT_TOKENS
 
@@ -60,7 +60,7 @@ class Round:
 
 
 def by_name(offers: Iterable[OfferedTool]) -> dict[str, OfferedTool]:
-    """Under names that differ, and that every provider accepts."""
+    """The tools under unique names that every provider accepts."""
     named: dict[str, OfferedTool] = {}
     for offer in offers:
         stem = name = _NOT_IN_NAMES.sub("_", offer.spec.name).strip("_")[:_LONGEST_NAME] or "tool"
@@ -68,7 +68,7 @@ def by_name(offers: Iterable[OfferedTool]) -> dict[str, OfferedTool]:
         while name in named:
             number += 1
             name = f"{stem}_{number}"
-        # A name in Chinese is lost, and may be all that says what the tool does.
+        # A Chinese name is lost, yet may be all that says what the tool does, so it joins the description.
         lost = "" if offer.spec.name.isascii() else f"{offer.spec.name}: "
         named[name] = replace(
             offer, spec=replace(offer.spec, name=name, description=lost + offer.spec.description)

@@ -3,44 +3,44 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from chatloom.agents.handles import Handles
+from chatloom.agents.handles import FollowUpFields
 from chatloom.agents.steps import AgentStep, Round
 from chatloom.context.internal import Kept, Part, Source
 from chatloom.prompts.layout import SourcedMessage, count_messages_now
 from chatloom.prompts.slots import KeptByName
 
 _LEFT_OUT = Part("(omitted)", "template")
-_RECALLED = Part("From tools used in earlier turns:\n", "template")
-_CANDIDATES = 24
+_EARLIER_LABEL = Part("From tools used in earlier turns:\n", "template")
+_MAX_RANKED_RESULTS = 24
 """Results further back than this are not scored, so that a round's cost does not grow for ever."""
 _LONGEST_HINT = 300
 
 
 @dataclass(slots=True)
 class Transcript:
-    """A `Sequel` to the agent's prompt."""
+    """Implements `AgentRounds`."""
 
     name: str
     """The source under which the conversation keeps this agent's results."""
     question: str
     share: int
-    """In tokens, when the request is cut: for the newest results, and again for calls that lost theirs."""
+    """Tokens reserved in a cut request for the newest results, and again for calls whose results were cut."""
     render: Callable[[Round, Sequence[list[Part]]], list[SourcedMessage]]
     parameters: Collection[str]
     """The names of the tools' parameters."""
     earlier: Sequence[Part] = ()
     """The earlier turns' results that a request holds when it is not cut."""
     rounds: list[Round] = field(default_factory=list)
-    _handles: dict[str, Handles] = field(default_factory=dict)
+    _follow_up_fields: dict[str, FollowUpFields] = field(default_factory=dict)
 
     @property
     def steps(self) -> list[AgentStep]:
-        return [step for past in self.rounds for step in past.steps]
+        return [step for agent_round in self.rounds for step in agent_round.steps]
 
     @property
     def sources(self) -> list[Source]:
         """Newest first, since a passage that two searches found is shown with the first source."""
-        steps = [step for step in reversed(self.steps) if not step.is_short][:_CANDIDATES]
+        steps = [step for step in reversed(self.steps) if not step.is_short][:_MAX_RANKED_RESULTS]
         return [*(source_of(step, step.name) for step in steps), Source(self.name)]
 
     @property
@@ -50,51 +50,55 @@ class Transcript:
 
     @property
     def query(self) -> str:
-        """What the model says it is after may be a step that the question never names."""
-        hints = [past.thought[-_LONGEST_HINT:] for past in self.rounds[-1:]]
-        hints += [key for step in self._newest for key in self._handles_of(step).keys]
+        """The question and the model's last thought, which may name a step that the question does not."""
+        hints = [agent_round.thought[-_LONGEST_HINT:] for agent_round in self.rounds[-1:]]
+        hints += [key for step in self._newest for key in self._follow_up_fields_of(step).keys]
         return "\n".join(filter(None, [self.question, *hints]))
 
     @property
     def _newest(self) -> list[AgentStep]:
-        return [step for past in self.rounds[-1:] for step in past.steps if not step.is_short]
+        return [step for agent_round in self.rounds[-1:] for step in agent_round.steps if not step.is_short]
 
-    def recalled(self, kept: KeptByName) -> list[Part]:
+    def earlier_results(self, kept: KeptByName) -> list[Part]:
         parts = self._current(kept[self.name]) if self.name in kept else self.earlier
-        return [_RECALLED, *parts] if parts else []
+        return [_EARLIER_LABEL, *parts] if parts else []
 
     def messages(self, kept: KeptByName) -> list[SourcedMessage]:
-        """A round of which nothing was kept stays while there is room, so that it is not done again."""
+        """A round whose results were cut stays while there is room, so that the model does not repeat it."""
         is_cut = self.name in kept
         shown: list[list[SourcedMessage]] = []
         left = self.share
-        for past in reversed(self.rounds):
-            results = [self._result(step, kept) if is_cut else _whole(step) for step in past.steps]
-            messages = self.render(past, results)
-            is_wanted = not (is_cut and shown) or any(kept.get(s.name, Kept()).parts for s in past.steps)
+        for agent_round in reversed(self.rounds):
+            results = [self._result(step, kept) if is_cut else _whole(step) for step in agent_round.steps]
+            messages = self.render(agent_round, results)
+            is_wanted = not (is_cut and shown) or any(
+                kept.get(s.name, Kept()).parts for s in agent_round.steps
+            )
             if not is_wanted and left >= 0:
                 left -= count_messages_now(messages)
             if is_wanted or left >= 0:
                 shown.append(messages)
-        return [said for messages in reversed(shown) for said in messages]
+        return [message for messages in reversed(shown) for message in messages]
 
     def _result(self, step: AgentStep, kept: KeptByName) -> list[Part]:
         if step.is_short:
             return _whole(step)
         chosen = kept.get(step.name, Kept())
         is_new = any(step is other for other in self.rounds[-1].steps)
-        return (self._handles_of(step).added_to(chosen) if is_new else list(chosen.parts)) or [_LEFT_OUT]
+        return (self._follow_up_fields_of(step).added_to(chosen) if is_new else list(chosen.parts)) or [
+            _LEFT_OUT
+        ]
 
-    def _handles_of(self, step: AgentStep) -> Handles:
-        if step.name not in self._handles:
+    def _follow_up_fields_of(self, step: AgentStep) -> FollowUpFields:
+        if step.name not in self._follow_up_fields:
             result = "" if step.observation.passages else step.observation.text
-            self._handles[step.name] = Handles.of(
+            self._follow_up_fields[step.name] = FollowUpFields.of(
                 result, self.parameters, self.share // 2 // len(self._newest)
             )
-        return self._handles[step.name]
+        return self._follow_up_fields[step.name]
 
     def _current(self, kept: Kept) -> list[Part]:
-        """Without the results of calls that this turn has made again."""
+        """The earlier turns' results, less those of calls that this turn has made again."""
         repeated = {step.label for step in self.steps if not step.observation.failed}
         stale = iter([data.arguments in repeated for data in kept.data])
         parts = [part for part in kept.parts if not (part.origin == "data" and next(stale, False))]
@@ -102,8 +106,8 @@ class Transcript:
 
 
 def source_of(step: AgentStep, name: str) -> Source:
-    seen = step.observation
-    return Source(name, seen.passages, None if seen.passages else seen.text, step.label)
+    observation = step.observation
+    return Source(name, observation.passages, None if observation.passages else observation.text, step.label)
 
 
 def _whole(step: AgentStep) -> list[Part]:

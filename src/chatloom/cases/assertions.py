@@ -20,13 +20,13 @@ RUBRIC = "llm-rubric"
 _NOT_JSON = object()
 
 
-def spelled(value: Any) -> Any:
+def scalar_as_text(value: Any) -> Any:
     """A number or a boolean as the text that YAML read it from."""
     return dumps(value) if isinstance(value, int | float) else value
 
 
 def _text(value: Any) -> str:
-    if not isinstance(text := spelled(value), str) or not text:
+    if not isinstance(text := scalar_as_text(value), str) or not text:
         raise ValueError("needs a `value` that is text. Put it in quotes")
     return text
 
@@ -41,7 +41,7 @@ def _texts(value: Any) -> list[str]:
 def _text_or_json(value: Any) -> Any:
     if value is None:
         raise ValueError("needs a `value`")
-    return spelled(value)
+    return scalar_as_text(value)
 
 
 def _pattern(value: Any) -> str:
@@ -60,8 +60,8 @@ def _count(value: Any) -> int:
 def _schema(value: Any) -> Any:
     if value is not None and not isinstance(value, dict):
         raise ValueError("takes a JSON schema as its `value`, or none")
-    if value and (fault := schema_fault(value, None) or "").startswith("the schema"):
-        raise ValueError(f"cannot be checked: {fault}")
+    if value and (problem := schema_fault(value, None) or "").startswith("the schema"):
+        raise ValueError(f"cannot be checked: {problem}")
     return value
 
 
@@ -124,7 +124,7 @@ class Failure:
     message: str
     subject: str = ""
     found: str = ""
-    """What the assertion was held against."""
+    """The value that the assertion was checked against."""
 
 
 class Assertion(Settings):
@@ -139,12 +139,12 @@ class Assertion(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _rubrics_threshold(cls, data: Any) -> Any:
+    def _rename_threshold(cls, data: Any) -> Any:
         if isinstance(data, dict) and "rubric" in str(data.get("type")).lower():
             return {"least_score" if key == "threshold" else key: value for key, value in data.items()}
         return data
 
-    _node_as_text = field_validator("node", mode="before")(spelled)
+    _node_as_text = field_validator("node", mode="before")(scalar_as_text)
 
     @field_validator("type")
     @classmethod

@@ -28,16 +28,20 @@ def case_from_runs(
     sources and the size of its prompts. A run that has not ended, or has no trace, is left out, and a file
     is referred to by its name. `knowledge` is what `--knowledge` was, if anything.
     """
-    complete = [(run, trace["nodes"]) for run, trace in runs if trace and _can_be_played(run, trace["nodes"])]
+    complete = [(run, trace["nodes"]) for run, trace in runs if trace and _is_replayable(run, trace["nodes"])]
     if not complete:
         raise InputError("No turn here ran to its end in chatloom, so there is nothing to make a test of.")
     turns: list[Json] = []
-    held: Json = {}
+    previous_inputs: Json = {}
     summary: Json | None = None
     for run, nodes in complete:
-        inputs = {name: _named(value) for name, value in run.inputs.items() if value != held.get(name)}
-        held = run.inputs
-        first = {"query": run.query, "inputs": inputs, "files": _named(run.files)}
+        inputs = {
+            name: _with_file_names(value)
+            for name, value in run.inputs.items()
+            if value != previous_inputs.get(name)
+        }
+        previous_inputs = run.inputs
+        first = {"query": run.query, "inputs": inputs, "files": _with_file_names(run.files)}
         if (
             app.settings.summary.enabled
             and (found := _summary(nodes, complete) or summary or _NO_SUMMARY) != summary
@@ -57,16 +61,16 @@ def case_from_runs(
     return yaml.safe_dump(data, allow_unicode=True, sort_keys=False, width=110)
 
 
-def _can_be_played(run: RunRecord, nodes: Sequence[Json]) -> bool:
-    """A turn that was stopped during a model's reply is played as one in which the model failed."""
+def _is_replayable(run: RunRecord, nodes: Sequence[Json]) -> bool:
+    """A turn that was stopped during a model's reply is replayed as one in which the model failed."""
     is_cut_short = run.status == "stopped" and any("reply" not in call for call in _calls(nodes))
     return is_cut_short or run.status in (*SUCCEEDED, "failed")
 
 
-def _summary(nodes: Sequence[Json], played: Sequence[tuple[RunRecord, Any]]) -> Json | None:
-    """It is given as it was, since one that is written in the background comes at no fixed turn."""
+def _summary(nodes: Sequence[Json], replayed: Sequence[tuple[RunRecord, Any]]) -> Json | None:
+    """The summary as the turn saw it. It is scripted, since a background summary arrives at no fixed turn."""
     for text, last_turn in (call["summary"] for call in _calls(nodes) if "summary" in call):
-        return {"text": text, "through": sum((run.turn or 0) <= last_turn for run, _ in played)}
+        return {"text": text, "through": sum((run.turn or 0) <= last_turn for run, _ in replayed)}
     return None
 
 
@@ -75,7 +79,9 @@ def _steps(first: Json, run: RunRecord, nodes: Sequence[Json]) -> list[Json]:
     steps: list[tuple[Json, dict[str, list[Any]]]] = [(first, {})]
     for node in nodes:
         if node["node_type"] == "human-input" and (action := (node["outputs"] or {}).get("__action_id")):
-            given = {name: _named(value) for name, value in node["inputs"].items() if value is not None}
+            given = {
+                name: _with_file_names(value) for name, value in node["inputs"].items() if value is not None
+            }
             steps.append(({"action": action} | ({"inputs": given} if given else {}), {}))
         for call in as_records(node["calls"]):
             reply = _reply(call) if "reply" in call else _failure(run, node)
@@ -94,14 +100,16 @@ def _script(replies: dict[str, list[Any]]) -> Json:
 
 
 def _failure(run: RunRecord, node: Json) -> list[Any]:
-    """What was said before it is part of the history that later turns are sent."""
-    said = run.answer if run.status not in SUCCEEDED and node["node_type"] == "llm" else ""
-    return [*filter(None, [said]), {"raise": node["error"] or "The turn was stopped."}]
+    """The partial answer is kept, since it is part of the history that later turns are sent."""
+    partial_answer = run.answer if run.status not in SUCCEEDED and node["node_type"] == "llm" else ""
+    return [*filter(None, [partial_answer]), {"raise": node["error"] or "The turn was stopped."}]
 
 
 def _reply(call: CallRecord) -> Any:
-    asked = [{"tool": tool["name"], "arguments": tool["arguments"]} for tool in call.get("tool_calls", ())]
-    return [*filter(None, [call["reply"]]), *asked] if asked else call["reply"]
+    tool_calls = [
+        {"tool": tool["name"], "arguments": tool["arguments"]} for tool in call.get("tool_calls", ())
+    ]
+    return [*filter(None, [call["reply"]]), *tool_calls] if tool_calls else call["reply"]
 
 
 def _assertions(app: App, run: RunRecord, nodes: Sequence[Json]) -> Iterator[Json]:
@@ -122,7 +130,7 @@ def _calls(nodes: Sequence[Json]) -> list[CallRecord]:
     return as_records(call for node in nodes for call in node["calls"])
 
 
-def _named(value: Any) -> Any:
+def _with_file_names(value: Any) -> Any:
     if isinstance(value, list):
-        return [_named(item) for item in value]
+        return [_with_file_names(item) for item in value]
     return value["filename"] if describes_file(value) else value

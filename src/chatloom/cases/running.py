@@ -9,7 +9,7 @@ from typing import Any
 
 from chatloom.app import App
 from chatloom.call_record import as_records
-from chatloom.cases.assertions import Assertion, Failure, spelled
+from chatloom.cases.assertions import Assertion, Failure, scalar_as_text
 from chatloom.cases.rubric import grade, model_spec
 from chatloom.cases.scripting import ScriptedByNode
 from chatloom.cases.suite import CaseTurn, Suite, SuiteCase, read_suite
@@ -54,7 +54,7 @@ class Tester:
         self.path = path
         self._suite: Suite = read_suite(path)
         app = App.load(path.parent / at_home(self._suite.app), config=config)
-        self.app = replace(app, trial_arm=None)  # a test must not depend on a draw
+        self.app = replace(app, trial_arm=None)  # a test must not depend on a random arm
         knowledge = self._suite.knowledge and name_or_folder(self._suite.knowledge, path.parent)
         self._overrides = replace(
             overrides,
@@ -77,11 +77,11 @@ class Tester:
             for number in numbers:
                 case, started = self._suite.tests[number - 1], monotonic()
                 verdict = Verdict(number, _name(case))
-                await self._play(host, overrides, case.steps(self._suite.defaults), verdict)
+                await self._run_case(host, overrides, case.steps(self._suite.defaults), verdict)
                 verdict.seconds = monotonic() - started
                 yield verdict
 
-    async def _play(
+    async def _run_case(
         self, host: Host, overrides: Overrides, steps: Sequence[CaseTurn], verdict: Verdict
     ) -> None:
         last, app = None, self.app
@@ -118,10 +118,8 @@ class Tester:
         if not check.is_rubric:
             return check.failure(result, answer)
         values = {"query": step.query} | step.inputs
-        rubric, question = (
-            with_inputs(str(spelled(check.value)), values),
-            str(values["query"] or dumps(step.inputs)),
-        )
+        rubric = with_inputs(str(scalar_as_text(check.value)), values)
+        question = str(values["query"] or dumps(step.inputs))
         graded = await grade(self._judge(host, check), rubric, question, answer, check.least_score)
         return check.failure_of_grade(graded, answer)
 
@@ -130,7 +128,7 @@ class Tester:
         models = host.services(self.app).models
         if chosen := check.provider or self._suite.judge or self._overrides.model or self.app.settings.model:
             return models.from_spec(model_spec(chosen)) if isinstance(chosen, str) else chosen
-        for prompt in (site.prompt for site in reversed(self.app.plan.sites.values()) if site.prompt):
+        for prompt in (plan.prompt for plan in reversed(self.app.plan.sites.values()) if plan.prompt):
             return models.get(prompt.model.provider, prompt.model.name)
         raise SetupError("llm-rubric needs a model, and the app names none. Set `judge` in the test file.")
 
@@ -149,7 +147,9 @@ class Tester:
         texts = {entry.variable for entry in app.export.inputs if entry.type in TEXT_TYPES}
         inputs, query = _as_text(step.inputs, texts), step.query
         if "query" in inputs and all(entry.variable != "query" for entry in app.export.inputs):
-            as_variable = str(spelled(inputs.pop("query")))  # in promptfoo, a question is one of `vars`
+            as_variable = str(
+                scalar_as_text(inputs.pop("query"))
+            )  # in promptfoo, a question is one of `vars`
             query = query or as_variable
         verdict.warnings += filter(None, [unknown_inputs(app.export.inputs, inputs)])
         conversation_id = last.conversation_id if last else None
@@ -188,7 +188,7 @@ def _count(result: RunResult, verdict: Verdict, *, resumed: bool) -> None:
 
 
 def _as_text(inputs: dict[str, Any], names: set[str]) -> dict[str, Any]:
-    return {name: spelled(value) if name in names else value for name, value in inputs.items()}
+    return {name: scalar_as_text(value) if name in names else value for name, value in inputs.items()}
 
 
 def _name(case: SuiteCase) -> str:

@@ -1,4 +1,4 @@
-"""The model of a test's turn."""
+"""The scripted model for one turn of a test."""
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
@@ -6,7 +6,7 @@ from typing import Any
 
 from chatloom.errors import ModelError
 from chatloom.models.base import Chunk, Request
-from chatloom.prompts.call import caller
+from chatloom.prompts.call import calling_node
 from chatloom.testing import Script, ScriptedModel
 
 _WHOLE_REPLY = 1_000_000
@@ -20,16 +20,16 @@ def caller_name(node_id: str, rounds: Sequence[Sequence[Any]]) -> str:
 class ScriptedByNode:
     """Parallel branches call in no fixed order, so each node may have a script of its own."""
 
-    def __init__(self, for_any: Script | None, by_node: Mapping[str, Script]) -> None:
+    def __init__(self, default: Script | None, by_node: Mapping[str, Script]) -> None:
         unscripted = ModelError("the test scripts no reply for this call. Add one under `replies`.")
-        self._for_any = ScriptedModel(unscripted if for_any is None else for_any, _WHOLE_REPLY)
+        self._default = ScriptedModel(unscripted if default is None else default, _WHOLE_REPLY)
         self._by_node = {name: ScriptedModel(script, _WHOLE_REPLY) for name, script in by_node.items()}
-        self.info = self._for_any.info
+        self.info = self._default.info
 
     async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
-        node = caller.get()
+        node = calling_node.get()
         names = (caller_name(node.node_id, node.rounds), node.node_id, node.title) if node else ()
-        model = next((self._by_node[name] for name in names if name in self._by_node), self._for_any)
+        model = next((self._by_node[name] for name in names if name in self._by_node), self._default)
         async with aclosing(model.stream(request)) as chunks:
             async for chunk in chunks:
                 yield chunk

@@ -7,15 +7,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AliasChoices, BeforeValidator, Field, NonNegativeInt, ValidationError, model_validator
 
 from chatloom.app import find_exports
-from chatloom.cases.assertions import Assertion, spelled
+from chatloom.cases.assertions import Assertion, scalar_as_text
 from chatloom.errors import InputError, ModelError
 from chatloom.settings import Budget, Settings
 from chatloom.testing import Reply, Script, ToolCall
 from chatloom.values import clean, dumps
 from chatloom.yaml_files import read_yaml
 
-_FAULTS_NAMED = 10
-_PLAINER = {
+_ERRORS_SHOWN = 10
+_PLAIN_MESSAGES = {
     "extra_forbidden": "there is no such key",
     "missing": "it is missing",
     "model_type": "it must be a mapping of keys to values",
@@ -39,7 +39,7 @@ def _is_failure(value: Any) -> bool:
 
 
 def _part(value: Any, position: int = 0) -> str | ToolCall | ModelError:
-    if isinstance(value := spelled(value), str):
+    if isinstance(value := scalar_as_text(value), str):
         return value
     if _is_failure(value):
         return ModelError(str(value["raise"]))
@@ -58,15 +58,15 @@ def _script(value: Any) -> Script:
     if isinstance(value, list) and value:
         return [_reply(item) for item in value]
     if isinstance(value, dict) and value and not (_is_tool_call(value) or _is_failure(value)):
-        return {str(spelled(cue)): _reply(reply) for cue, reply in value.items()}
+        return {str(scalar_as_text(cue)): _reply(reply) for cue, reply in value.items()}
     return _part(value)
 
 
-Text = Annotated[str, BeforeValidator(spelled)]
+ScalarText = Annotated[str, BeforeValidator(scalar_as_text)]
 Scripted = Annotated[Any, BeforeValidator(_script)]
 
 
-class _Part(Settings):
+class _SuiteSection(Settings):
     @model_validator(mode="before")
     @classmethod
     def _blank_is_absent(cls, data: Any) -> Any:
@@ -77,34 +77,34 @@ class _Part(Settings):
         return {key: value for key, value in data.items() if value is not None or key not in known}
 
 
-class Defaults(_Part):
-    inputs: dict[Text, Any] = Field({}, validation_alias=AliasChoices("inputs", "vars"))
+class Defaults(_SuiteSection):
+    inputs: dict[ScalarText, Any] = Field({}, validation_alias=AliasChoices("inputs", "vars"))
     reply: Scripted = None
     assertions: list[Assertion] = Field([], alias="assert")
 
 
-class Summary(_Part):
+class Summary(_SuiteSection):
     """The conversation's summary as a turn finds it. A test that has one writes none of its own."""
 
-    text: Text = ""
+    text: ScalarText = ""
     through: NonNegativeInt = 0
 
 
 class CaseTurn(Defaults):
     """A turn, or with `action` the answer to the form at which the turn before it paused."""
 
-    query: Text = ""
+    query: ScalarText = ""
     files: list[Path] = Field(default_factory=list)
-    action: Text | None = None
-    replies: dict[Text, Scripted] = Field(default_factory=dict)
-    """By node. They come before `reply`."""
+    action: ScalarText | None = None
+    replies: dict[ScalarText, Scripted] = Field(default_factory=dict)
+    """Replies by node. They take precedence over `reply`."""
     summary: Summary | None = None
 
 
 class SuiteCase(CaseTurn):
     """One conversation. With no `turns`, it is its own only turn."""
 
-    description: Text = Field("", validation_alias=AliasChoices("description", "name"))
+    description: ScalarText = Field("", validation_alias=AliasChoices("description", "name"))
     turns: list[CaseTurn] = Field([], min_length=1)
 
     @model_validator(mode="after")
@@ -114,7 +114,7 @@ class SuiteCase(CaseTurn):
         return self
 
     def steps(self, defaults: Defaults) -> list[CaseTurn]:
-        """Each turn with what it inherits. Inputs hold for later turns; a case's assertions end it."""
+        """Each turn with what it inherits. Inputs persist; a case's own assertions apply to its last turn."""
         inputs, steps = defaults.inputs | self.inputs, []
         turns = self.turns or [
             CaseTurn(query=self.query, files=self.files, action=self.action, summary=self.summary)
@@ -134,27 +134,27 @@ class SuiteCase(CaseTurn):
         return steps
 
 
-class Suite(_Part):
+class Suite(_SuiteSection):
     version: Literal[1] = 1
-    description: Text = ""
+    description: ScalarText = ""
     app: Path
     budget: Budget | None = None
-    knowledge: Text | None = None
-    judge: Text | None = None
+    knowledge: ScalarText | None = None
+    judge: ScalarText | None = None
     defaults: Defaults = Field(default_factory=Defaults, alias="defaultTest")
     tests: list[SuiteCase] = Field(min_length=1)
 
 
 def read_suite(path: Path) -> Suite:
-    """Raises `InputError`, naming each fault."""
+    """Raises `InputError`, naming each problem."""
     data = clean(read_yaml(path, as_written=True))
     if not isinstance(data, dict) or "tests" not in data:
         raise InputError(f"{path}: not a test file, which has the keys `app` and `tests`.")
     try:
         return Suite.model_validate(data)
     except ValidationError as error:
-        faults = error.errors()[:_FAULTS_NAMED]
-        raise InputError("\n".join(f"{path}: {_place(f['loc'])}: {_cause(f)}" for f in faults)) from error
+        errors = error.errors()[:_ERRORS_SHOWN]
+        raise InputError("\n".join(f"{path}: {_location(f['loc'])}: {_cause(f)}" for f in errors)) from error
 
 
 def find_suites(path: Path) -> list[Path]:
@@ -175,13 +175,13 @@ def _looks_like_tests(data: Any) -> bool:
     return isinstance(data, dict) and "tests" in data and not isinstance(data.get("app"), dict)
 
 
-def _cause(fault: Mapping[str, Any]) -> str:
-    if fault["type"] == "extra_forbidden" and fault["input"] is None:
+def _cause(error: Mapping[str, Any]) -> str:
+    if error["type"] == "extra_forbidden" and error["input"] is None:
         return "there is no such key. Between { and }, put text that holds a comma in quotes"
-    return _PLAINER.get(fault["type"]) or str(fault["msg"]).removeprefix("Value error, ")
+    return _PLAIN_MESSAGES.get(error["type"]) or str(error["msg"]).removeprefix("Value error, ")
 
 
-def _place(location: Sequence[str | int]) -> str:
+def _location(location: Sequence[str | int]) -> str:
     """Such as "test 2, turn 1, `query`"."""
     words: list[str] = []
     for before, step in zip(("", *location), location, strict=False):

@@ -67,7 +67,8 @@ def command(
         else App.load(path, config=config)
     )
     run, trace, calls = asyncio.run(_read(clean_text(run_id).strip().lower(), app, budget))
-    searches, warnings = list(_searches(trace)), [] if app else [*trace["warnings"], *_handled(trace)]
+    searches = list(_searches(trace))
+    warnings = [] if app else [*trace["warnings"], *_handled_failures(trace)]
     summaries = trace.get("summaries", [])
     bill = None if app or "summaries" not in trace else total_bill(calls, summaries)
     if as_json:
@@ -76,7 +77,7 @@ def command(
         terminal.say_json({"run_id": run.id, **about, "error": run.error, **found})
         return
     terminal.say(f"Run {run.id}  {local_time(run.created_at)}  {run.app}  {run.status}", bold=True)
-    for line in filter(None, (run.query and f"Query: {_fitted(run.query, full)}", run.error, *warnings)):
+    for line in filter(None, (run.query and f"Query: {_display(run.query, full)}", run.error, *warnings)):
         terminal.say(line)
     if app:
         terminal.say("Compiled again from the saved values. This is not what was sent.", colour="yellow")
@@ -106,14 +107,16 @@ async def _read(run_id: str, app: App | None, budget: Budget | None) -> tuple[Ru
             )
         calls = []
         for node in filter(lambda node: node["calls"], trace["nodes"]):
-            made = await _again(app, shared, run, node, budget) if app else node["calls"]
-            calls += [{"node": node["node_id"], "title": node["title"]} | call for call in made]
+            recorded = await _recompiled(app, shared, run, node, budget) if app else node["calls"]
+            calls += [{"node": node["node_id"], "title": node["title"]} | call for call in recorded]
         return run, trace, calls
     finally:
         await shared.close()
 
 
-async def _again(app: App, shared: Shared, run: RunRecord, node: Json, budget: Budget | None) -> list[Json]:
+async def _recompiled(
+    app: App, shared: Shared, run: RunRecord, node: Json, budget: Budget | None
+) -> list[Json]:
     if proxied.is_proxied(node):
         tree = await shared.database.read(
             lambda connection: proxied.read_tree(connection, run.conversation_id or "")
@@ -121,8 +124,8 @@ async def _again(app: App, shared: Shared, run: RunRecord, node: Json, budget: B
         return [
             proxied.recompile(tree, run, node, budget or node["calls"][0]["budget"], app.settings).record()
         ]
-    site, first = app.plan.sites.get(node["node_id"]), as_record(node["calls"][0])
-    if site and (site.prompt is None or site.prompt.stays_faithful):
+    plan, first = app.plan.sites.get(node["node_id"]), as_record(node["calls"][0])
+    if plan and (plan.prompt is None or plan.prompt.stays_faithful):
         return list(node["calls"])
     # The run's model may have come from --model, so the export cannot say what its window was.
     stand_in = ScriptedModel("")
@@ -133,7 +136,7 @@ async def _again(app: App, shared: Shared, run: RunRecord, node: Json, budget: B
 
 
 def _searches(trace: Json) -> Iterator[Json]:
-    """A passage that was never retrieved is in no prompt, nor among what one left out."""
+    """Each retrieval's results, since no call's record shows that a passage was never retrieved."""
     for node in trace["nodes"]:
         if node["node_type"] == "knowledge-retrieval" and node["status"] == "succeeded":
             hits = [
@@ -144,7 +147,7 @@ def _searches(trace: Json) -> Iterator[Json]:
             yield {"node": node["node_id"], "title": node["title"], "query": query, "results": hits}
 
 
-def _handled(trace: Json) -> Iterator[str]:
+def _handled_failures(trace: Json) -> Iterator[str]:
     for node in trace["nodes"]:
         if node["status"] == "exception":
             yield f"{node['title']} failed, and the run went on: {node['error']}"
@@ -152,9 +155,9 @@ def _handled(trace: Json) -> Iterator[str]:
 
 def _show_search(search: Json, full: bool) -> None:
     terminal.say(f"\n{_name(search)}", bold=True)
-    terminal.say(f"  {counted(len(search['results']), 'passage')} for: {_fitted(search['query'], full)}")
+    terminal.say(f"  {counted(len(search['results']), 'passage')} for: {_display(search['query'], full)}")
     for hit in search["results"]:
-        text = _fitted(hit["content"], full, 10, _SHOWN_CHARACTERS // 2)
+        text = _display(hit["content"], full, 10, _SHOWN_CHARACTERS // 2)
         terminal.say(f"    {hit['score'] or 0:.2f}  {hit['title']}: {text}")
 
 
@@ -175,9 +178,11 @@ def _show_call(node_name: str, call: CallRecord, full: bool) -> None:
             shares[span["origin"]] += (tokens := count_tokens(text))
             if text.strip():
                 terminal.say(f"    {_label(span):20}", end="", colour=_COLOURS.get(span["origin"]))
-                terminal.say(f"{tokens:6,}  {_fitted(text, full, 32)}")
-        for made in message.get("tool_calls", ()):
-            terminal.say(f"    {'call':26}  {_fitted(made['name'] + ' ' + made['arguments'], full, 32)}")
+                terminal.say(f"{tokens:6,}  {_display(text, full, 32)}")
+        for tool_call in message.get("tool_calls", ()):
+            terminal.say(
+                f"    {'call':26}  {_display(tool_call['name'] + ' ' + tool_call['arguments'], full, 32)}"
+            )
         for file in message["files"]:
             terminal.say(f"    {file['type']:26}  {file['name']}")
     terminal.say(f"\n  Tokens by origin: {', '.join(f'{name} {n:,}' for name, n in shares.most_common())}")
@@ -186,11 +191,11 @@ def _show_call(node_name: str, call: CallRecord, full: bool) -> None:
     for piece in call["dropped"]:
         what = " ".join(filter(None, (piece["origin"], piece["label"], f"of turn {piece['turn']}")))
         terminal.say(f"    {what}: {counted(piece['pieces'], 'piece')}, {_REASONS[piece['reason']]}")
-        terminal.say(f"      {_fitted(piece['preview'], full, 6)}")
+        terminal.say(f"      {_display(piece['preview'], full, 6)}")
     for note in call["notes"]:
         terminal.say(f"  Note: {note}")
     if call.get("reply"):
-        terminal.say(f"\n  Reply: {_fitted(call['reply'], full, 4)}")
+        terminal.say(f"\n  Reply: {_display(call['reply'], full, 4)}")
 
 
 def _show_bill(call: CallRecord) -> None:
@@ -234,5 +239,5 @@ def _label(span: SpanRecord) -> str:
     return f"{span['origin']}{number}{turn}"
 
 
-def _fitted(text: str, full: bool, margin: int = 2, length: int = _SHOWN_CHARACTERS) -> str:
+def _display(text: str, full: bool, margin: int = 2, length: int = _SHOWN_CHARACTERS) -> str:
     return text.strip().replace("\n", "\n" + " " * margin) if full else shortened(text, length)

@@ -13,7 +13,7 @@ NodeStatus = Literal["running", "succeeded", "failed", "exception", "stopped", "
 
 @dataclass(slots=True)
 class NodeRun:
-    """One visit to a node. `exception` is a failure that its error strategy handled."""
+    """One execution of a node. The status `exception` is a failure that its error strategy handled."""
 
     index: int
     node_id: str
@@ -33,7 +33,7 @@ class NodeRun:
     elapsed: float = 0.0
     usage: Usage | None = None
     calls: tuple[dict[str, Any], ...] = ()
-    """Each request to a model, with its explanation."""
+    """The `CallRecord` of each request to a model."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,12 +64,12 @@ class RunResult:
     usage: Usage = field(default_factory=Usage)
     nodes: list[NodeRun] = field(default_factory=list)
     forms: list[Form] = field(default_factory=list)
-    """What a paused run waits for."""
+    """The forms that a paused run waits for."""
     warnings: list[str] = field(default_factory=list)
     started_at: float = 0.0
     elapsed: float = 0.0
     bill: dict[str, Any] = field(default_factory=dict)
-    """What its prompts and summaries cost, beside what Dify's prompts would have."""
+    """The cost of the run's prompts and summaries, beside what Dify's prompts would have cost."""
 
 
 @dataclass(slots=True)
@@ -140,7 +140,7 @@ class AgentThought:
     observation: str = ""
     files: list[dict[str, Any]] = field(default_factory=list)
     round: int = 0
-    """Counts the agent's requests to its model, from 1. One may bring several steps."""
+    """The number of the agent's request to its model, from 1. One request may bring several steps."""
     visit: int = 0
     """The `index` of the node's `NodeRun`."""
 

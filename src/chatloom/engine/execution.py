@@ -1,4 +1,4 @@
-"""What all the passes of one run share, and the two ways in which a run ends early."""
+"""The state that a run's schedulers share, and the exceptions that end a run early."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from chatloom.errors import ChatloomError
 
 
 class Paused(Exception):
-    """Raised by a node that waits for a person, and by each pass that then has no other work."""
+    """Raised by a node that waits for a person, and by each scheduler that then has no other work."""
 
 
 class RunFailure(Exception):
@@ -21,7 +21,7 @@ class RunFailure(Exception):
 
 
 class TooManySteps(ChatloomError):
-    """No error strategy applies, or a handled runaway loop would go on."""
+    """No error strategy may handle this, or a runaway loop would continue."""
 
 
 @dataclass(slots=True)

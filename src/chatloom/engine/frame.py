@@ -1,4 +1,4 @@
-"""The variables and progress of one pass over one graph."""
+"""The variables and progress of one execution of a graph."""
 
 from collections.abc import Sequence
 from enum import Enum
@@ -55,7 +55,7 @@ def new_state(values: dict[str, dict[str, Any]]) -> State:
 
 
 class Frame:
-    """A container's round sees its own values first, then those of the frames around it."""
+    """A scope of variables. A container's round sees its own values first, then those of outer frames."""
 
     __slots__ = ("parent", "provenance", "values")
 

@@ -1,4 +1,4 @@
-"""A graph made ready to run. All that can be worked out ahead of a run is worked out here, once."""
+"""A graph made ready to run. Whatever can be computed ahead of a run is computed here, once."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -28,11 +28,11 @@ class Step:
     """What a node does, and what the engine must know of it."""
 
     run: Callable[[Any], Awaitable[NodeResult]]
-    """Takes the `Visit`."""
+    """Takes the `NodeContext`."""
     branches: bool = False
     """Only the edges of the result's handle are taken."""
     says: Sequence[str | Selector] | None = None
-    """What the node sends to the client."""
+    """The literal text and the variables that the node sends to the client."""
     writes: frozenset[Selector] = frozenset()
     is_end: bool = False
     """The node's outputs are the run's."""
@@ -54,7 +54,7 @@ class Edge:
     target: "Node"
     handle: str
     releases: list["Node"] = field(default_factory=list)
-    """The answers that may start to speak once this edge is taken."""
+    """The answer nodes that may start streaming once this edge is taken."""
 
 
 @dataclass(eq=False, slots=True)
@@ -85,10 +85,14 @@ class Graph:
             (node for node in nodes if node.step.says is not None), key=lambda node: node.spec.id
         )
         self.released_at_start = [answer for answer in answers if self._mark_releases(answer)]
-        self.speaks: bool = bool(answers) or any(node.body and node.body.speaks for node in nodes)
+        self.has_answers: bool = bool(answers) or any(node.body and node.body.has_answers for node in nodes)
 
     def _mark_releases(self, answer: Node) -> bool:
-        """Mark the last gate on each path to the answer. True if some path has no gate."""
+        """Mark the last gate on each path to the answer. True if some path has no gate.
+
+        A gate is a node that the answer must wait for: a branch, a container, another answer, or an
+        assigner of a variable that the answer shows.
+        """
         shown = {part[:2] for part in answer.step.says or () if isinstance(part, Selector)}
         seen, pending = {answer}, [answer]
         while pending:

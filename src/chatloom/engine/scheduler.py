@@ -1,7 +1,7 @@
-"""The scheduler: one pass over one graph, as a task group.
+"""The scheduler: one execution of a graph, as a task group.
 
 An edge is undecided, taken or skipped. A node runs once no incoming edge is undecided and one is
-taken; if all are skipped, so is the node. A pass ends when no work is left.
+taken; if all are skipped, so is the node. The execution ends when no work is left.
 """
 
 import asyncio
@@ -33,39 +33,39 @@ class Scheduler:
         graph: Graph,
         state: State,
         execution: Execution,
-        say: Say,
+        on_text: Say,
         outer: Frame | None = None,
         rounds: tuple[tuple[str, int], ...] = (),
     ) -> None:
         self.graph, self.state, self.execution, self.rounds = graph, state, execution, rounds
         self.frame = Frame(state["values"], outer, state.setdefault("provenance", {}))
         self._settled = set(state["handles"])
-        self.speaker = AnswerStream(graph, self.frame, self._settled, say, state["speech"])
+        self.answers = AnswerStream(graph, self.frame, self._settled, on_text, state["speech"])
         self._decided: dict[Node, int] = {}
         self._reached: dict[Node, Node] = {}  # each node with a taken edge, and where that came from
         self._paused = False
-        self._crew = TaskGroup()
+        self._tasks = TaskGroup()
 
     async def run(self) -> None:
         """Raises `RunFailure`, or `Paused` with `state` ready for another `Scheduler` to go on from."""
         for answer in self.graph.released_at_start:
-            self.speaker.release(answer)
-        await self._crew.run(partial(self._follow, self.graph.root))
+            self.answers.release(answer)
+        await self._tasks.run(partial(self._follow, self.graph.root))
         if self._paused:
-            self.state["speech"] = self.speaker.save()
+            self.state["speech"] = self.answers.save()
             raise Paused
 
     async def _follow(self, node: Node) -> None:
-        """Go down a path in one task. Only a fork costs another."""
+        """Follow a path in one task. Only a fork starts another."""
         handles = self.state["handles"]
         while True:
-            handle = handles.get(node.spec.id) or await self._visit(node)
+            handle = handles.get(node.spec.id) or await self._run_node(node)
             ready = self._route(node, handle) if handle else None
             if not ready:
                 return
             node = ready[0]
             for other in ready[1:]:
-                self._crew.add(partial(self._follow, other))
+                self._tasks.add(partial(self._follow, other))
 
     def _route(self, finished: Node, handle: str) -> list[Node]:
         """Decide the node's edges and those of the nodes skipped with them. Returns the nodes now ready."""
@@ -82,30 +82,30 @@ class Scheduler:
                 self._decided[target] = decided = self._decided.get(target, 0) + 1
                 if decided == len(target.incoming):
                     (ready if target in self._reached else settling).append(target)
-        self.speaker.advance()
+        self.answers.advance()
         for answer in released:
-            self.speaker.release(answer)
+            self.answers.release(answer)
         return ready
 
-    async def _visit(self, node: Node) -> str | None:
+    async def _run_node(self, node: Node) -> str | None:
         """Run the node and apply its result. Returns the handle it leaves by, or None if it paused."""
         execution, spec = self.execution, node.spec
         if len(execution.nodes) >= execution.max_steps:
             raise TooManySteps(
                 f"The run passed {execution.max_steps:,} steps. Raise `limits.steps` in the config."
             )
-        before = self._reached.get(node)
+        predecessor = self._reached.get(node)
         record = NodeRun(
             len(execution.nodes) + 1, spec.id, spec.type, spec.title,
-            before.spec.id if before else None, self.rounds, time(), {}, {},
+            predecessor.spec.id if predecessor else None, self.rounds, time(), {}, {},
         )  # fmt: skip
         execution.nodes.append(record)
         execution.emit(NodeStarted(record))
-        if node.body and node.body.speaks:
-            self.speaker.release(node)
+        if node.body and node.body.has_answers:
+            self.answers.release(node)
         began = perf_counter()
         try:
-            result = await self._attempt(Visit(self, node, record))
+            result = await self._attempt(NodeContext(self, node, record))
         except Paused:
             record.status, self._paused = "paused", True
             return None
@@ -119,15 +119,15 @@ class Scheduler:
             record.elapsed = perf_counter() - began
             execution.emit(NodeFinished(record))
 
-    async def _attempt(self, visit: "Visit[Any]") -> NodeResult:
-        node, record, retries = visit.node, visit.record, 0
+    async def _attempt(self, ctx: "NodeContext[Any]") -> NodeResult:
+        node, record, retries = ctx.node, ctx.record, 0
         while True:
             try:
-                result = await node.step.run(visit)
+                result = await node.step.run(ctx)
             except (Paused, TooManySteps):
                 raise
             except Exception as error:
-                self.speaker.forget(node.spec.id)
+                self.answers.forget(node.spec.id)
                 self.state["memos"].pop(node.spec.id, None)
                 if retries >= node.recovery.retries or isinstance(error, SetupError):
                     return self._recover(node, record, error)
@@ -166,7 +166,7 @@ class Scheduler:
             outputs = self.execution.outputs
             answers = outputs.get("answer"), result.outputs.get("answer")
             outputs |= result.outputs
-            if all(isinstance(answer, str) for answer in answers):  # As in Dify, this one output adds up.
+            if all(isinstance(answer, str) for answer in answers):  # As in Dify, this output is concatenated.
                 outputs["answer"] = "".join(map(str, answers))
         if result.writes:
             for (owner, name), value in result.writes.items():
@@ -175,15 +175,15 @@ class Scheduler:
                     self.execution.written.add(name)
 
 
-class Visit(Generic[T]):
-    """All that a running node can reach."""
+class NodeContext(Generic[T]):
+    """Everything that a running node can reach."""
 
-    __slots__ = ("_walk", "frame", "node", "record", "turn")
+    __slots__ = ("_scheduler", "frame", "node", "record", "turn")
 
-    def __init__(self, walk: Scheduler, node: Node, record: NodeRun) -> None:
-        self._walk, self.node, self.record = walk, node, record
-        self.frame = walk.frame
-        self.turn: T = walk.execution.turn
+    def __init__(self, scheduler: Scheduler, node: Node, record: NodeRun) -> None:
+        self._scheduler, self.node, self.record = scheduler, node, record
+        self.frame = scheduler.frame
+        self.turn: T = scheduler.execution.turn
 
     def get(self, selector: Sequence[str]) -> Any:
         """The value, or None if it is missing."""
@@ -212,9 +212,9 @@ class Visit(Generic[T]):
 
         return text.fill(text_of)
 
-    def within(self, frame: Frame) -> "Visit[T]":
-        """This visit, seeing the variables of one of its rounds."""
-        inner: Visit[T] = Visit(self._walk, self.node, self.record)
+    def within(self, frame: Frame) -> "NodeContext[T]":
+        """This context, with the variables of one of its container's rounds."""
+        inner: NodeContext[T] = NodeContext(self._scheduler, self.node, self.record)
         inner.frame = frame
         return inner
 
@@ -228,40 +228,42 @@ class Visit(Generic[T]):
         This is for what a model is about to be shown: its reply may reach the user before the node ends,
         and a parallel branch must number its citations after these.
         """
-        self._walk.execution.apply(changes)
+        self._scheduler.execution.apply(changes)
 
     def emit(self, event: Event) -> None:
-        self._walk.execution.emit(event)
+        self._scheduler.execution.emit(event)
 
     def stream(self, output: str) -> Callable[[str], None]:
         """A function that takes an output's text as it is written, for the answers that show it."""
-        return self._walk.speaker.stream((self.node.spec.id, output))
+        return self._scheduler.answers.stream((self.node.spec.id, output))
 
     def memo(self, fresh: Callable[[], Any]) -> Any:
-        """Plain data that the node finds again, as it left it, when the run goes on after a pause."""
-        memos = self._walk.state["memos"]
+        """The node's progress, as plain data that survives a pause. `fresh` makes it the first time."""
+        memos = self._scheduler.state["memos"]
         if self.node.spec.id not in memos:
             memos[self.node.spec.id] = fresh()
         return memos[self.node.spec.id]
 
     def pause(self, form: Form) -> Paused:
-        self._walk.execution.forms.append(form)
+        self._scheduler.execution.forms.append(form)
         return Paused()
 
     def tolerate_failure(self) -> None:
         """Note a failure that the node itself handled, which makes the run only partly successful."""
-        self._walk.execution.handled_failures += 1
+        self._scheduler.execution.handled_failures += 1
 
-    async def run_body(self, index: int, state: State, say: Callable[[str], None]) -> Frame:
+    async def run_body(self, index: int, state: State, on_text: Callable[[str], None]) -> Frame:
         """Run a container's body once. Returns the round's variables."""
-        outer, body = self._walk, self.node.body
+        outer, body = self._scheduler, self.node.body
         assert body is not None
         await asyncio.sleep(0)  # a body that never waits must not hold up other runs
         self.emit(RoundStarted(self.record, index))
         rounds = (*outer.rounds, (self.node.spec.id, index))
-        walk = Scheduler(body, state, outer.execution, lambda text, _: say(text), outer.frame, rounds)
-        await walk.run()
-        return walk.frame
+        scheduler = Scheduler(
+            body, state, outer.execution, lambda text, _: on_text(text), outer.frame, rounds
+        )
+        await scheduler.run()
+        return scheduler.frame
 
 
 def missing(selector: Selector) -> NodeError:

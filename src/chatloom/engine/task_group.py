@@ -1,4 +1,4 @@
-"""Work that runs side by side, and ends together."""
+"""Runs coroutines concurrently, and cancels the rest when one fails."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -7,10 +7,10 @@ Work = Callable[[], Awaitable[None]]
 
 
 class TaskGroup:
-    """A task group that raises its first failure as it is.
+    """A task group that raises its first failure itself, rather than an `ExceptionGroup`.
 
-    The group itself never sees the failure, since it would then swallow a stop that came while the
-    other tasks wound down.
+    `asyncio.TaskGroup` never sees the failure, since it would then swallow a cancellation that came while
+    the other tasks were ending.
     """
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Keeps finished work in a file, so that an evaluation that was stopped goes on where it was."""
+"""Saves finished work to a file, so that an interrupted evaluation can resume."""
 
 import hashlib
 import json
@@ -16,7 +16,7 @@ def _folder() -> Path:
 
 
 def discard_checkpoints() -> None:
-    """They quote conversations, so they must go when a user is erased."""
+    """Checkpoints quote conversations, so they must be deleted when a user is erased."""
     for path in _folder().glob("*.jsonl"):
         path.unlink(missing_ok=True)
 

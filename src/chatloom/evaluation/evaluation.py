@@ -11,12 +11,12 @@ from pydantic import TypeAdapter
 from chatloom.app import App
 from chatloom.errors import InputError, ModelError
 from chatloom.evaluation.checkpoint import Checkpoint
-from chatloom.evaluation.judging import Judged, judge_turn, likely_cost
+from chatloom.evaluation.judging import JudgedTurn, judge_turn, likely_cost
 from chatloom.evaluation.log_files import logged_recordings
 from chatloom.evaluation.measuring import Measured, measure, replays
 from chatloom.evaluation.recordings import Recording, SampleFilter, stored_recordings
-from chatloom.evaluation.replay import LibraryOfThePast, Replayer, Variant
-from chatloom.evaluation.spending import Cap, CapReached, Cost, Purse, total
+from chatloom.evaluation.replay import Replayer, ReplayLibrary, Variant
+from chatloom.evaluation.spending import Cap, CappedClient, CapReached, Cost, total
 from chatloom.evaluation.words import Phrase
 from chatloom.models.base import Model
 from chatloom.nodes.plan import build_plan
@@ -24,18 +24,18 @@ from chatloom.services import Overrides, Shared
 from chatloom.settings import Budget, default_database
 
 Advance = Callable[[int], None]
-"""Told how many more turns are done."""
+"""A progress callback, given the number of turns just finished."""
 
-_MEASURED, _JUDGED = TypeAdapter(list[Measured]), TypeAdapter(Judged)
+_MEASURED, _JUDGED = TypeAdapter(list[Measured]), TypeAdapter(JudgedTurn)
 _FAILURES_IN_A_ROW = 3
 
 
 def variants_of(
     app: App, budgets: Sequence[Budget], others: Sequence[Path], models: Sequence[str]
 ) -> list[Variant]:
-    """The first is what the rest are compared with. `others` are exports and configs."""
+    """The first variant is the baseline. `others` are paths of exports and configs."""
     setups: list[tuple[str, App, str | None]] = [("", app, None)]
-    setups += [(str(path), _other(app, path), None) for path in others]
+    setups += [(str(path), _load_variant(app, path), None) for path in others]
     setups += [(model, app, model) for model in models]
     if not budgets:
         return [
@@ -49,13 +49,13 @@ def variants_of(
     ]
 
 
-def _other(app: App, path: Path) -> App:
+def _load_variant(app: App, path: Path) -> App:
     if path.suffix.lower() == ".toml":
         return App.load(app.path, config=path)
     other = App.load(path, config=app.config)
     if other.export.is_chat != app.export.is_chat:
         raise InputError(f"{path} is a {other.mode} app, so it cannot replay the turns of {app.name}.")
-    # It takes the settings of the app that it would replace, whatever its file is called.
+    # The export takes the settings of the app that it would replace, whatever its file is called.
     plan = build_plan(other.export, app.settings)
     return replace(other, settings=app.settings, plan=plan, version=other.version + app.version)
 
@@ -65,9 +65,9 @@ class JudgePlan:
     judge: Model
     spec: str
     turns: list[Measured]
-    """A seeded sample of those that can be judged, as large as the cap is likely to allow."""
+    """A seeded sample of the turns that can be judged, as large as the cap is likely to allow."""
     cost: Cost
-    """Of those that were not judged before."""
+    """The likely cost of the turns that are not in the checkpoint."""
     possible: int
 
 
@@ -75,7 +75,7 @@ class JudgePlan:
 class Judgement:
     spec: str
     possible: int
-    turns: dict[tuple[str, int], Judged] = field(default_factory=dict)
+    turns: dict[tuple[str, int], JudgedTurn] = field(default_factory=dict)
     """By conversation and turn."""
     failures: list[str] = field(default_factory=list)
     spent: Cost = field(default_factory=Cost)
@@ -90,19 +90,19 @@ class Evaluation:
         self,
         variants: Sequence[Variant],
         overrides: Overrides,
-        choice: SampleFilter,
+        sample_filter: SampleFilter,
         log: Path | None,
         *,
         searches: bool,
     ) -> None:
         self.variants, self.app = variants, variants[0].app
-        self._choice, self._log, self._searches = choice, log, searches
+        self._filter, self._log, self._searches = sample_filter, log, searches
         location = default_database()
-        is_there = isinstance(location, str) or location.exists()
-        self._shared = shared = Shared(location if is_there else None, overrides)
+        exists = isinstance(location, str) or location.exists()
+        self._shared = shared = Shared(location if exists else None, overrides)
         shared.use_providers(self.app.config.for_app(""))
-        shared.library = LibraryOfThePast(shared.database, lambda spec: shared.providers.embedder(spec))
-        self._made: list[Replayer] = []
+        shared.library = ReplayLibrary(shared.database, lambda spec: shared.providers.embedder(spec))
+        self._open_replayers: list[Replayer] = []
         self.recordings: list[Recording] = []
         self.checkpoint = Checkpoint(self._identity(overrides))
 
@@ -110,27 +110,27 @@ class Evaluation:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for replayer in self._made:
+        for replayer in self._open_replayers:
             await replayer.services.close()
         await self._shared.close()
 
     async def open(self, *, day_first: bool | None = None) -> None:
-        """Reads which turns there are. Raises `InputError` if there are none."""
+        """Finds the turns to replay. Raises `InputError` if there are none."""
         self.replayers = self._replayers(reads_files=False)
         if self._log:
-            needs_times = (self._choice.since, self._choice.until) != (None, None)
+            needs_times = (self._filter.since, self._filter.until) != (None, None)
             found = logged_recordings(self._log, self.app, day_first=day_first, needs_times=needs_times)
         elif not (found := await stored_recordings(self._shared.database, self.app.name)):
             raise InputError(
                 f"The store has no conversation of {self.app.name}. Chat with it, bring Dify's over with "
                 "`chatloom cutover`, or give a file of them with --log."
             )
-        self.recordings = self._choice.of(found)
+        self.recordings = self._filter.of(found)
         if not self.recordings:
             raise InputError(f"None of the {sum(map(len, found)):,} turns is of that user and those dates.")
 
     def cautions(self) -> Iterator[Phrase]:
-        """What the replay leaves out of these settings."""
+        """Warnings about the parts of these variants that a replay cannot exercise."""
         for replayer in self.replayers:
             app, services = replayer.variant.app, replayer.services
             for node_id in sorted(replayer.stand_ins.edited):
@@ -139,9 +139,9 @@ class Evaluation:
                     spec.type == "knowledge-retrieval" and not self._searches
                 ):
                     yield Phrase("edited_node", {"subject": str(spec)})
-            for site in app.plan.sites.values():
-                settings, budget = site.settings, services.budget(site.settings)
-                if site.prompt and budget:
+            for node_plan in app.plan.sites.values():
+                settings, budget = node_plan.settings, services.budget(node_plan.settings)
+                if node_plan.prompt and budget:
                     uses = (
                         settings.scorer,
                         settings.evidence_summary.enabled,
@@ -149,7 +149,7 @@ class Evaluation:
                         app.settings.summary.enabled,
                     )
                     yield from [Phrase("no_helpers")] * any(uses)
-                if site.spec.type == "knowledge-retrieval" and not self._searches:
+                if node_plan.spec.type == "knowledge-retrieval" and not self._searches:
                     yield Phrase("same_passages")
 
     async def measure(self, advance: Advance) -> list[Measured]:
@@ -174,7 +174,9 @@ class Evaluation:
         judge = self.judge_model(spec)
         possible = [t for t in measured if t.cells and all(cell.answer_prompt_tokens for cell in t.cells)]
         plan = JudgePlan(judge, spec, [], Cost(), len(possible))
-        for turn in sorted(possible, key=lambda turn: self._choice.lot(f"{turn.conversation} {turn.turn}")):
+        for turn in sorted(
+            possible, key=lambda turn: self._filter.shuffle_key(f"{turn.conversation} {turn.turn}")
+        ):
             if self.checkpoint.get(_key(spec, turn.conversation, turn.turn)) is None:
                 cost = total([plan.cost, likely_cost(turn, self.replayers, judge.info)])
                 if not cap.allows(cost):
@@ -184,7 +186,7 @@ class Evaluation:
         return plan
 
     async def judge(self, plan: JudgePlan, cap: Cap, advance: Advance) -> Judgement:
-        judgement, purse = Judgement(plan.spec, plan.possible), Purse(cap)
+        judgement, client = Judgement(plan.spec, plan.possible), CappedClient(cap)
         wanted: dict[str, set[int]] = {}
         for turn in plan.turns:
             if (saved := self.checkpoint.get(_key(plan.spec, turn.conversation, turn.turn))) is None:
@@ -192,11 +194,9 @@ class Evaluation:
             else:
                 judgement.turns[turn.conversation, turn.turn] = _JUDGED.validate_python(saved)
                 advance(1)
-        replayers, recordings, failed = (
-            self._replayers(reads_files=True),
-            {r.id: r for r in self.recordings},
-            0,
-        )
+        replayers = self._replayers(reads_files=True)
+        recordings = {r.id: r for r in self.recordings}
+        failed = 0
         for name, numbers in wanted.items():
             async for number, recorded, replayed in replays(recordings[name], replayers, max(numbers)):
                 if number not in numbers:
@@ -204,7 +204,7 @@ class Evaluation:
                 try:
                     if obstacle := next((one.obstacle for one in replayed if one.obstacle), None):
                         raise ModelError(obstacle.text())
-                    judged = await judge_turn(recorded.run.query, replayed, plan.judge, purse)
+                    judged = await judge_turn(recorded.run.query, replayed, plan.judge, client)
                 except CapReached:
                     return judgement
                 except ModelError as error:
@@ -215,7 +215,7 @@ class Evaluation:
                     judgement.turns[name, number], failed = judged, 0
                     self.checkpoint.save(_key(plan.spec, name, number), asdict(judged))
                 finally:
-                    judgement.spent = purse.spent
+                    judgement.spent = client.spent
                     advance(1)
         return judgement
 
@@ -223,9 +223,9 @@ class Evaluation:
         return Replayer(variant, self.app, self._shared, searches=self._searches, reads_files=reads_files)
 
     def _replayers(self, *, reads_files: bool) -> list[Replayer]:
-        made = [self.replayer(variant, reads_files=reads_files) for variant in self.variants]
-        self._made += made
-        return made
+        replayers = [self.replayer(variant, reads_files=reads_files) for variant in self.variants]
+        self._open_replayers += replayers
+        return replayers
 
     def _identity(self, overrides: Overrides) -> Iterator[bytes]:
         given = version("chatloom"), str(default_database()), self.app.name, overrides, self._searches

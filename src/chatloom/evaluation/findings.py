@@ -1,4 +1,4 @@
-"""What the turns add up to: a row for each setting, a recommendation, and what must be said beside them."""
+"""An evaluation's results: a row for each variant, a recommendation, and caveats."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,7 +34,7 @@ class Row:
     tokens: float | None
     bill: float | None
     price: float | None
-    """Of a turn's prompts. None unless all of its models have a price, in one currency."""
+    """The mean price of a turn's prompts. None unless all its models have a price, in one currency."""
     currency: str | None
     kept: Rate | None
     verdicts: dict[str, Rate]
@@ -53,7 +53,7 @@ class Findings:
         cautions: Iterable[Phrase],
         target: float,
     ) -> None:
-        """`target` is the percentage of turns that a setting must keep in order to be recommended."""
+        """To be recommended, a variant must keep the answer's support in `target` percent of turns."""
         self.turns, self.judgement, self.target = turns, judgement, target
         self.replayed = [turn for turn in turns if not turn.obstacle]
         self.scored = [turn for turn in self.replayed if turn.supports]
@@ -125,17 +125,19 @@ class Findings:
         )
 
     def _recommend(self) -> tuple[Row | None, Phrase]:
-        """The cheapest setting whose whole interval reaches the target, and that the judge does not fault."""
+        """The cheapest variant whose whole interval reaches the target, and that is not judged worse."""
         first, target = self.rows[0], f"{self.target:g}"
         if not self.scored:
             return None, Phrase("nothing_scored" if self.replayed else "nothing_replayed")
         kept = {row: row.kept for row in self.rows if row.kept}
-        # What another model makes of the same prompt, only a judge can tell.
-        unheard = [row for row in self.rows[1:] if row.variant.model and not row.verdicts]
+        # Only a judge can tell how well another model answers the same prompt.
+        unjudged = [row for row in self.rows[1:] if row.variant.model and not row.verdicts]
         rows = [
             row
             for row in self.rows
-            if row not in unheard and self._is_comparable(row) and (row is first or not _is_faulted(row))
+            if row not in unjudged
+            and self._is_comparable(row)
+            and (row is first or not _is_judged_worse(row))
         ]
         possible = sorted((row for row in rows if kept[row].high >= self.target), key=self.cost)
         sure = next((row for row in possible if kept[row].low >= self.target), None)
@@ -145,7 +147,7 @@ class Findings:
             return sure, Phrase("recommend", values | facts)
         if possible and (possible[0] is not first or not sure):
             return None, Phrase("too_small", values | {"name": possible[0].variant.name})
-        if unheard:
+        if unjudged:
             return None, Phrase("needs_judge")
         return sure, Phrase("keep_first" if sure else "none_good", values)
 
@@ -190,7 +192,7 @@ class Findings:
             "judged": self._judged_json(row),
             "worst": [_loss_json(loss) for loss in row.losses[:WORST_TURNS]],
             "not_replayed": [
-                _place(t) | {"reason": t.obstacle.text()} for t in self.not_replayed if t.obstacle
+                _turn_ids(t) | {"reason": t.obstacle.text()} for t in self.not_replayed if t.obstacle
             ],
             "notes": [self.advice.text(), *(note.text() for note in self.notes), *row.warnings],
         }
@@ -214,17 +216,19 @@ def _severity(loss: Loss) -> tuple[bool, float, int]:
     return is_worse, len(loss.lost) / max(loss.turn.supports, 1), len(loss.lost)
 
 
-def _is_faulted(row: Row) -> bool:
+def _is_judged_worse(row: Row) -> bool:
     """Judged worse more often than better, by a sign test at 5%."""
     worse, better = (row.verdicts[name].count if row.verdicts else 0 for name in ("worse", "better"))
     return worse - better > 1.645 * sqrt(worse + better)
 
 
-def _place(turn: Measured) -> Json:
+def _turn_ids(turn: Measured) -> Json:
     return {"conversation_id": turn.conversation, "turn": turn.turn, "run_id": turn.run_id}
 
 
 def _loss_json(loss: Loss) -> Json:
-    said = {"query": loss.turn.query, "answer": loss.turn.answer}
+    texts = {"query": loss.turn.query, "answer": loss.turn.answer}
     lost = [{"text": text, "origin": origin} for text, origin in loss.lost]
-    return _place(loss.turn) | said | {"lost": lost, "judged": loss.comparison and asdict(loss.comparison)}
+    return (
+        _turn_ids(loss.turn) | texts | {"lost": lost, "judged": loss.comparison and asdict(loss.comparison)}
+    )

@@ -1,4 +1,4 @@
-"""The paid pass: a turn is answered under each setting, and a judge compares the answers in both orders."""
+"""The paid pass: a turn is answered under each variant, and a judge compares the answers in both orders."""
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Sequence
@@ -8,16 +8,16 @@ from typing import Literal, TypeVar
 from chatloom.context.internal import count_tokens
 from chatloom.errors import ModelError
 from chatloom.evaluation.measuring import Measured
-from chatloom.evaluation.replay import Replayed, Replayer
-from chatloom.evaluation.spending import Cost, Purse, total
-from chatloom.evaluation.support import Sent
+from chatloom.evaluation.replay import ReplayedTurn, Replayer
+from chatloom.evaluation.spending import CappedClient, Cost, total
+from chatloom.evaluation.support import SentText
 from chatloom.models.base import Message, Model, ModelInfo, Request
 from chatloom.models.json_reply import find_object
 from chatloom.prompts.call import room_in
 from chatloom.values import as_text, dumps
 
 T = TypeVar("T")
-Verdict = Literal["better", "same", "worse", "unread"]
+Preference = Literal["better", "same", "worse", "unread"]
 
 _INSTRUCTION = (
     "You compare two answers that an assistant gave to the same question. You get one JSON object. "
@@ -39,89 +39,93 @@ _PARAMETERS = {"temperature": 0, "max_tokens": 300}
 _LIKELY_VERDICT_TOKENS = 60
 _UNKNOWN_ROOM = 16_000
 _MARGIN = 0.85
-"""Of the judge's room: quoting the material as JSON makes it longer."""
+"""The share of the judge's window to fill: quoting the material as JSON makes it longer."""
 
 
 @dataclass(slots=True)
 class PairVerdict:
-    """A setting's answer beside the first setting's."""
+    """A variant's answer, compared with the baseline's."""
 
-    verdict: Verdict
+    verdict: Preference
     answer: str
     reason: str = ""
 
 
 @dataclass(slots=True)
-class Judged:
+class JudgedTurn:
     first_answer: str
     comparisons: list[PairVerdict]
-    """One for each setting. The first setting's is a second run of its own request, which shows the noise."""
+    """One for each variant. The baseline's is a second run of its own request, which measures the noise."""
 
 
 def likely_cost(turn: Measured, replayers: Sequence[Replayer], judge: ModelInfo) -> Cost:
     sizes, reply = [cell.answer_prompt_tokens for cell in turn.cells], max(turn.answer_tokens, 20)
     answers = [
-        Cost.of_call(replayer.dearest_writer, size, reply)
+        Cost.of_call(replayer.priciest_model, size, reply)
         for replayer, size in zip(replayers, sizes, strict=True)
     ]
-    beside = count_tokens(_INSTRUCTION) + 2 * reply
-    verdicts = [Cost.of_call(judge, max(sizes[0], size) + beside, _LIKELY_VERDICT_TOKENS) for size in sizes]
+    other_text = count_tokens(_INSTRUCTION) + 2 * reply
+    verdicts = [
+        Cost.of_call(judge, max(sizes[0], size) + other_text, _LIKELY_VERDICT_TOKENS) for size in sizes
+    ]
     return total([answers[0], *answers, *verdicts, *verdicts])
 
 
-async def judge_turn(query: str, replayed: Sequence[Replayed], judge: Model, purse: Purse) -> Judged:
+async def judge_turn(
+    query: str, replayed: Sequence[ReplayedTurn], judge: Model, client: CappedClient
+) -> JudgedTurn:
     """Only the request that gave the answer is sent, and without tools, so nothing else can run."""
     requests = [one.last_request for one in replayed if one.last_request]
-    first, *answers = await _all(
-        purse.ask(model, replace(request, tools=(), require_tool=False))
+    first, *answers = await _gather_all(
+        client.ask(model, replace(request, tools=(), require_tool=False))
         for model, request in (requests[0], *requests)
     )
 
-    async def compare(other: Replayed, answer: str) -> PairVerdict:
+    async def compare(other: ReplayedTurn, answer: str) -> PairVerdict:
         if answer == first:
             return PairVerdict("same", answer)
         material = _material(replayed[0], other, judge.info, query + first + answer)
-        (ahead, reason), (behind, _) = await _all(
-            _prefer(judge, purse, material, query, *pair) for pair in ((answer, first), (first, answer))
+        (when_first, reason), (when_second, _) = await _gather_all(
+            _prefer(judge, client, material, query, *pair) for pair in ((answer, first), (first, answer))
         )
-        if not (ahead and behind):
+        if not (when_first and when_second):
             return PairVerdict("unread", answer)
-        # A preference that turns with the order is the judge's bias.
-        verdicts: dict[str, Verdict] = {"ab": "better", "ba": "worse"}
-        return PairVerdict(verdicts.get(ahead + behind, "same"), answer, reason)
+        # A preference that flips with the order is the judge's bias.
+        verdicts: dict[str, Preference] = {"ab": "better", "ba": "worse"}
+        return PairVerdict(verdicts.get(when_first + when_second, "same"), answer, reason)
 
-    return Judged(first, await _all(map(compare, replayed, answers)))
+    return JudgedTurn(first, await _gather_all(map(compare, replayed, answers)))
 
 
 async def _prefer(
-    judge: Model, purse: Purse, material: str, query: str, one: str, other: str
+    judge: Model, client: CappedClient, material: str, query: str, one: str, other: str
 ) -> tuple[str | None, str]:
     """`a`, `b`, `tie` or None, and the reason."""
     case = dumps({"material": material, "question": query, "answer_A": one, "answer_B": other})
     messages = [Message("system", _INSTRUCTION), Message("user", case)]
     schema = _SCHEMA if judge.info.json_schema else None
     found = (
-        find_object(await purse.ask(judge, Request(messages, _PARAMETERS, json_schema=schema, brief=True)))
+        find_object(await client.ask(judge, Request(messages, _PARAMETERS, json_schema=schema, brief=True)))
         or {}
     )
     choice = as_text(found.get("better")).lower().removeprefix("answer").strip(" _.")
     return choice if choice in ("a", "b", "tie") else None, as_text(found.get("reason"))
 
 
-def _material(first: Replayed, other: Replayed, judge: ModelInfo, beside: str) -> str:
-    """What either side was sent. With only one side's, the judge would call the other's facts invented."""
-    own, theirs = ([*one.writings.values()][-1] for one in (first, other))
-    known = Sent([own]).sentences()
-    added = [sentence for sentence in Sent([theirs]).sentences() if sentence not in known]
-    said = [f"{message['role']}: {message['text']}" for message in own["messages"]]
-    material = "\n\n".join([*said, *(["further material:", "\n".join(added)] if added else [])])
-    room = (room_in(judge, _PARAMETERS) or _UNKNOWN_ROOM) * _MARGIN - count_tokens(_INSTRUCTION + beside)
+def _material(first: ReplayedTurn, other: ReplayedTurn, judge: ModelInfo, other_text: str) -> str:
+    """All that either side was sent, or the judge would call one side's facts invented."""
+    first_call, other_call = ([*one.writings.values()][-1] for one in (first, other))
+    known = SentText([first_call]).sentences()
+    added = [sentence for sentence in SentText([other_call]).sentences() if sentence not in known]
+    messages = [f"{message['role']}: {message['text']}" for message in first_call["messages"]]
+    material = "\n\n".join([*messages, *(["further material:", "\n".join(added)] if added else [])])
+    room = (room_in(judge, _PARAMETERS) or _UNKNOWN_ROOM) * _MARGIN - count_tokens(_INSTRUCTION + other_text)
     if count_tokens(material) > room:
         raise ModelError(f"the material does not fit the window of {judge.name}. Choose another judge.")
     return material
 
 
-async def _all(work: Iterable[Awaitable[T]]) -> list[T]:
+async def _gather_all(work: Iterable[Awaitable[T]]) -> list[T]:
     """A failure waits for the calls under way, since they are paid for and must be counted."""
     results: list[T] = []
     for result in await asyncio.gather(*work, return_exceptions=True):

@@ -1,4 +1,4 @@
-"""Makes recordings of the conversations in a file."""
+"""Reads a log file's conversations as recordings."""
 
 import json
 from collections.abc import AsyncIterator, Sequence
@@ -55,11 +55,13 @@ def _text(row: LogRow, field: str) -> str:
 
 def _times(path: Path, rows: Sequence[LogRow], day_first: bool | None, needs_times: bool) -> list[float]:
     """A row with no time takes that of the row before."""
-    written = {at: (row.place, text) for at, row in enumerate(rows) if (text := _text(row, "time").strip())}
+    written = {
+        at: (row.location, text) for at, row in enumerate(rows) if (text := _text(row, "time").strip())
+    }
     if not written:
         if needs_times:
             raise InputError(f"{path}: --since and --until need a column of times, such as `created_at`.")
-        return [time()] * len(rows)  # so the provider's cache is taken to stay warm
+        return [time()] * len(rows)  # so the provider's cache is assumed never to expire
     known = dict(zip(written, read_times([*written.values()], day_first), strict=True))
     times = [next(iter(known.values()))]
     for at in range(len(rows)):
@@ -77,7 +79,7 @@ def _in_order(group: list[tuple[LogRow, float]]) -> list[tuple[LogRow, float]]:
 def _turn(app: App, conversation: str, row: LogRow, at: float) -> RecordedTurn:
     given = _parsed(row, "inputs") or {}
     if not isinstance(given, dict):
-        raise InputError(f"{row.place}: `inputs` must be a JSON object.")
+        raise InputError(f"{row.location}: `inputs` must be a JSON object.")
     inputs, query, answer = given | row.inputs, _text(row, "query"), _text(row, "answer")
     if not app.export.is_chat and query and (field := input_for_query(app, inputs)):
         inputs[field.variable], query = query, ""
@@ -111,12 +113,10 @@ def _passages(app: App, row: LogRow) -> list[Json]:
         passage = item if isinstance(item, dict) else {"content": item}
         if not (content := passage.get("content") or passage.get("text") or passage.get("page_content")):
             if not passage.keys() & {"content", "text", "page_content"}:
-                raise InputError(f"{row.place}: a passage must be text, or an object with `content`.")
+                raise InputError(f"{row.location}: a passage must be text, or an object with `content`.")
             continue
-        title, name = (
-            passage.get("document_name") or passage.get("title"),
-            passage.get("segment_id") or passage.get("id"),
-        )
+        title = passage.get("document_name") or passage.get("title")
+        name = passage.get("segment_id") or passage.get("id")
         about = {"dataset_id": as_text(passage.get("dataset_id")), "position": len(resources) + 1}
         resources.append(
             about | {"content": as_text(content), "document_name": title, "segment_id": as_text(name)}

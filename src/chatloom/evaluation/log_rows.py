@@ -47,8 +47,8 @@ _COLUMNS_WANTED = "Name the columns `query` and `answer`, or `role` and `content
 class LogRow:
     """One turn."""
 
-    place: str
-    """For messages: the file, and the line or row."""
+    location: str
+    """For error messages: the file, and the line or row."""
     fields: Json
     inputs: Json
     """The columns that are named after the app's inputs."""
@@ -59,7 +59,9 @@ def read_rows(path: Path, input_names: Collection[str]) -> list[LogRow]:
     name, data = _contents(path)
     try:
         found = _table(path, name, data) if is_spreadsheet(name) else _json(path, data)
-        rows = list(_paired(row for place, item in found for row in _turns(place, clean(item), input_names)))
+        rows = list(
+            _paired(row for location, item in found for row in _turns(location, clean(item), input_names))
+        )
     except RecursionError:
         raise InputError(f"{path}: nested too deeply.") from None
     if not rows:
@@ -68,15 +70,15 @@ def read_rows(path: Path, input_names: Collection[str]) -> list[LogRow]:
 
 
 def _contents(path: Path) -> tuple[str, bytes]:
-    is_packed = path.suffix.lower() == ".gz"
+    is_gzip = path.suffix.lower() == ".gz"
     try:
-        with gzip.open(path) if is_packed else path.open("rb") as file:
+        with gzip.open(path) if is_gzip else path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: cannot be read ({getattr(error, 'strerror', None) or error}).") from error
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 1_000_000} MB. Split it.")
-    return path.stem if is_packed else path.name, data
+    return path.stem if is_gzip else path.name, data
 
 
 def _json(path: Path, data: bytes) -> Iterator[tuple[str, Any]]:
@@ -128,12 +130,12 @@ def _table(path: Path, name: str, data: bytes) -> Iterator[tuple[str, Json]]:
         raise InputError(f"{path}: no row names a column of answers. {_COLUMNS_WANTED}")
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).lower()))
 
 
 def _fields(item: Json) -> Json:
-    given = {_plain(name): value for name, value in item.items() if value is not None}
+    given = {_normalised(name): value for name, value in item.items() if value is not None}
     found = {field: [given[n] for n in names.split() if n in given] for field, names in _NAMES.items()}
     fields = {field: values[0] for field, values in found.items() if values}
     if fields.get("time") and "date" in given and "time" in given and len(found["time"]) == 2:
@@ -141,20 +143,20 @@ def _fields(item: Json) -> Json:
     return fields
 
 
-def _turns(place: str, item: Any, input_names: Collection[str]) -> Iterator[LogRow]:
+def _turns(location: str, item: Any, input_names: Collection[str]) -> Iterator[LogRow]:
     """An item is a turn, a message, or a whole conversation."""
     if not isinstance(item, dict):
-        raise InputError(f'{place}: it must be an object, such as {{"query": "…", "answer": "…"}}.')
+        raise InputError(f'{location}: it must be an object, such as {{"query": "…", "answer": "…"}}.')
     fields = _fields(item)
     inner = next((item[name] for name in ("turns", "messages") if isinstance(item.get(name), list)), None)
     if inner is None:
-        yield LogRow(place, fields, {name: item[name] for name in input_names if name in item})
+        yield LogRow(location, fields, {name: item[name] for name in input_names if name in item})
         return
     shared = {name: fields[name] for name in ("user", "inputs", "time") if name in fields}
-    conversation = fields.get("conversation") or fields.get("id") or place.rpartition(", line ")[2]
+    conversation = fields.get("conversation") or fields.get("id") or location.rpartition(", line ")[2]
     for at, one in enumerate(inner, 1):
-        for row in _turns(f"{place}, turn {at}", one, input_names):
-            yield LogRow(row.place, shared | row.fields | {"conversation": conversation}, row.inputs)
+        for row in _turns(f"{location}, turn {at}", one, input_names):
+            yield LogRow(row.location, shared | row.fields | {"conversation": conversation}, row.inputs)
 
 
 def _paired(rows: Iterable[LogRow]) -> Iterator[LogRow]:
@@ -167,12 +169,12 @@ def _paired(rows: Iterable[LogRow]) -> Iterator[LogRow]:
             continue
         side = _ROLES.get(role := as_text(fields["role"]).strip().lower())
         if not side and role not in ("system", "developer", "tool", "function", "系统"):
-            raise InputError(f"{row.place}: the role `{role}` is not known. Use `user` and `assistant`.")
+            raise InputError(f"{row.location}: the role `{role}` is not known. Use `user` and `assistant`.")
         conversation, text = as_text(fields.get("conversation")), _text_of(fields.get("content"))
         turn = open_turns.get(conversation)
         if side == "query" and (turn is None or turn.fields["answer"]):
             turn = open_turns[conversation] = LogRow(
-                row.place, fields | {"query": "", "answer": ""}, row.inputs
+                row.location, fields | {"query": "", "answer": ""}, row.inputs
             )
             yield turn
         if side and turn:  # an opening statement answers nothing

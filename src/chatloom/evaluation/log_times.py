@@ -1,4 +1,4 @@
-"""Reads a log's times, however they are spelled. One that could be either of two days is refused."""
+"""Parses a log's times in any common format. A date whose day and month are ambiguous is refused."""
 
 import re
 import unicodedata
@@ -17,24 +17,26 @@ _LONGEST = 64
 
 
 def read_times(written: Sequence[tuple[str, str]], day_first: bool | None) -> list[float]:
-    """From each time's place and text, to seconds since 1970. A time with no zone is local."""
-    days = [(place, text, day) for place, text in written if (day := _NUMERIC_DAY.search(text))]
+    """From each time's location and text, to seconds since 1970. A time with no zone is local."""
+    days = [(location, text, day) for location, text in written if (day := _NUMERIC_DAY.search(text))]
     if day_first is None:
-        shown = {int(day[1]) > 12 for _, _, day in days if max(int(day[1]), int(day[3])) > 12}
-        open_ones = [(place, text) for place, text, day in days if int(day[1]) != int(day[3])]
-        if len(shown) != 1 and open_ones:
-            place, text = open_ones[0]
-            raise InputError(f"{place}: `{text}` can be read as two days. Add --day-first or --month-first.")
-        day_first = shown == {True}
-    return [_seconds(place, text, day_first) for place, text in written]
+        orders = {int(day[1]) > 12 for _, _, day in days if max(int(day[1]), int(day[3])) > 12}
+        ambiguous = [(location, text) for location, text, day in days if int(day[1]) != int(day[3])]
+        if len(orders) != 1 and ambiguous:
+            location, text = ambiguous[0]
+            raise InputError(
+                f"{location}: `{text}` can be read as two days. Add --day-first or --month-first."
+            )
+        day_first = orders == {True}
+    return [_seconds(location, text, day_first) for location, text in written]
 
 
-def _seconds(place: str, text: str, day_first: bool) -> float:
+def _seconds(location: str, text: str, day_first: bool) -> float:
     try:
         return _moment(unicodedata.normalize("NFKC", text).strip(), day_first).timestamp()
     except (ValueError, ArithmeticError, OSError):
         raise InputError(
-            f"{place}: `{text[:_LONGEST]}` is not a time. Write it as 2026-01-31 14:05."
+            f"{location}: `{text[:_LONGEST]}` is not a time. Write it as 2026-01-31 14:05."
         ) from None
 
 
@@ -47,7 +49,7 @@ def _moment(text: str, day_first: bool) -> datetime:
         return datetime(1899, 12, 30) + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
     text = text.translate(_CHINESE_MARKS).rstrip(": ")
     text = _HALF_OF_DAY.sub(lambda half: f"{half[2]} {'AM' if half[1] == '上午' else 'PM'}", text)
-    is_day_first = day_first and bool(_NUMERIC_DAY.search(text))  # or dateutil would turn 2026-01-02 too
+    is_day_first = day_first and bool(_NUMERIC_DAY.search(text))  # or dateutil would swap 2026-01-02 too
     moment = parser.parse(text, default=datetime(1, 1, 1), dayfirst=is_day_first)
     if moment.year < 1970:  # it named no year
         raise ValueError(text)

@@ -11,16 +11,16 @@ from chatloom.dsl.read import read_export
 from chatloom.engine.events import SUCCEEDED
 from chatloom.evaluation.evaluation import Evaluation
 from chatloom.evaluation.recordings import RecordedTurn
-from chatloom.evaluation.replay import ConversationReplay, Replayed, Replayer, Variant
-from chatloom.evaluation.stand_ins import place_of
+from chatloom.evaluation.replay import ConversationReplay, ReplayedTurn, Replayer, Variant
+from chatloom.evaluation.stand_ins import node_run_key
 from chatloom.evaluation.words import Phrase
 from chatloom.models.base import Message, Model, ModelInfo, Request, ToolCall
 from chatloom.nodes.plan import build_plan
-from chatloom.proxy.lineage import Tree
+from chatloom.proxy.lineage import CallTree
 from chatloom.proxy.replay import read_tree, recompile
 from chatloom.proxy.settings import APP
 
-_SENT_AGAIN = ("temperature", "top_p", "max_tokens")
+_RESENT_PARAMETERS = ("temperature", "top_p", "max_tokens")
 _NO_FLOW = {
     "app": {"name": APP, "mode": "advanced-chat"},
     "workflow": {"graph": {"nodes": [{"id": "start", "data": {"type": "start"}}], "edges": []}},
@@ -51,19 +51,19 @@ class _ProxyReplayer(Replayer):
         return _ProxyReplay(self, conversation_id)
 
     @property
-    def dearest_writer(self) -> ModelInfo:
-        return _answering(self).info
+    def priciest_model(self) -> ModelInfo:
+        return _answering_model(self).info
 
 
 class _ProxyReplay(ConversationReplay):
-    _tree: Tree | None = None
+    _tree: CallTree | None = None
 
-    async def next(self, recorded: RecordedTurn) -> Replayed:
+    async def next(self, recorded: RecordedTurn) -> ReplayedTurn:
         run, services, variant = recorded.run, self._replayer.services, self._replayer.variant
         if run.status not in SUCCEEDED:
-            return Replayed(Phrase("failed" if run.status == "failed" else "stopped"))
+            return ReplayedTurn(Phrase("failed" if run.status == "failed" else "stopped"))
         if not (recorded.trace and recorded.trace["nodes"]):
-            return Replayed(Phrase("unread_request"))
+            return ReplayedTurn(Phrase("unread_request"))
         if self._tree is None:
             self._tree = await services.shared.database.read(
                 lambda c: read_tree(c, run.conversation_id or "")
@@ -72,15 +72,15 @@ class _ProxyReplay(ConversationReplay):
         budget = variant.budget or ("auto" if variant.is_as_configured else None)
         placed = await asyncio.to_thread(recompile, self._tree, run, node, budget, variant.app.settings)
         call = as_record(placed.record())
-        replayed = Replayed(writings={place_of(node["node_id"], ()): call})
+        replayed = ReplayedTurn(writings={node_run_key(node["node_id"], ()): call})
         if services.shared.overrides.model:
-            replayed.last_request = _answering(self._replayer), _request(call)
+            replayed.last_request = _answering_model(self._replayer), _request(call)
         self._replayer.models[node["node_id"]] = placed.request.model
-        self._charge(replayed, node["node_id"], call, run.created_at)
+        self._add_cost(replayed, node["node_id"], call, run.created_at)
         return replayed
 
 
-def _answering(replayer: Replayer) -> Model:
+def _answering_model(replayer: Replayer) -> Model:
     """The model of --model. The proxy keeps no key with which to call its upstream."""
     return replayer.services.real_model(NodeSettings(), "", "")
 
@@ -88,13 +88,14 @@ def _answering(replayer: Replayer) -> Model:
 def _request(call: CallRecord) -> Request:
     messages = [
         Message(
-            said["role"],
-            said["text"],
-            tool_calls=[ToolCall(**asked) for asked in said.get("tool_calls", ())],
-            tool_call_id=said.get("tool_call_id", ""),
+            message["role"],
+            message["text"],
+            tool_calls=[ToolCall(**tool_call) for tool_call in message.get("tool_calls", ())],
+            tool_call_id=message.get("tool_call_id", ""),
         )
-        for said in call["messages"]
+        for message in call["messages"]
     ]
     return Request(
-        messages, {name: call["parameters"][name] for name in _SENT_AGAIN if name in call["parameters"]}
+        messages,
+        {name: call["parameters"][name] for name in _RESENT_PARAMETERS if name in call["parameters"]},
     )

@@ -1,4 +1,4 @@
-"""A share or a mean of turns with its 95% interval, allowing that the turns of one conversation are alike."""
+"""A rate or a mean over turns with its 95% interval, allowing for correlation within a conversation."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,9 +8,9 @@ from typing import Self
 
 _Z = 1.96
 _FEWEST_FOR_A_MEAN = 20
-"""Conversations. With fewer, a normal interval is too narrow, so none is given."""
+"""The fewest conversations for a mean's interval. With fewer, a normal interval is too narrow."""
 _LEAST_CORRELATION = 0.05
-"""Between turns of one conversation. A few conversations, or turns that all agree, cannot show it."""
+"""Assumed between turns of one conversation, since small or unanimous samples cannot estimate it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ class Rate:
         return 100 * self.count / self.total
 
     def __str__(self) -> str:
-        """Only all is shown as 100%, and only none as 0%."""
+        """Never rounds to 100% or 0% unless that is exact."""
         shown = min(max(round(self.percent), self.count > 0), 100 - (self.count < self.total))
         return f"{shown}% ({int(self.low)}–{100 - int(100 - self.high)})"
 

@@ -1,4 +1,4 @@
-"""What is replayed: conversations as they were recorded, and the choice among them."""
+"""Recorded conversations, and the filter that picks those to replay."""
 
 import hashlib
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -27,7 +27,7 @@ class RecordedTurn:
     trace: Json | None = None
     """None for a turn that ran elsewhere. Then `sources` is all that is known of its nodes."""
 
-    def is_of_other(self, version: str) -> bool:
+    def is_of_other_version(self, version: str) -> bool:
         """Whether it is known that the export or the config has changed since."""
         return self.run.version not in (None, version)
 
@@ -41,7 +41,7 @@ class Recording:
     times: Sequence[float]
     """When each turn began."""
     read: Callable[[int], AsyncIterator[RecordedTurn]] = field(repr=False)
-    """Gives the first so many turns."""
+    """Reads the given number of turns from the start."""
     first: int = 0
     """The turns before this position only make up the history."""
 
@@ -64,14 +64,14 @@ class SampleFilter:
         if self.sample is None:
             return chosen
         drawn, left = [], self.sample
-        for recording in sorted(chosen, key=lambda recording: self.lot(recording.id)):
+        for recording in sorted(chosen, key=lambda recording: self.shuffle_key(recording.id)):
             if left > 0:
                 drawn.append(replace(recording, times=recording.times[: recording.first + left]))
                 left -= len(recording)
         return drawn
 
-    def lot(self, name: str) -> bytes:
-        """A place in the seeded order. It does not move when other conversations are added."""
+    def shuffle_key(self, name: str) -> bytes:
+        """A key for a seeded shuffle. It does not change when other conversations are added."""
         return hashlib.sha256(f"{self.seed}:{name}".encode()).digest()
 
     def _in_range(self, recording: Recording) -> Recording:

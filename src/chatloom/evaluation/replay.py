@@ -1,4 +1,4 @@
-"""Plays recorded turns through the engine under one setting. Nothing is stored, and no model is called."""
+"""Replays recorded turns through the engine under one variant. Nothing is stored, and no model is called."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,12 +15,12 @@ from chatloom.engine.events import SUCCEEDED, NodeRun
 from chatloom.errors import NodeError, SetupError
 from chatloom.evaluation.recordings import RecordedTurn
 from chatloom.evaluation.stand_ins import (
-    WRITERS,
-    Place,
+    ANSWERING_TYPES,
+    NodeRunKey,
     Playback,
     RecordedModel,
     StandIns,
-    playing,
+    current_playback,
 )
 from chatloom.evaluation.words import Phrase
 from chatloom.knowledge.library import Library
@@ -38,23 +38,23 @@ from chatloom.values import File, Json
 
 @dataclass(frozen=True, slots=True)
 class Variant:
-    """One setting that is tried."""
+    """One combination of app, budget and model to try."""
 
     name: str
     app: App
     budget: Budget | None
     model: str | None = None
     is_as_configured: bool = False
-    """Then `budget` only reports the config's. Otherwise None means no budget on any node."""
+    """If true, `budget` only reports the config's. Otherwise None means no budget on any node."""
 
 
 @dataclass(slots=True)
-class Replayed:
+class ReplayedTurn:
     obstacle: Phrase | None = None
     """Why the turn could not be replayed."""
     gaps: list[str] = field(default_factory=list)
-    writings: dict[Place, CallRecord] = field(default_factory=dict)
-    """The last call of each visit to an LLM node or an agent."""
+    writings: dict[NodeRunKey, CallRecord] = field(default_factory=dict)
+    """The last call of each run of an LLM node or an agent."""
     tokens: int = 0
     bill: float = 0.0
     """In full-price tokens."""
@@ -64,7 +64,7 @@ class Replayed:
     warnings: list[str] = field(default_factory=list)
 
 
-class LibraryOfThePast(Library):
+class ReplayLibrary(Library):
     async def missing(self, segment_ids: Collection[str]) -> set[str]:
         """A passage that has since been deleted was still there when the turn ran."""
         return set()
@@ -80,7 +80,7 @@ class _ReplayServices(Services):
     def environment(self) -> dict[str, Any]:
         try:
             return super().environment
-        except SetupError:  # a secret that is not set here is only for calls, and none is made
+        except SetupError:  # secrets are only for outside calls, and a replay makes none
             return {variable.name: variable.value for variable in self._export.environment}
 
     def budget(self, node: NodeSettings) -> Budget | None:
@@ -109,22 +109,24 @@ class Replayer:
         self.stand_ins = StandIns(variant.app, recorded_with, searches=searches)
         self.models = {
             node_id: self.services.real_model(p.settings, p.model.provider, p.model.name).info
-            for node_id, site in variant.app.plan.sites.items()
-            if (p := site.prompt)
+            for node_id, plan in variant.app.plan.sites.items()
+            if (p := plan.prompt)
         }
 
     def replay(self, conversation_id: str) -> "ConversationReplay":
         return ConversationReplay(self, conversation_id)
 
     @property
-    def dearest_writer(self) -> ModelInfo:
+    def priciest_model(self) -> ModelInfo:
         nodes = self.variant.app.export.nodes
-        writers = (model for node_id, model in self.models.items() if nodes[node_id].type in WRITERS)
-        return max(writers, key=lambda model: model.prompt_price)
+        answering = (
+            model for node_id, model in self.models.items() if nodes[node_id].type in ANSWERING_TYPES
+        )
+        return max(answering, key=lambda model: model.prompt_price)
 
 
 class ConversationReplay:
-    """One conversation. Its history holds the recorded answers, whatever the setting."""
+    """One conversation. Its history holds the recorded answers, whatever the variant."""
 
     def __init__(self, replayer: Replayer, conversation_id: str) -> None:
         self._replayer, self._app = replayer, replayer.stand_ins.app
@@ -133,43 +135,45 @@ class ConversationReplay:
         self._variables: dict[str, Any] = {}
         self._last_calls: dict[str, tuple[Mapping[str, Any], float]] = {}
 
-    async def next(self, recorded: RecordedTurn) -> Replayed:
+    async def next(self, recorded: RecordedTurn) -> ReplayedTurn:
         run, trace = recorded.run, recorded.trace
         number = len(self._conversation) + 1
         past = PastTurn(
             number, run.query, run.answer, run.files, recorded.sources, recorded.speakers, run.created_at
         )
         if run.status not in SUCCEEDED:
-            replayed = Replayed(Phrase("failed" if run.status == "failed" else "stopped"))
+            replayed = ReplayedTurn(Phrase("failed" if run.status == "failed" else "stopped"))
         elif run.conversation_id and "handoff" in run.outputs:
-            replayed = Replayed(Phrase("by_a_person"))
+            replayed = ReplayedTurn(Phrase("by_a_person"))
         elif trace and not trace["nodes"]:
-            replayed = Replayed()  # an annotation or moderation answered it
+            replayed = ReplayedTurn()  # an annotation or moderation answered it
         else:
-            replayed, past = await self._play(recorded, past)
+            replayed, past = await self._run_turn(recorded, past)
         self._variables |= trace["variable_changes"] if trace else {}
         self._conversation.add(past)
         return replayed
 
-    async def _play(self, recorded: RecordedTurn, past: PastTurn) -> tuple[Replayed, PastTurn]:
-        playing.set(playback := Playback(recorded))
+    async def _run_turn(self, recorded: RecordedTurn, past: PastTurn) -> tuple[ReplayedTurn, PastTurn]:
+        current_playback.set(playback := Playback(recorded))
         run = Run(replace(recorded.run, answer="", citations=[]))
         claim = Claim(len(self._conversation), variables=self._variables)
         outcome = await TurnRunner(self._app, run, self._turn(playback), claim).outcome(None)
         result = run.result
-        writers = [node for node in result.nodes if node.node_type in WRITERS and node.calls]
+        answering = [node for node in result.nodes if node.node_type in ANSWERING_TYPES and node.calls]
         # What goes wrong after the answer was written, such as in logging it, changes no prompt.
-        has_answered = playback.last_request and any(self._gave_answer(node, recorded) for node in writers)
+        has_answered = playback.last_request and any(self._gave_answer(node, recorded) for node in answering)
         failure = None if result.status in SUCCEEDED else Phrase("error", {"subject": result.error})
-        if failure and playback.gaps:  # most likely on the empty result
+        if failure and playback.gaps:  # the node most likely failed on the empty result
             failure = Phrase("no_result", {"subject": playback.gaps[0]})
         if (obstacle := playback.obstacle or failure) and not has_answered:
-            return Replayed(obstacle), past
-        replayed = Replayed(gaps=playback.gaps, last_request=playback.last_request, warnings=result.warnings)
-        replayed.writings = {(node.node_id, node.rounds): as_record(node.calls[-1]) for node in writers}
+            return ReplayedTurn(obstacle), past
+        replayed = ReplayedTurn(
+            gaps=playback.gaps, last_request=playback.last_request, warnings=result.warnings
+        )
+        replayed.writings = {(node.node_id, node.rounds): as_record(node.calls[-1]) for node in answering}
         for node in result.nodes:
             for call in as_records(node.calls) if node.node_id in self._replayer.models else ():
-                self._charge(replayed, node.node_id, call, past.at)
+                self._add_cost(replayed, node.node_id, call, past.at)
         self._variables |= outcome.variables
         return replayed, replace(past, sources=outcome.sources, speakers=outcome.speakers)
 
@@ -181,7 +185,9 @@ class ConversationReplay:
     def _turn(self, playback: Playback) -> Turn:
         services, run = self._replayer.services, playback.recorded.run
         if self._app.settings.summary.enabled:
-            for call in (call for visit in playback.visits.values() for call in as_records(visit["calls"])):
+            for call in (
+                call for node_run in playback.node_runs.values() for call in as_records(node_run["calls"])
+            ):
                 self._conversation.set_summary(*call.get("summary", ("", 0)))
         absent = {field.variable: field.default for field in self._app.export.inputs}
         return Turn(
@@ -197,7 +203,7 @@ class ConversationReplay:
             may_call_models=False,
         )
 
-    def _charge(self, replayed: Replayed, node_id: str, call: CallRecord, now: float) -> None:
+    def _add_cost(self, replayed: ReplayedTurn, node_id: str, call: CallRecord, now: float) -> None:
         model = self._replayer.models[node_id]
         previous, then = self._last_calls.get(node_id, (None, now))
         if previous is None or now - then > (model.cache_lifetime or float("inf")):
@@ -211,13 +217,13 @@ class ConversationReplay:
 
 
 def _full_price_tokens(call: CallRecord, model: ModelInfo, previous: Mapping[str, Any]) -> float:
-    at_one_a_token = replace(model, prompt_price=Decimal(1_000_000))
-    bill = estimated_bill({**call, "budget": None, "faithful_start": None}, at_one_a_token, previous)
+    unit_priced = replace(model, prompt_price=Decimal(1_000_000))
+    bill = estimated_bill({**call, "budget": None, "faithful_start": None}, unit_priced, previous)
     return (bill["price"] or 0.0) if bill else 0.0
 
 
 def _instructions_of(call: CallRecord) -> Json:
-    """The start of a request that is taken to be cached always, since every conversation sends it."""
+    """The prefix of a request that is assumed to be always cached, since every conversation sends it."""
     first = call["messages"][0]
     end = next((span["start"] for span in first["spans"] if span["origin"] != "template"), None)
     return {"messages": [{"role": first["role"], "text": first["text"][:end]}]}

@@ -43,7 +43,7 @@ def by_obstacle(findings: Findings, language: str = "en") -> dict[str, list[Meas
 
 
 def language_of(findings: Findings) -> str:
-    """That of most questions."""
+    """The language of most questions."""
     chinese = sum(any(map(is_unspaced, turn.query)) for turn in findings.turns)
     return "zh" if 2 * chinese > len(findings.turns) else "en"
 

@@ -11,7 +11,7 @@ from chatloom.models.base import Model, ModelInfo, Request, Usage
 from chatloom.prompts.reply import read_reply
 
 _UNLIMITED_REPLY_TOKENS = 1024
-"""Set aside for a reply that has no `max_tokens`."""
+"""Reserved for a reply that has no `max_tokens`."""
 
 
 class CapReached(ChatloomError):
@@ -33,7 +33,7 @@ class Cost:
 
     @classmethod
     def of_call(cls, model: ModelInfo, prompt_tokens: int, reply_tokens: int) -> Self:
-        """Counts on no help from a cache."""
+        """Assumes that nothing is cached."""
         return cls.of(model.usage(round(prompt_tokens * model.token_ratio), reply_tokens))
 
     def __str__(self) -> str:
@@ -54,18 +54,18 @@ def total(costs: Iterable[Cost]) -> Cost:
 @dataclass(frozen=True, slots=True)
 class Cap:
     price: float
-    """In each currency that is billed."""
+    """The limit in each currency that is billed."""
     tokens: int
-    """This also holds a model with no known price."""
+    """This also limits a model with no known price."""
 
     def allows(self, cost: Cost) -> bool:
         return cost.tokens <= self.tokens and all(price <= self.price for price in cost.prices.values())
 
 
-class Purse:
+class CappedClient:
     def __init__(self, cap: Cap) -> None:
         self._cap = cap
-        self._under_way: list[Cost] = []
+        self._reserved: list[Cost] = []
         self.spent = Cost()
 
     async def ask(self, model: Model, request: Request) -> str:
@@ -75,12 +75,12 @@ class Purse:
         most = Cost.of_call(
             model.info, tokens, longest if isinstance(longest, int) else _UNLIMITED_REPLY_TOKENS
         )
-        if not self._cap.allows(total([self.spent, *self._under_way, most])):
+        if not self._cap.allows(total([self.spent, *self._reserved, most])):
             raise CapReached
-        self._under_way.append(most)
+        self._reserved.append(most)
         try:
             reply = await read_reply(model, request)
         finally:
-            self._under_way.remove(most)
+            self._reserved.remove(most)
         self.spent = total([self.spent, Cost.of(reply.usage)])
         return strip_reasoning(reply.text).strip()

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from math import fsum, log
 
-from chatloom.call_record import CallRecord, MessageRecord, SpanRecord
+from chatloom.call_record import CallRecord, PromptMessageRecord, SpanRecord
 from chatloom.context.internal import FUNCTION_WORDS, fold, is_unspaced, split
 
 _CODE_OR_TIME = re.compile(r"\b(?:\d*+[a-z]++\d[a-z\d]*+|\d{1,2}:\d\d)", re.ASCII | re.IGNORECASE)
@@ -30,18 +30,18 @@ _NOT_ALPHANUMERIC = re.compile(r"(?!(?<=\d)\.\d)[\W_]++")  # a decimal point sta
 # A term's weight is its rarity in the prompt, from 0 to 1, times these.
 _NUMBER_WEIGHT = 2.0
 _CHARACTER_PAIR_WEIGHT = 0.6
-_ASKED_WEIGHT = 0.3
-"""Of a term that is in the question too: the answer may have taken it from there."""
+_QUERY_TERM_WEIGHT = 0.3
+"""For a term that is in the question too: the answer may have taken it from there."""
 _UNEXPLAINED_RARITY = 0.5
-"""Of a term that no sentence holds."""
+"""For a term that no sentence of the prompt holds."""
 _EARLIER_ANSWER_WEIGHT = 0.5
-"""A model's answers share phrases whatever they rest on."""
+"""For a sentence of an earlier answer: a model repeats phrases whatever its evidence."""
 _TIE_WEIGHT = 0.1
 _LEAST_WEIGHT = 1.25
 _LEAST_SHARE = 0.15
-"""What a support adds must have that weight, and this share of the answer's sentence."""
+"""A support must add `_LEAST_WEIGHT`, and this share of the weight of the answer's sentence."""
 _MOST_SHARE = 0.9
-"""Or this share of the whole answer, which may be a single word."""
+"""In a very short answer, this share of its whole weight replaces `_LEAST_WEIGHT`."""
 _SAME_FACT = 0.85
 """Another sentence stands in for a support if it holds this share of the terms that the answer took."""
 _MOST_CLAIMS = 60
@@ -51,15 +51,15 @@ _MOST_CLAIMS = 60
 class Support:
     text: str
     origin: str
-    taken: frozenset[str]
-    """The terms that it shares with the answer."""
+    shared_terms: frozenset[str]
+    """The terms that the sentence shares with the answer."""
 
 
-class Sent:
+class SentText:
     """The text of one or more requests, without the question itself."""
 
     def __init__(self, calls: Iterable[CallRecord]) -> None:
-        self._stretches = [
+        self._spans = [
             (message["text"][span["start"] : span["end"]], _origin(span, message))
             for call in calls
             for message in call["messages"]
@@ -68,43 +68,49 @@ class Sent:
         ]
 
     def sentences(self, *, with_instructions: bool = True) -> dict[str, str]:
-        """Each with its origin."""
+        """Maps each sentence to its origin."""
         found: dict[str, str] = {}
-        for text, origin in sorted(self._stretches, key=lambda stretch: stretch[1] == "answer"):
+        for text, origin in sorted(self._spans, key=lambda span: span[1] == "answer"):
             if with_instructions or origin != "template":
                 for sentence in _sentences(text, origin == "data"):
                     found.setdefault(sentence, origin)
         return found
 
     def holds(self, support: Support) -> bool:
-        if _squashed(support.text) in self._letters:
+        if _alphanumeric(support.text) in self._letters:
             return True
-        numbers = {term for term in support.taken if _has_digits(term)}
-        shared = (support.taken & _terms(sentence) for sentence in self._all_sentences)
-        return any(len(terms) >= _SAME_FACT * len(support.taken) and numbers <= terms for terms in shared)
+        numbers = {term for term in support.shared_terms if _has_digits(term)}
+        shared = (support.shared_terms & _terms(sentence) for sentence in self._all_sentences)
+        return any(
+            len(terms) >= _SAME_FACT * len(support.shared_terms) and numbers <= terms for terms in shared
+        )
 
     @cached_property
     def _letters(self) -> str:
-        return "".join(_squashed(text) for text, _ in self._stretches)
+        return "".join(_alphanumeric(text) for text, _ in self._spans)
 
     @cached_property
     def _all_sentences(self) -> list[str]:
         return list(self.sentences())
 
 
-def find_supports(query: str, answer: str, sent: Sent, *, with_instructions: bool = False) -> list[Support]:
+def find_supports(
+    query: str, answer: str, sent: SentText, *, with_instructions: bool = False
+) -> list[Support]:
     """For each sentence of the answer, the fewest sentences that explain its words. There may be none."""
     claims = [_terms(claim) for claim in _sentences(_CITATION_OR_STEP.sub(" ", answer), False)[:_MOST_CLAIMS]]
-    said, asked = frozenset().union(*claims), _terms(query)
+    answer_terms, query_terms = frozenset().union(*claims), _terms(query)
     origins = sent.sentences(with_instructions=with_instructions)
-    shared = {text: terms for text in origins if (terms := said & _terms(text))}
-    holders = Counter(term for terms in shared.values() for term in terms)
+    shared = {text: terms for text in origins if (terms := answer_terms & _terms(text))}
+    sentence_counts = Counter(term for terms in shared.values() for term in terms)
     size = max(len(origins), 20) + 1  # in a short prompt, no word could otherwise be rare
     weights = {
-        term: (log(size / holders[term]) / log(size) if term in holders else _UNEXPLAINED_RARITY)
+        term: (
+            log(size / sentence_counts[term]) / log(size) if term in sentence_counts else _UNEXPLAINED_RARITY
+        )
         * _kind_weight(term)
-        * (_ASKED_WEIGHT if term in asked else 1)
-        for term in said
+        * (_QUERY_TERM_WEIGHT if term in query_terms else 1)
+        for term in answer_terms
     }
 
     def weight(terms: Iterable[str]) -> float:
@@ -115,16 +121,18 @@ def find_supports(query: str, answer: str, sent: Sent, *, with_instructions: boo
     supports: dict[str, Support] = {}
     explained: set[str] = set()
     for claim in claims:
-        least = max(min(_LEAST_WEIGHT, _MOST_SHARE * weight(said)), _LEAST_SHARE * weight(claim))
-        rivals = [text for text in shared if whole[text] >= least]
-        while rivals:
+        least = max(min(_LEAST_WEIGHT, _MOST_SHARE * weight(answer_terms)), _LEAST_SHARE * weight(claim))
+        candidates = [text for text in shared if whole[text] >= least]
+        while candidates:
             left = claim - explained
-            gains = {t: weight(shared[t] & left) * trust[t] for t in rivals if shared[t] & left - asked}
-            if rivals := [text for text, gain in gains.items() if gain >= least]:
+            gains = {
+                t: weight(shared[t] & left) * trust[t] for t in candidates if shared[t] & left - query_terms
+            }
+            if candidates := [text for text, gain in gains.items() if gain >= least]:
                 best = max(
-                    rivals,
+                    candidates,
                     key=lambda text: (
-                        gains[text] + _TIE_WEIGHT * (whole[text] + len(asked & _terms(text)) / 4)
+                        gains[text] + _TIE_WEIGHT * (whole[text] + len(query_terms & _terms(text)) / 4)
                     ),
                 )
                 supports[best] = Support(best, origins[best], shared[best])
@@ -132,7 +140,7 @@ def find_supports(query: str, answer: str, sent: Sent, *, with_instructions: boo
     return list(supports.values())
 
 
-def _origin(span: SpanRecord, message: MessageRecord) -> str:
+def _origin(span: SpanRecord, message: PromptMessageRecord) -> str:
     return "answer" if (span["origin"], message["role"]) == ("history", "assistant") else span["origin"]
 
 
@@ -190,5 +198,5 @@ def _function_words() -> frozenset[str]:
 
 
 @lru_cache(maxsize=4096)
-def _squashed(text: str) -> str:
+def _alphanumeric(text: str) -> str:
     return _NOT_ALPHANUMERIC.sub("", text.casefold())

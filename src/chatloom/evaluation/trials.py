@@ -15,7 +15,7 @@ from chatloom.store.tables import feedback, runs
 from chatloom.values import Json
 
 MOST_TURNS = 200_000
-Turn = Row[*tuple[Any, ...]]
+TurnRow = Row[*tuple[Any, ...]]
 
 
 def read_trials(connection: Connection) -> list[Json]:
@@ -31,13 +31,13 @@ def read_trials(connection: Connection) -> list[Json]:
         .order_by(runs.c.created_at.desc())
         .limit(MOST_TURNS)
     )
-    trials: dict[tuple[str, str], list[Turn]] = defaultdict(list)
+    trials: dict[tuple[str, str], list[TurnRow]] = defaultdict(list)
     for turn in connection.execute(query):
         trials[turn.app, turn.trial].append(turn)
     return [_trial(app, name, turns) for (app, name), turns in trials.items()]
 
 
-def _trial(app: str, name: str, turns: Sequence[Turn]) -> Json:
+def _trial(app: str, name: str, turns: Sequence[TurnRow]) -> Json:
     billed = [turn for turn in turns if int(turn.total_tokens or 0)]
     currencies = {turn.currency if float(turn.total_price) else None for turn in billed}
     currency = currencies.pop() if len(currencies) == 1 else None
@@ -46,12 +46,12 @@ def _trial(app: str, name: str, turns: Sequence[Turn]) -> Json:
     return {"app": app, "name": name, "currency": currency, "arms": arms} | times
 
 
-def _arm(turns: Sequence[Turn], *, is_priced: bool) -> Json:
-    def rate(some: Iterable[Turn], holds: Callable[[Turn], bool]) -> Json | None:
+def _arm(turns: Sequence[TurnRow], *, is_priced: bool) -> Json:
+    def rate(some: Iterable[TurnRow], holds: Callable[[TurnRow], bool]) -> Json | None:
         found = Rate.of((_group(turn), holds(turn)) for turn in some)
         return asdict(found) | {"value": found.percent} if found else None
 
-    def mean(some: Iterable[Turn], name: str) -> Json | None:
+    def mean(some: Iterable[TurnRow], name: str) -> Json | None:
         found = mean_of((_group(turn), float(getattr(turn, name) or 0)) for turn in some)
         return asdict(found) if found else None
 
@@ -70,5 +70,5 @@ def _arm(turns: Sequence[Turn], *, is_priced: bool) -> Json:
     }
 
 
-def _group(turn: Turn) -> str:
+def _group(turn: TurnRow) -> str:
     return str(turn.conversation_id or turn.id)

@@ -1,4 +1,4 @@
-"""What an evaluation says, in English and Chinese. The texts are in `words.toml`."""
+"""An evaluation's messages, in English and Chinese. The texts are in `words.toml`."""
 
 import tomllib
 from dataclasses import dataclass, field

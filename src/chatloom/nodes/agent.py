@@ -17,8 +17,8 @@ from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
 from chatloom.models.base import ToolsRefused, Usage
 from chatloom.nodes.agent_tools import ToolEntry, search_offers, tool_offers
-from chatloom.nodes.knowledge_retrieval import Multiple, binding_step
-from chatloom.nodes.registry import Context, Site, Unsupported, node
+from chatloom.nodes.knowledge_retrieval import MultipleRetrieval, binding_setup_step
+from chatloom.nodes.registry import Context, NodePlan, Unsupported, node
 from chatloom.nodes.tool_use import Argument
 from chatloom.prompts.prompt import ContextConfig, MemoryConfig, ModelConfig, VisionConfig, VisionFiles
 from chatloom.services import Services
@@ -64,7 +64,7 @@ class Parameters(Section, extra="allow"):
 
     @field_validator("model", mode="before")
     @classmethod
-    def _as_other_nodes_have_it(cls, model: Any) -> Any:
+    def _normalise_model(cls, model: Any) -> Any:
         return {"name": model.get("model"), **model, "mode": "chat"} if isinstance(model, dict) else model
 
     @field_validator("instruction", mode="before")
@@ -74,10 +74,10 @@ class Parameters(Section, extra="allow"):
 
 
 class WholeApp(Section):
-    """Ours: what an `agent-chat` app has, and Dify's node has not."""
+    """Not in Dify's node: the settings of an `agent-chat` app that was converted to one agent node."""
 
     dataset_ids: list[str] = []
-    retrieval: Multiple = Multiple()
+    retrieval: MultipleRetrieval = MultipleRetrieval()
     image_detail: str = "high"
 
 
@@ -91,14 +91,14 @@ class AgentConfig(Section):
     @model_validator(mode="before")
     @classmethod
     def _known_strategy(cls, data: Any) -> Any:
-        """Asked first, since another strategy's parameters may have any shape."""
+        """Checked first, since an unknown strategy's parameters may have any shape."""
         if isinstance(data, dict) and data.get("agent_node_kind") == "dify_agent":
             raise Unsupported(
                 "it is an agent that works in Dify's own sandbox, which chatloom does not have. In Dify, "
                 "replace it with an LLM node, or with an agent node that has a strategy: Function Calling "
                 "or ReAct."
             )
-        if isinstance(data, dict) and not _kind(name := str(data.get("agent_strategy_name") or "")):
+        if isinstance(data, dict) and not _strategy_kind(name := str(data.get("agent_strategy_name") or "")):
             raise Unsupported(
                 f"its strategy `{name}` is code in the plugin {data.get('agent_strategy_provider_name')}, "
                 "which chatloom cannot run. Choose Function Calling or ReAct for the node in Dify."
@@ -106,7 +106,7 @@ class AgentConfig(Section):
         return data
 
 
-def _kind(strategy: str) -> str | None:
+def _strategy_kind(strategy: str) -> str | None:
     """Plugins that add MCP to Dify's two strategies keep their names, with `mcp` or `sse` attached."""
     words = "".join(filter(str.isalpha, strategy.lower()))
     for extra in ("mcp", "sse", "agent"):
@@ -117,88 +117,90 @@ def _kind(strategy: str) -> str | None:
 
 
 @node("agent")
-def agent(config: AgentConfig, site: Site) -> Step:
+def agent(config: AgentConfig, plan: NodePlan) -> Step:
     if unknown := [name for name, value in (config.agent_parameters.model_extra or {}).items() if value]:
-        site.advice.append(
+        plan.advice.append(
             f"chatloom runs its own loop for this strategy, which ignores {', '.join(unknown)}."
         )
-    return (_interviewer if _kind(config.agent_strategy_name) == "questions" else _tool_user)(config, site)
+    return (_interview_step if _strategy_kind(config.agent_strategy_name) == "questions" else _tool_step)(
+        config, plan
+    )
 
 
-def _tool_user(config: AgentConfig, site: Site) -> Step:
-    given, app = config.agent_parameters, config.whole_app or WholeApp()
-    entries = [entry for entry in given.tools if entry.enabled]
-    files = VisionFiles(variable_selector=given.files, detail=app.image_detail)
-    prompt = site.new_prompt(
-        given.model,
+def _tool_step(config: AgentConfig, plan: NodePlan) -> Step:
+    parameters, app = config.agent_parameters, config.whole_app or WholeApp()
+    entries = [entry for entry in parameters.tools if entry.enabled]
+    vision_files = VisionFiles(variable_selector=parameters.files, detail=app.image_detail)
+    prompt = plan.new_prompt(
+        parameters.model,
         config.memory,
-        VisionConfig(enabled=bool(given.files), configs=files),
-        ContextConfig(enabled=bool(given.context), variable_selector=given.context),
+        VisionConfig(enabled=bool(parameters.files), configs=vision_files),
+        ContextConfig(enabled=bool(parameters.context), variable_selector=parameters.context),
     )
-    prompt.head, prompt.tail = (
-        [prompt.draft("system", given.instruction)],
-        [prompt.draft("user", given.query)],
-    )
-    prompt.has_tools = bool(entries or given.servers.value or app.dataset_ids)
-    if given.context and not any(
-        leaf.selector[:1] == given.context[:1] or leaf.in_context for leaf in prompt.leaves
+    prompt.head = [prompt.message("system", parameters.instruction)]
+    prompt.tail = [prompt.message("user", parameters.query)]
+    prompt.has_tools = bool(entries or parameters.servers.value or app.dataset_ids)
+    if parameters.context and not any(
+        leaf.selector[:1] == parameters.context[:1] or leaf.in_context for leaf in prompt.leaves
     ):
-        site.advice.append(
+        plan.advice.append(
             "As in Dify, its context never reaches the model. Write {{#context#}} in the instruction."
         )
 
-    def servers_step(services: Services) -> str | None:
-        listing = given.servers.known_at_load(services.environment)
+    def servers_setup_step(services: Services) -> str | None:
+        listing = parameters.servers.known_at_load(services.environment)
         return services.tools.mcp_setup_step(listing) if listing else None
 
-    site.searches = bool(app.dataset_ids)
-    site.needs += [*(entry.setup_step for entry in entries), servers_step]
-    site.needs += [partial(binding_step, dataset_id, site.settings) for dataset_id in app.dataset_ids]
+    plan.searches = bool(app.dataset_ids)
+    plan.setup_checks += [*(entry.setup_step for entry in entries), servers_setup_step]
+    plan.setup_checks += [
+        partial(binding_setup_step, dataset_id, plan.settings) for dataset_id in app.dataset_ids
+    ]
 
     async def run(ctx: Context) -> NodeResult:
-        offers = await tool_offers(ctx, site, given.model, entries, given.servers.filled(ctx))
-        offers += await search_offers(ctx, site, app.dataset_ids, app.retrieval.options())
-        return await run_with_tools(ctx, offers)
+        tools = await tool_offers(ctx, plan, parameters.model, entries, parameters.servers.filled(ctx))
+        tools += await search_offers(ctx, plan, app.dataset_ids, app.retrieval.options())
+        return await run_with_tools(ctx, tools)
 
-    async def run_with_tools(ctx: Context, offers: Sequence[OfferedTool]) -> NodeResult:
-        question = ctx.turn.query or ctx.fill(given.query, keep_missing=True)
+    async def run_with_tools(ctx: Context, tools: Sequence[OfferedTool]) -> NodeResult:
+        question = ctx.turn.query or ctx.fill(parameters.query, keep_missing=True)
 
-        async def work(*, reacts: bool) -> Agent:
-            worker = Agent(ctx, prompt, offers, question, reacts=reacts)
+        async def run_loop(*, reacts: bool) -> Agent:
+            loop = Agent(ctx, prompt, tools, question, reacts=reacts)
             if config.whole_app:
-                worker.recall_results()
-            await worker.run(_rounds(given.maximum_iterations.filled(ctx)))
-            return worker
+                loop.recall_results()
+            await loop.run(_max_rounds(parameters.maximum_iterations.filled(ctx)))
+            return loop
 
         try:
-            worker = await work(reacts=_kind(config.agent_strategy_name) == "react")
+            loop = await run_loop(reacts=_strategy_kind(config.agent_strategy_name) == "react")
         except ToolsRefused:
             ctx.record.calls = ctx.record.calls[:-1]
-            worker = await work(reacts=True)
-        seen = [step.observation for step in worker.transcript.steps]
-        made = [file for observation in seen for file in observation.files]
-        data = [item for observation in seen for item in observation.json]
-        outputs = _outputs(ctx, worker.text, [*_logs(worker.transcript.rounds), *data], made)
-        return NodeResult(outputs, changes=TurnEvidence(shown_files=made if config.whole_app else ()))
+            loop = await run_loop(reacts=True)
+        observations = [step.observation for step in loop.transcript.steps]
+        files = [file for observation in observations for file in observation.files]
+        data = [item for observation in observations for item in observation.json]
+        outputs = _outputs(ctx, loop.text, [*_logs(loop.transcript.rounds), *data], files)
+        return NodeResult(outputs, changes=TurnEvidence(shown_files=files if config.whole_app else ()))
 
-    site.run_with_tools = run_with_tools
+    plan.run_with_tools = run_with_tools
     return Step(run)
 
 
-def _interviewer(config: AgentConfig, site: Site) -> Step:
-    given = config.agent_parameters
-    if not site.export.is_chat:
+def _interview_step(config: AgentConfig, plan: NodePlan) -> Step:
+    parameters = config.agent_parameters
+    if not plan.export.is_chat:
         raise Unsupported("its strategy asks questions over several turns, and a workflow has only one.")
     try:
-        questions = TypeAdapter(list[Question]).validate_python(json.loads(given.questions)["fields"])
+        questions = TypeAdapter(list[Question]).validate_python(json.loads(parameters.questions)["fields"])
     except (ValueError, LookupError, TypeError, RecursionError):
         raise NodeError(
             'its schema must be JSON: {"fields": [{"name": "...", "question": "..."}]}.'
         ) from None
-    if given.storage_key and ("sys", "conversation_id") not in given.storage_key.selectors:
-        site.advice.append("Its answers are kept for each conversation, whatever its storage key.")
-    prompt = site.new_prompt(given.model, None, VisionConfig())
-    prompt.head = [prompt.draft("user", given.query)]
+    if parameters.storage_key and ("sys", "conversation_id") not in parameters.storage_key.selectors:
+        plan.advice.append("Its answers are kept for each conversation, whatever its storage key.")
+    prompt = plan.new_prompt(parameters.model, None, VisionConfig())
+    prompt.head = [prompt.message("user", parameters.query)]
 
     async def run(ctx: Context) -> NodeResult:
         text, answers, progress = await interview(ctx, prompt, questions)
@@ -208,7 +210,7 @@ def _interviewer(config: AgentConfig, site: Site) -> Step:
     return Step(run)
 
 
-def _rounds(limit: Any) -> int:
+def _max_rounds(limit: Any) -> int:
     """A limit of one would leave no round for tools."""
     try:
         return min(max(int(to_number(as_text(limit) or str(_DEFAULT_ROUNDS))), 2), MAX_ROUNDS)
@@ -222,8 +224,8 @@ def _outputs(ctx: Context, text: str, data: list[Any], files: list[File]) -> dic
 
 
 def _logs(rounds: Sequence[Round]) -> Iterator[dict[str, Any]]:
-    """Each round that called tools, where apps look for it in Dify's logs."""
-    for number, past in enumerate(rounds, 1):
+    """Each round that called tools, in the shape of Dify's agent logs, which apps read."""
+    for number, agent_round in enumerate(rounds, 1):
         responses = [
             {
                 "tool_call_id": step.call.id,
@@ -231,7 +233,7 @@ def _logs(rounds: Sequence[Round]) -> Iterator[dict[str, Any]]:
                 "tool_call_input": json.loads(step.call.arguments),
                 "tool_response": step.observation.text,
             }
-            for step in past.steps
+            for step in agent_round.steps
         ]
-        output = {"llm_response": past.thought, "tool_responses": responses}
+        output = {"llm_response": agent_round.thought, "tool_responses": responses}
         yield {"label": f"ROUND {number}", "status": "success", "data": {"output": output}}

@@ -11,7 +11,7 @@ from chatloom.dsl.section import Section, Switch
 from chatloom.errors import NodeError
 from chatloom.knowledge.records import RetrievalOptions
 from chatloom.models.base import ToolSpec
-from chatloom.nodes.registry import Context, Site
+from chatloom.nodes.registry import Context, NodePlan
 from chatloom.nodes.tool_use import Argument, call_tool, fill, is_wrapped
 from chatloom.prompts.evidence import passage_of
 from chatloom.prompts.prompt import ModelConfig
@@ -25,7 +25,7 @@ _SEARCH = object_schema({"query": {"type": "string", "description": "What to loo
 
 
 class DeclaredParameter(Section):
-    """As the tool declared it when the app was exported."""
+    """A parameter as the tool declared it when the app was exported."""
 
     name: str = ""
     form: str = "llm"
@@ -34,7 +34,7 @@ class DeclaredParameter(Section):
     llm_description: str = ""
 
 
-class Extra(Section):
+class ToolExtra(Section):
     description: str = ""
 
 
@@ -44,7 +44,7 @@ class ToolEntry(Switch):
     provider_show_name: str = ""
     tool_name: str = ""
     tool_description: str = ""
-    extra: Extra = Extra()
+    extra: ToolExtra = ToolExtra()
     schemas: list[DeclaredParameter] = []
     settings: dict[str, Argument] = {}
     parameters: dict[str, Argument] = {}
@@ -74,15 +74,15 @@ class ToolEntry(Switch):
         return services.tools.setup_step(self.ref, known)
 
     def spec(self, tool: ToolSpec, fixed: Mapping[str, Any]) -> ToolSpec:
-        """The export's own account of the parameters serves for a function that takes any."""
+        """The tool as the model sees it. A function that takes any keywords uses the export's parameters."""
         properties, required = tool.parameters.get("properties"), tool.parameters.get("required") or ()
         if not properties and tool.parameters.get("additionalProperties"):
-            asked = [parameter for parameter in self.schemas if parameter.form == "llm"]
+            for_model = [parameter for parameter in self.schemas if parameter.form == "llm"]
             properties = {
                 p.name: {"type": "string"} | standard({"type": p.type, "description": p.llm_description})
-                for p in asked
+                for p in for_model
             }
-            required = [parameter.name for parameter in asked if parameter.required]
+            required = [parameter.name for parameter in for_model if parameter.required]
         schema = object_schema(
             {name: part for name, part in (properties or {}).items() if name not in fixed},
             [name for name in required if name not in fixed],
@@ -92,10 +92,10 @@ class ToolEntry(Switch):
 
 
 async def tool_offers(
-    ctx: Context, site: Site, model: ModelConfig, entries: Sequence[ToolEntry], servers: Any
+    ctx: Context, plan: NodePlan, model: ModelConfig, entries: Sequence[ToolEntry], servers: Any
 ) -> list[OfferedTool]:
     """`servers` lists MCP servers, all of whose tools are offered."""
-    tools, denied = ctx.turn.services.tools, site.settings.context.deny_fields
+    tools, denied = ctx.turn.services.tools, plan.settings.context.deny_fields
 
     def offer(tool: Tool, entry: ToolEntry) -> OfferedTool:
         fixed = {
@@ -104,10 +104,10 @@ async def tool_offers(
         spec = entry.spec(tool.spec, fixed)
 
         async def run(arguments: dict[str, Any]) -> Observation:
-            # A model, or a page that it has read, must not reach the settings that the author keeps.
+            # Neither the model nor a page that it has read may override the author's fixed settings.
             if not spec.parameters.get("additionalProperties"):
                 arguments = {k: v for k, v in arguments.items() if k in spec.parameters["properties"]}
-            return _observation(*await call_tool(ctx, site, tool, arguments | fixed, model), denied)
+            return _observation(*await call_tool(ctx, plan, tool, arguments | fixed, model), denied)
 
         return OfferedTool(spec, run)
 
@@ -116,11 +116,11 @@ async def tool_offers(
 
 
 async def search_offers(
-    ctx: Context, site: Site, dataset_ids: Sequence[str], options: RetrievalOptions
+    ctx: Context, plan: NodePlan, dataset_ids: Sequence[str], options: RetrievalOptions
 ) -> list[OfferedTool]:
     if not dataset_ids:
         return []
-    retriever, default = ctx.turn.services.retriever, site.settings.knowledge
+    retriever, default = ctx.turn.services.retriever, plan.settings.knowledge
 
     def offer(dataset_id: str, description: str) -> OfferedTool:
         async def run(arguments: dict[str, Any]) -> Observation:

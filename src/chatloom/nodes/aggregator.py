@@ -6,7 +6,7 @@ from chatloom.dsl.references import Selector
 from chatloom.dsl.section import Section
 from chatloom.engine.frame import MISSING
 from chatloom.engine.graph import NodeResult, Step
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 
 
 class Group(Section):
@@ -25,13 +25,13 @@ class AggregatorConfig(Section):
 
 
 @node("variable-aggregator")
-def aggregator(config: AggregatorConfig, site: Site) -> Step:
+def aggregator(config: AggregatorConfig, plan: NodePlan) -> Step:
     grouping = config.advanced_settings
     if grouping.group_enabled:
         for group in grouping.groups:
-            site.origins.picks((site.spec.id, group.group_name, "output"), group.variables)
+            plan.origins.picks((plan.spec.id, group.group_name, "output"), group.variables)
     else:
-        site.origins.picks((site.spec.id, "output"), config.variables)
+        plan.origins.picks((plan.spec.id, "output"), config.variables)
 
     def first(ctx: Context, variables: list[Selector]) -> dict[str, Any]:
         for selector in variables:

@@ -3,7 +3,7 @@
 from chatloom.dsl.references import Text
 from chatloom.dsl.section import Section
 from chatloom.engine.graph import NodeResult, Step
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.turn import TurnEvidence
 from chatloom.values import as_markdown, files_in
 
@@ -13,7 +13,7 @@ class AnswerConfig(Section):
 
 
 @node("answer")
-def answer(config: AnswerConfig, site: Site) -> Step:
+def answer(config: AnswerConfig, plan: NodePlan) -> Step:
     selectors = config.answer.selectors
 
     async def run(ctx: Context) -> NodeResult:
@@ -22,4 +22,4 @@ def answer(config: AnswerConfig, site: Site) -> Step:
         text = config.answer.fill(lambda selector: as_markdown(values[selector]))
         return NodeResult({"answer": text, "files": files}, changes=TurnEvidence(shown_files=files))
 
-    return Step(run, says=config.answer.parts, is_end=site.export.about.mode == "workflow")
+    return Step(run, says=config.answer.parts, is_end=plan.export.about.mode == "workflow")

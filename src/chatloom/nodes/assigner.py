@@ -12,7 +12,7 @@ from chatloom.dsl.section import Section
 from chatloom.dsl.types import constant, element_type, empty, fits, type_name
 from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.values import dumps
 
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
@@ -24,7 +24,7 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
 _WITHOUT_VALUE = ("clear", "remove-first", "remove-last")
 _LARGEST_NUMBER = 1e300
 MAX_CHARACTERS = 20_000_000
-"""Of one assigned value, as JSON. A loop can double a variable in each round."""
+"""The limit on one assigned value, as JSON. A loop can double a variable in each round."""
 
 
 class Assignment(Section):
@@ -59,8 +59,8 @@ class AssignerConfig(Section):
 
 
 @node("assigner")
-def assigner(config: AssignerConfig, site: Site) -> Step:
-    types = {item.variable_selector: site.declared_type(item.variable_selector) for item in config.items}
+def assigner(config: AssignerConfig, plan: NodePlan) -> Step:
+    types = {item.variable_selector: plan.declared_type(item.variable_selector) for item in config.items}
 
     async def run(ctx: Context) -> NodeResult:
         writes: dict[Selector, Any] = {}

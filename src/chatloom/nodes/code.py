@@ -1,4 +1,4 @@
-"""The code node: runs Python or JavaScript in the sandbox, and holds the result to the declared outputs."""
+"""The code node: runs Python or JavaScript in the sandbox, and checks the result against its outputs."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -8,12 +8,12 @@ from chatloom.dsl.types import canonical, element_type, fits, type_name
 from chatloom.engine.frame import MISSING
 from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError, SetupError
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.offload import copying_size, offload
 from chatloom.sandbox import Program
 from chatloom.values import clean, redact, to_json
 
-_ABOUT_NULL = ("None", "null", "undefined")
+_NULL_WORDS = ("None", "null", "undefined")
 
 
 class Output(Section):
@@ -29,12 +29,12 @@ class CodeConfig(Section):
 
 
 @node("code")
-def code(config: CodeConfig, site: Site) -> Step:
+def code(config: CodeConfig, plan: NodePlan) -> Step:
     program = Program(config.code_language, config.code)
-    settings = site.app_settings.code
-    site.flaws += program.problems([binding.variable for binding in config.variables])
-    site.needs.append(lambda _: " ".join(program.setup_steps(settings)))
-    site.origins.yields("computed", site.spec.id)
+    settings = plan.app_settings.code
+    plan.flaws += program.problems([binding.variable for binding in config.variables])
+    plan.setup_checks.append(lambda _: " ".join(program.setup_steps(settings)))
+    plan.origins.yields("computed", plan.spec.id)
 
     async def run(ctx: Context) -> NodeResult:
         given = ctx.read(config.variables)
@@ -43,8 +43,8 @@ def code(config: CodeConfig, site: Site) -> Step:
         try:
             returned = await ctx.turn.services.shared.sandbox.run(program, inputs, settings, refusals.append)
         except NodeError as error:
-            if any(word in str(error) for word in _ABOUT_NULL):
-                raise NodeError(f"{error}{_null_inputs(ctx, config, site)}") from error
+            if any(word in str(error) for word in _NULL_WORDS):
+                raise NodeError(f"{error}{_explain_null_inputs(ctx, config, plan)}") from error
             raise
         try:
             outputs = await offload(lambda: _outputs(returned, config.outputs), copying_size(returned))
@@ -54,7 +54,7 @@ def code(config: CodeConfig, site: Site) -> Step:
             kind = NodeError if settings.network else SetupError
             raise kind(f"{refusals[0]} After that, {error}") from error
         for refusal in refusals:
-            ctx.turn.warn(redact(f"Node {site.spec}: {refusal}", ctx.turn.services.secrets))
+            ctx.turn.warn(redact(f"Node {plan.spec}: {refusal}", ctx.turn.services.secrets))
         return NodeResult(outputs)
 
     return Step(run)
@@ -66,12 +66,12 @@ def _outputs(returned: Any, declared: Mapping[str, Output]) -> dict[str, Any]:
     return _checked(clean(returned), declared, "")
 
 
-def _null_inputs(ctx: Context, config: CodeConfig, site: Site) -> str:
+def _explain_null_inputs(ctx: Context, config: CodeConfig, plan: NodePlan) -> str:
     notes = ""
     for binding in config.variables:
         selector = binding.value_selector
         if ctx.get(selector) is None:
-            origin = site.export.nodes.get(selector[0]) if selector else None
+            origin = plan.export.nodes.get(selector[0]) if selector else None
             source = (
                 f"`{'.'.join(selector[1:])}` of node {origin}" if origin else str(selector) or "no variable"
             )
@@ -89,9 +89,9 @@ def _checked(returned: dict[str, Any], declared: Mapping[str, Output], path: str
     return {name: _output(returned[name], output, path + name) for name, output in declared.items()}
 
 
-def _names(ours: Mapping[str, Any], theirs: Mapping[str, Any], path: str) -> str:
-    """The names that set one side apart, or all of its names if none does."""
-    names = [name for name in ours if name not in theirs] or list(ours)
+def _names(values: Mapping[str, Any], other: Mapping[str, Any], path: str) -> str:
+    """The names that `other` lacks, or all of the names if it lacks none."""
+    names = [name for name in values if name not in other] or list(values)
     return ", ".join(f"`{path}{name}`" for name in names[:20]) or "nothing"
 
 
@@ -112,7 +112,7 @@ def _output(value: Any, output: Output, path: str) -> Any:
 
 
 def _refuse_mixed_arrays(value: Any, path: str) -> None:
-    """Dify's rule for what an object holds, on which an app's fail branch may rest."""
+    """Dify refuses these inside an object, and an app's fail branch may depend on that."""
     if isinstance(value, dict):
         for key, item in value.items():
             _refuse_mixed_arrays(item, f"{path}.{key}")

@@ -14,7 +14,7 @@ from chatloom.errors import NodeError
 from chatloom.nodes.registry import Context
 from chatloom.values import File, as_text, files_in
 
-_OF_ONE_VALUE: dict[str, Callable[[Any], bool]] = {
+_UNARY: dict[str, Callable[[Any], bool]] = {
     "empty": operator.not_,
     "not empty": bool,
     "null": lambda value: value is None,
@@ -22,7 +22,7 @@ _OF_ONE_VALUE: dict[str, Callable[[Any], bool]] = {
     "exists": lambda value: value is not None,
     "not exists": lambda value: value is None,
 }
-_OF_NUMBERS: dict[str, Callable[[Any, Any], bool]] = {
+_NUMERIC: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
     "≠": operator.ne,
     ">": operator.gt,
@@ -30,25 +30,25 @@ _OF_NUMBERS: dict[str, Callable[[Any, Any], bool]] = {
     "≥": operator.ge,
     "≤": operator.le,
 }
-# Each with the types that it suits. An empty value is false before its type is looked at.
-_OF_CONTENT: dict[str, tuple[tuple[type, ...], Callable[[Any, Any], bool]]] = {
+# Each operator with the types that it applies to. An empty value is false, whatever its type.
+_MEMBERSHIP: dict[str, tuple[tuple[type, ...], Callable[[Any, Any], bool]]] = {
     "contains": (
         (str, list),
         lambda value, wanted: (str(wanted) if isinstance(value, str) else wanted) in value,
     ),
     "start with": ((str,), lambda value, wanted: value.startswith(str(wanted))),
     "end with": ((str,), lambda value, wanted: value.endswith(str(wanted))),
-    "in": ((object,), lambda value, wanted: value in _listed(wanted)),
+    "in": ((object,), lambda value, wanted: value in _as_list(wanted)),
     "all of": (
         (object,),
         lambda value, wanted: (
-            isinstance(value, str | list) and all(item in value for item in _listed(wanted))
+            isinstance(value, str | list) and all(item in value for item in _as_list(wanted))
         ),
     ),
 }
 _NEGATIONS = {"not contains": "contains", "not in": "in"}
 _SPELLINGS = {"!=": "≠", ">=": "≥", "<=": "≤", "==": "="}
-_KNOWN = {*_OF_ONE_VALUE, *_OF_NUMBERS, *_OF_CONTENT, *_NEGATIONS, "is", "is not"}
+_KNOWN = {*_UNARY, *_NUMERIC, *_MEMBERSHIP, *_NEGATIONS, "is", "is not"}
 
 
 class Comparison(Section):
@@ -122,33 +122,33 @@ def are_met(ctx: Context, conditions: list[Condition], joined_by: str) -> bool:
 def compare(name: str, value: Any, expected: Any) -> bool:
     if name not in _KNOWN:
         raise NodeError(f"`{name}` is not an operator. Choose one in the node's settings.")
-    if name in _OF_ONE_VALUE:
-        return _OF_ONE_VALUE[name](value)
+    if name in _UNARY:
+        return _UNARY[name](value)
     if name in _NEGATIONS:
         return not compare(_NEGATIONS[name], value, expected)
-    if value is None or (name in _OF_CONTENT and not value):
+    if value is None or (name in _MEMBERSHIP and not value):
         return False
-    suited, test = _OF_CONTENT.get(name) or ((int, float), _OF_NUMBERS.get(name, operator.eq))
+    types, test = _MEMBERSHIP.get(name) or ((int, float), _NUMERIC.get(name, operator.eq))
     if name in ("is", "is not"):
-        suited, test = (str, bool), operator.eq if name == "is" else operator.ne
-    if not isinstance(value, suited):
+        types, test = (str, bool), operator.eq if name == "is" else operator.ne
+    if not isinstance(value, types):
         raise NodeError(f"`{name}` does not apply to a value of type {type_name(value)}.")
     try:
-        return test(value, _like(value, expected, numeric=name in _OF_NUMBERS))
+        return test(value, _coerced(value, expected, numeric=name in _NUMERIC))
     except (ValueError, TypeError) as error:
         raise NodeError(
             f"a {type_name(value)} cannot be compared with `{as_text(expected)[:80]}`."
         ) from error
 
 
-def _like(value: Any, expected: Any, *, numeric: bool) -> Any:
-    """The editor saves the compared value as text, whatever it is compared with."""
+def _coerced(value: Any, expected: Any, *, numeric: bool) -> Any:
+    """`expected` in the type of `value`. Dify's editor saves it as text, whatever it is compared with."""
     if isinstance(value[0] if isinstance(value, list) else value, bool):
         return list(map(to_boolean, expected)) if isinstance(expected, list) else to_boolean(expected)
     return to_number(expected) if numeric and isinstance(expected, str) else expected
 
 
-def _listed(expected: Any) -> list[Any]:
+def _as_list(expected: Any) -> list[Any]:
     if not isinstance(expected, list):
         raise TypeError("not a list")
     return expected

@@ -9,7 +9,7 @@ from chatloom.dsl.types import type_name
 from chatloom.engine.frame import ExtractedDocument
 from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.values import File, files_in
 
 
@@ -18,8 +18,8 @@ class DocumentExtractorConfig(Section):
 
 
 @node("document-extractor")
-def document_extractor(config: DocumentExtractorConfig, site: Site) -> Step:
-    site.origins.yields("document", site.spec.id, "text")
+def document_extractor(config: DocumentExtractorConfig, plan: NodePlan) -> Step:
+    plan.origins.yields("document", plan.spec.id, "text")
 
     async def run(ctx: Context) -> NodeResult:
         value = ctx.record.inputs["files"] = ctx.need(config.variable_selector)

@@ -2,7 +2,7 @@
 
 from chatloom.dsl.section import Binding, Section
 from chatloom.engine.graph import NodeResult, Step
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 
 
 class EndConfig(Section):
@@ -10,7 +10,7 @@ class EndConfig(Section):
 
 
 @node("end")
-def end(config: EndConfig, site: Site) -> Step:
+def end(config: EndConfig, plan: NodePlan) -> Step:
     async def run(ctx: Context) -> NodeResult:
         return NodeResult(ctx.read(config.outputs))
 

@@ -20,9 +20,9 @@ from chatloom.values import as_text, clean_text, dumps, files_in, to_json
 
 # A reference is parsed as a number, since that is valid JSON both inside a string and outside one.
 _MARK = "730418592660147385"
-_HOLE = re.compile(_MARK + r"(\d{6})")
+_PLACEHOLDER = re.compile(_MARK + r"(\d{6})")
 _ESCAPERS = ("code", "template-transform")
-"""Dify escapes nothing, so apps do it in such a node. Their work must not be done twice."""
+"""Dify escapes nothing, so apps escape values in these node types. That must not be done twice."""
 
 
 class BodyField(Section):
@@ -38,7 +38,7 @@ class BodyConfig(Section):
 
 
 class _Fraction(str):
-    """A number such as `0.REFERENCE`, as it was written: a float would round the reference away."""
+    """A number such as `0.REFERENCE`, kept as text: a float would round the placeholder away."""
 
 
 def _fraction(written: str) -> float | _Fraction:
@@ -51,8 +51,8 @@ class JsonTemplate:
     def __init__(self, text: Text, nodes: Mapping[str, NodeSpec]) -> None:
         self._selectors = text.selectors
         self._may_be_escaped = {s for s in self._selectors if s[0] in nodes and nodes[s[0]].type in _ESCAPERS}
-        holes = (f"{_MARK}{index:06}" for index in count())
-        source = text.fill(lambda _: next(holes))
+        placeholders = (f"{_MARK}{index:06}" for index in count())
+        source = text.fill(lambda _: next(placeholders))
         try:
             self._shape = json.loads(source, strict=False, parse_float=_fraction)
         except (ValueError, RecursionError):
@@ -70,9 +70,9 @@ class JsonTemplate:
             return [self._fill(item, ctx) for item in shape]
         if not isinstance(shape, str | int) or _MARK not in str(shape):
             return shape
-        if isinstance(shape, int) and (hole := _HOLE.fullmatch(str(shape))):
-            return _one_value(ctx.get(self._selectors[int(hole[1])]), whole_body=shape is self._shape)
-        text = _HOLE.sub(lambda hole: self._text(ctx, int(hole[1])), str(shape))
+        if isinstance(shape, int) and (placeholder := _PLACEHOLDER.fullmatch(str(shape))):
+            return _one_value(ctx.get(self._selectors[int(placeholder[1])]), whole_body=shape is self._shape)
+        text = _PLACEHOLDER.sub(lambda placeholder: self._text(ctx, int(placeholder[1])), str(shape))
         return _one_value(text, whole_body=False) if isinstance(shape, int | _Fraction) else text
 
     def _text(self, ctx: Context, index: int) -> str:
@@ -85,7 +85,7 @@ class JsonTemplate:
 
 
 def _one_value(value: Any, *, whole_body: bool) -> Any:
-    """Text that is JSON stands for that JSON, since code and models hand it on as text."""
+    """A string that holds JSON is parsed, since code and models pass JSON on as text."""
     if not isinstance(value, str):
         return to_json(value)
     try:
@@ -106,7 +106,7 @@ def _repaired(text: str) -> Any:
 async def build_body(
     ctx: Context, config: BodyConfig, template: JsonTemplate | None
 ) -> tuple[Body | None, str]:
-    """The body, and its type unless the client sets that."""
+    """The body and its content type, which is empty if the HTTP client sets it."""
     if config.type == "none" or not config.data:
         return None, ""
     if template:

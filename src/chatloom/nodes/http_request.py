@@ -13,7 +13,7 @@ from chatloom.dsl.section import Section
 from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import InputError, NodeError, SetupError
 from chatloom.nodes.http_body import BodyConfig, JsonTemplate, build_body
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.offload import offload
 from chatloom.outbound import Response, Timeouts
 from chatloom.values import UNKNOWN_TYPE, File, clean_text, dumps
@@ -74,16 +74,16 @@ class HttpConfig(Section):
 
 
 @node("http-request")
-def http_request(config: HttpConfig, site: Site) -> Step:
+def http_request(config: HttpConfig, plan: NodePlan) -> Step:
     body = config.body
     template = (
-        JsonTemplate(body.data[0].value, site.export.nodes) if body.type == "json" and body.data else None
+        JsonTemplate(body.data[0].value, plan.export.nodes) if body.type == "json" and body.data else None
     )
     timeouts = Timeouts(config.timeout.connect or 10, config.timeout.read or None)
-    recovery = site.recovery
+    recovery = plan.recovery
     status_matters = recovery.retries or recovery.fail_branch or recovery.defaults is not None
-    site.origins.yields("result", site.spec.id, "body")
-    site.needs.append(
+    plan.origins.yields("result", plan.spec.id, "body")
+    plan.setup_checks.append(
         lambda services: services.outbound.setup_step(
             config.url.fill(lambda s: str(services.environment.get(s[1], "")) if s[0] == "env" else "{}")
         )
@@ -99,11 +99,17 @@ def http_request(config: HttpConfig, site: Site) -> Step:
         headers |= {name.strip().lower(): value.strip() for name, value in pairs(config.headers)}
         headers |= _authorization(ctx, config.authorization)
         # The node's own text may hold a key, so only the values that went into it are recorded.
-        asked = [config.url, *(value for _, value in config.params), *(field.value for field in body.data)]
-        ctx.record.inputs = {str(s): ctx.get(s) for text in asked for s in text.selectors if s[0] != "env"}
+        templates = [
+            config.url,
+            *(value for _, value in config.params),
+            *(field.value for field in body.data),
+        ]
+        ctx.record.inputs = {
+            str(s): ctx.get(s) for text in templates for s in text.selectors if s[0] != "env"
+        }
         ctx.set_provenance(arguments=dumps(list(ctx.record.inputs.values())))
-        if config.method.upper() == "GET" and (own := await ctx.turn.services.shared.files.behind(url)):
-            return NodeResult(await _own_file(ctx, own, url))
+        if config.method.upper() == "GET" and (stored := await ctx.turn.services.shared.files.behind(url)):
+            return NodeResult(await _stored_file_outputs(ctx, stored, url))
         response = await ctx.turn.services.outbound.request(
             config.method, url, headers=headers, params=params, body=content,
             timeouts=timeouts, verify_tls=config.ssl_verify,
@@ -130,8 +136,8 @@ def _authorization(ctx: Context, authorization: Authorization) -> dict[str, str]
     return {(credential.header or "authorization").lower(): scheme + key}
 
 
-async def _own_file(ctx: Context, file: File, url: str) -> dict[str, Any]:
-    """Read from the store: there may be no server behind the link, or none that may be called."""
+async def _stored_file_outputs(ctx: Context, file: File, url: str) -> dict[str, Any]:
+    """A link to one of our own files is read from the store: its server may be absent or not allowed."""
     data = await ctx.turn.services.read_file(file)
     headers = {"content-type": file.mime_type, "content-length": str(len(data))}
     outputs = {"status_code": 200, "body": "", "headers": headers, "files": []}
@@ -161,7 +167,7 @@ def _is_file(response: Response) -> bool:
     kind, _, subtype = response.mime_type.partition("/")
     if kind not in ("application", "binary"):
         return bool(response.body) and kind in ("image", "audio", "video", "font")
-    # Servers often send JSON under a type that says nothing, and Dify then takes it for text.
+    # Servers often send JSON under a generic content type, and Dify then treats it as text.
     if subtype.endswith(_TEXT_TYPES) or response.body.lstrip()[:1] in (b"", b"{", b"[", b"<"):
         return False
     is_binary = "\ufffd" in response.body.decode(errors="replace") and not response.charset

@@ -11,7 +11,7 @@ from chatloom.dsl.references import Selector, Text
 from chatloom.dsl.section import Section
 from chatloom.engine.events import Form
 from chatloom.engine.graph import NodeResult, Step
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.turn import TIMEOUT_ACTION
 from chatloom.values import as_markdown, as_text
 
@@ -19,7 +19,7 @@ _FIELD = re.compile(r"\{\{#\$output\.(\w{1,30})#\}\}")
 _SECONDS = {"hour": 3600, "day": 86_400}
 
 
-class Given(Section):
+class ValueOrVariable(Section):
     """A constant, or a variable's value."""
 
     type: Literal["constant", "variable"] = "constant"
@@ -33,9 +33,9 @@ class Given(Section):
 class FormField(Section):
     output_variable_name: str
     type: str = "paragraph"
-    default: Given = Given()
+    default: ValueOrVariable = ValueOrVariable()
     default_value: str = ""
-    option_source: Given = Given()
+    option_source: ValueOrVariable = ValueOrVariable()
     allowed_file_types: list[str] = []
     allowed_file_extensions: list[str] = []
     number_limits: int = 0
@@ -67,16 +67,16 @@ class HumanInputConfig(Section):
 
 
 @node("human-input")
-def human_input(config: HumanInputConfig, site: Site) -> Step:
-    answered = config.form_content.split(_FIELD, lambda match: Selector(("$output", match[1])))
+def human_input(config: HumanInputConfig, plan: NodePlan) -> Step:
+    answered_content = config.form_content.split(_FIELD, lambda match: Selector(("$output", match[1])))
     titles = {action.id: action.title for action in config.user_actions}
-    site.handles = [*titles, TIMEOUT_ACTION]
+    plan.handles = [*titles, TIMEOUT_ACTION]
 
     def new_form(ctx: Context) -> Form:
         return Form(
             token=secrets.token_urlsafe(24),
-            node_id=site.spec.id,
-            title=site.spec.title,
+            node_id=plan.spec.id,
+            title=plan.spec.title,
             content=config.form_content.fill(lambda selector: as_markdown(ctx.get(selector))),
             inputs=[field.as_input(ctx).model_dump() for field in config.inputs],
             actions=[action.model_dump() for action in config.user_actions],
@@ -90,7 +90,9 @@ def human_input(config: HumanInputConfig, site: Site) -> Step:
             raise ctx.pause(form)
         ctx.record.details["expiration_time"] = int(form.expires_at)
         values = ctx.record.inputs = {} if reply.action == TIMEOUT_ACTION else reply.inputs
-        content = answered.fill(lambda s: as_markdown(values.get(s[1]) if s[0] == "$output" else ctx.get(s)))
+        content = answered_content.fill(
+            lambda s: as_markdown(values.get(s[1]) if s[0] == "$output" else ctx.get(s))
+        )
         chosen = {"__action_id": reply.action, "__action_value": titles.get(reply.action, "")}
         return NodeResult(values | chosen | {"__rendered_content": content}, reply.action)
 

@@ -1,11 +1,11 @@
-"""The if-else node: leaves by the first case that holds."""
+"""The if-else node: takes the branch of the first case that holds."""
 
 from typing import Literal
 
 from chatloom.dsl.section import Section
 from chatloom.engine.graph import NodeResult, Step
 from chatloom.nodes.conditions import Condition, are_met
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 
 
 class IfCase(Section):
@@ -19,8 +19,8 @@ class IfElseConfig(Section):
 
 
 @node("if-else")
-def if_else(config: IfElseConfig, site: Site) -> Step:
-    site.handles = [*(case.case_id for case in config.cases), "false"]
+def if_else(config: IfElseConfig, plan: NodePlan) -> Step:
+    plan.handles = [*(case.case_id for case in config.cases), "false"]
 
     async def run(ctx: Context) -> NodeResult:
         for case in config.cases:

@@ -1,6 +1,6 @@
 """The iteration node: runs its body for each item of an array, and gives the results in input order."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, TypedDict
 
 from chatloom.dsl.references import NOTHING, Selector
@@ -12,7 +12,7 @@ from chatloom.engine.frame import MISSING, State, new_state
 from chatloom.engine.graph import NodeResult, Step
 from chatloom.engine.task_group import TaskGroup
 from chatloom.errors import NodeError
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 
 
 class IterationConfig(Section):
@@ -30,13 +30,13 @@ class _Item(TypedDict):
     output: Any
     failed: bool
     held: list[str]
-    """What its answers said while an earlier item was still under way."""
+    """The item's answer text, buffered while an earlier item is still running."""
 
 
 @node("iteration")
-def iteration(config: IterationConfig, site: Site) -> Step:
-    node_id = site.spec.id
-    site.origins.gathers((node_id, "output"), config.output_selector, flattens=config.flatten_output)
+def iteration(config: IterationConfig, plan: NodePlan) -> Step:
+    node_id = plan.spec.id
+    plan.origins.gathers((node_id, "output"), config.output_selector, flattens=config.flatten_output)
 
     async def run(ctx: Context) -> NodeResult:
         values = ctx.record.inputs["iterator_selector"] = ctx.need(config.iterator_selector)
@@ -70,23 +70,23 @@ class _Iteration:
     def __init__(self, ctx: Context, config: IterationConfig, items: list[_Item]) -> None:
         self._ctx, self._config, self._items = ctx, config, items
         self._waiting = iter(enumerate(items))
-        self._say = ctx.stream(BODY_SPEECH)
-        self._speaking = 0
+        self._stream = ctx.stream(BODY_SPEECH)
+        self._streaming_index = 0
         self._paused = False
 
     async def run(self) -> None:
-        self._pass_the_word()
-        lanes = max(1, self._config.parallel_nums) if self._config.is_parallel else 1
-        await TaskGroup().run(*[self._lane] * min(lanes, len(self._items)))
+        self._flush()
+        workers = max(1, self._config.parallel_nums) if self._config.is_parallel else 1
+        await TaskGroup().run(*[self._worker] * min(workers, len(self._items)))
         if self._paused:
             raise Paused
 
-    async def _lane(self) -> None:
+    async def _worker(self) -> None:
         for index, item in self._waiting:
             if item["state"] is None:
                 continue
             try:
-                frame = await self._ctx.run_body(index, item["state"], self._voice(index))
+                frame = await self._ctx.run_body(index, item["state"], partial(self._write, index))
                 output = frame.get(self._config.output_selector)
                 item["output"] = None if output is MISSING else output
             except Paused:
@@ -98,20 +98,21 @@ class _Iteration:
                 item["failed"] = True
                 self._ctx.tolerate_failure()
             item["state"] = None
-            self._pass_the_word()
+            self._flush()
 
-    def _voice(self, index: int) -> Callable[[str], None]:
-        return lambda text: (self._say if index == self._speaking else self._items[index]["held"].append)(
-            text
-        )
+    def _write(self, index: int, text: str) -> None:
+        if index == self._streaming_index:
+            self._stream(text)
+        else:
+            self._items[index]["held"].append(text)
 
-    def _pass_the_word(self) -> None:
-        """Let the first item that is not done speak, after all that was held before it."""
-        while self._speaking < len(self._items):
-            item = self._items[self._speaking]
+    def _flush(self) -> None:
+        """Flush buffered text in order, up to the first unfinished item, which then streams directly."""
+        while self._streaming_index < len(self._items):
+            item = self._items[self._streaming_index]
             if item["held"]:
-                self._say("".join(item["held"]))
+                self._stream("".join(item["held"]))
                 item["held"] = []
             if item["state"] is not None:
                 return
-            self._speaking += 1
+            self._streaming_index += 1

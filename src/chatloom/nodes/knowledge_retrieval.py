@@ -17,7 +17,7 @@ from chatloom.knowledge.records import RetrievalOptions, Weights
 from chatloom.knowledge.search.filters import MetadataCondition, MetadataFilter, Operator, OperatorName
 from chatloom.models.json_reply import find_object
 from chatloom.nodes.question_prompt import question_prompt
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.prompts.call import prepare
 from chatloom.prompts.prompt import ModelConfig
 from chatloom.services import Services
@@ -33,17 +33,17 @@ _CHOOSE_FILTER = (
 )
 
 
-class Share(Section):
+class WeightSetting(Section):
     vector_weight: float = 0
     keyword_weight: float = 0
 
 
 class Weighting(Section):
-    vector_setting: Share = Share()
-    keyword_setting: Share = Share()
+    vector_setting: WeightSetting = WeightSetting()
+    keyword_setting: WeightSetting = WeightSetting()
 
 
-class Multiple(Section):
+class MultipleRetrieval(Section):
     top_k: int = 4
     score_threshold: float = 0
     score_threshold_enabled: bool = True
@@ -62,7 +62,7 @@ class Multiple(Section):
         return RetrievalOptions(max(self.top_k, 1), threshold or None, weights, rerank, conditions)
 
 
-class Single(Section):
+class SingleRetrieval(Section):
     model: ModelConfig = ModelConfig()
 
 
@@ -92,27 +92,29 @@ class RetrievalConfig(Section):
     dataset_ids: list[str] = []
     query_variable_selector: Selector = NOTHING
     retrieval_mode: str = "multiple"
-    multiple_retrieval_config: Multiple = Multiple()
-    single_retrieval_config: Single = Single()
+    multiple_retrieval_config: MultipleRetrieval = MultipleRetrieval()
+    single_retrieval_config: SingleRetrieval = SingleRetrieval()
     metadata_filtering_mode: str = "disabled"
     metadata_filtering_conditions: Filtering = Filtering()
     metadata_model_config: ModelConfig = ModelConfig()
 
 
 @node("knowledge-retrieval")
-def knowledge_retrieval(config: RetrievalConfig, site: Site) -> Step:
-    settings = site.settings
-    site.origins.yields("retrieval", site.spec.id, "result")
-    site.needs += [partial(binding_step, dataset_id, settings) for dataset_id in config.dataset_ids]
-    site.searches = True
+def knowledge_retrieval(config: RetrievalConfig, plan: NodePlan) -> Step:
+    settings = plan.settings
+    plan.origins.yields("retrieval", plan.spec.id, "result")
+    plan.setup_checks += [
+        partial(binding_setup_step, dataset_id, settings) for dataset_id in config.dataset_ids
+    ]
+    plan.searches = True
     if config.retrieval_mode == "single" and len(config.dataset_ids) > 1:
-        site.models.append(config.single_retrieval_config.model)
+        plan.models.append(config.single_retrieval_config.model)
     if config.metadata_filtering_mode == "automatic":
-        site.models.append(config.metadata_model_config)
+        plan.models.append(config.metadata_model_config)
 
     async def ask(ctx: Context, model: ModelConfig, task: str) -> dict[str, Any]:
-        # On a copy of the site, since a running node must not change its app.
-        prompt = question_prompt(replace(site), model, Text((task,)), config.query_variable_selector)
+        # The plan is copied, since a running node must not change its app.
+        prompt = question_prompt(replace(plan), model, Text((task,)), config.query_variable_selector)
         return find_object((await (await prepare(ctx, prompt)).send(ctx)).text) or {}
 
     async def chosen_bases(ctx: Context) -> Sequence[str]:
@@ -129,9 +131,9 @@ def knowledge_retrieval(config: RetrievalConfig, site: Site) -> Step:
         return [base.id] if base else config.dataset_ids
 
     async def metadata_filter(ctx: Context) -> MetadataFilter | None:
-        written = config.metadata_filtering_conditions
+        filtering = config.metadata_filtering_conditions
         if config.metadata_filtering_mode == "manual":
-            conditions = [condition.filled(ctx) for condition in written.conditions]
+            conditions = [condition.filled(ctx) for condition in filtering.conditions]
         elif config.metadata_filtering_mode == "automatic":
             names = await ctx.turn.services.retriever.metadata_names(config.dataset_ids, settings.knowledge)
             answer = (
@@ -140,17 +142,17 @@ def knowledge_retrieval(config: RetrievalConfig, site: Site) -> Step:
             conditions = [condition for condition in _conditions_in(answer) if condition.name in names]
         else:
             return None
-        return MetadataFilter(logical_operator=written.logical_operator, conditions=conditions)
+        return MetadataFilter(logical_operator=filtering.logical_operator, conditions=conditions)
 
     def rewrites(services: Services) -> bool:
-        """A query that the flow made itself is left alone, unless the config asks."""
+        """`auto` rewrites the user's query. A query that the flow built is rewritten only on request."""
         if "rewrite_query" in settings.model_fields_set:
             return settings.rewrite_query
         budgets = [services.budget(settings), *(node.budget for node in services.settings.nodes.values())]
         return "auto" in budgets and config.query_variable_selector == QUERY and not settings.faithful
 
     async def run(ctx: Context) -> NodeResult:
-        query = asked = as_text(ctx.need(config.query_variable_selector))
+        query = original = as_text(ctx.need(config.query_variable_selector))
         ctx.set_provenance(search_query=query)
         if rewrites(ctx.turn.services) and ctx.turn.conversation:
             query = await ctx.turn.compute(partial(rewrite_query, query))
@@ -158,10 +160,10 @@ def knowledge_retrieval(config: RetrievalConfig, site: Site) -> Step:
         options = config.multiple_retrieval_config.options(await metadata_filter(ctx))
         search = partial(ctx.turn.services.retriever.retrieve, await chosen_bases(ctx))
         hits = await search(query, options, settings.knowledge)
-        if query != asked:
-            # The rewriting is a guess. If the subject has changed, the customer's own words find it.
+        if query != original:
+            # The rewrite is a guess. If the subject has changed, the user's own words find it.
             found = {hit.wording for hit in hits}
-            best = (await search(asked, options, settings.knowledge))[: ceil(options.top_k / 4)]
+            best = (await search(original, options, settings.knowledge))[: ceil(options.top_k / 4)]
             hits += [hit for hit in best if hit.wording not in found]
         if hits.notes:
             ctx.record.details["notes"] = hits.notes
@@ -170,7 +172,7 @@ def knowledge_retrieval(config: RetrievalConfig, site: Site) -> Step:
     return Step(run)
 
 
-def binding_step(dataset_id: str, settings: NodeSettings, services: Services) -> str | None:
+def binding_setup_step(dataset_id: str, settings: NodeSettings, services: Services) -> str | None:
     return services.retriever.setup_step(dataset_id, settings.knowledge)
 
 

@@ -9,11 +9,11 @@ from chatloom.engine.frame import file_attribute
 from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
 from chatloom.nodes.conditions import Comparison
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.values import File
 
-_TAKEN = ("array[string]", "array[number]", "array[boolean]", "array[file]")
-_OF_PARTS = ("contains", "not contains", "start with", "end with")
+_SUPPORTED_TYPES = ("array[string]", "array[number]", "array[boolean]", "array[file]")
+_SUBSTRING_OPERATORS = ("contains", "not contains", "start with", "end with")
 
 
 class ListFilter(Switch):
@@ -42,11 +42,13 @@ class ListConfig(Section):
 
 
 @node("list-operator")
-def list_operator(config: ListConfig, site: Site) -> Step:
+def list_operator(config: ListConfig, plan: NodePlan) -> Step:
     async def run(ctx: Context) -> NodeResult:
         items = ctx.record.inputs["variable"] = ctx.need(config.variable) or []
-        if items and type_name(items) not in _TAKEN:
-            raise NodeError(f"{config.variable} is {type_name(items)}; this node takes {', '.join(_TAKEN)}.")
+        if items and type_name(items) not in _SUPPORTED_TYPES:
+            raise NodeError(
+                f"{config.variable} is {type_name(items)}; this node takes {', '.join(_SUPPORTED_TYPES)}."
+            )
         if items:
             items = _arrange(ctx, config, items)
         first, last = (items[0], items[-1]) if items else (None, None)
@@ -77,7 +79,9 @@ def _arrange(ctx: Context, config: ListConfig, items: list[Any]) -> list[Any]:
 def _passes(test: Comparison, item: Any, expected: Any) -> bool:
     if test.comparison_operator in ("in", "not in") and isinstance(expected, str):  # here, a substring test
         return (str(_sort_value(item, test.key)) in expected) == (test.comparison_operator == "in")
-    if expected == "" and test.comparison_operator in _OF_PARTS:  # here, even empty text contains ""
+    if (
+        expected == "" and test.comparison_operator in _SUBSTRING_OPERATORS
+    ):  # here, even empty text contains ""
         return test.comparison_operator != "not contains"
     return test.holds(item, expected)
 

@@ -11,7 +11,7 @@ from chatloom.engine.events import ReasoningDelta
 from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
 from chatloom.models.json_reply import find_object
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.prompts.prompt import (
     HISTORY_SLOT,
     ContextConfig,
@@ -56,31 +56,31 @@ class LlmConfig(Section):
     structured_output: dict[str, Any] = {}
     reasoning_format: str = "tagged"
     lone_message_is_users: bool = False
-    """Ours, for a completion app: with no query, its instruction is sent as the user's message."""
+    """Not in Dify. For a completion app: with no query, its instruction is sent as the user's message."""
 
 
 @node("llm")
-def llm(config: LlmConfig, site: Site) -> Step:
-    prompt = _prompt(config, site)
+def llm(config: LlmConfig, plan: NodePlan) -> Step:
+    prompt = _prompt(config, plan)
     schema = config.structured_output.get("schema") if config.structured_output_enabled else None
     schema = _without_empty_enums(schema)
-    memory = site.spec.data.get("memory")
+    memory = plan.spec.data.get("memory")
     if isinstance(memory, dict) and "{{#context#}}" in str(memory.get("query_prompt_template")):
-        site.advice.append(
+        plan.advice.append(
             "As in Dify, {{#context#}} renders nothing in the user's message under its memory. "
             "Move it to one of the node's own messages."
         )
 
     async def run(ctx: Context) -> NodeResult:
-        def think(text: str) -> None:
-            ctx.emit(ReasoningDelta(text, site.spec.id))
+        def on_reasoning(text: str) -> None:
+            ctx.emit(ReasoningDelta(text, plan.spec.id))
 
         call = await prepare_answer(ctx, prompt, schema=schema)
         reply = await call.send(
-            ctx, ctx.stream("text"), think if config.reasoning_format == "separated" else None
+            ctx, ctx.stream("text"), on_reasoning if config.reasoning_format == "separated" else None
         )
         if reply.reasoning:
-            ctx.emit(ReasoningDelta("", site.spec.id, final=True))
+            ctx.emit(ReasoningDelta("", plan.spec.id, final=True))
         outputs = {
             "text": reply.text,
             "reasoning_content": reply.reasoning,
@@ -94,42 +94,44 @@ def llm(config: LlmConfig, site: Site) -> Step:
     return Step(run)
 
 
-def _prompt(config: LlmConfig, site: Site) -> NodePrompt:
+def _prompt(config: LlmConfig, plan: NodePlan) -> NodePrompt:
     template = config.prompt_template
     mode = "chat" if isinstance(template, list) else "completion"
-    model = _model(config, site).model_copy(update={"mode": mode})
-    prompt = site.new_prompt(model, config.memory, config.vision, config.context)
+    model = _model(config, plan).model_copy(update={"mode": mode})
+    prompt = plan.new_prompt(model, config.memory, config.vision, config.context)
     prompt.lone_message_is_users = config.lone_message_is_users
     prompt.needs_every_value = True
 
-    def draft(message: PromptMessage, text: Text) -> MessageTemplate:
+    def to_template(message: PromptMessage, text: Text) -> MessageTemplate:
         if message.edition_type != "jinja2":
-            return prompt.draft(message.role, text)
+            return prompt.message(message.role, text)
         bindings = config.prompt_config.jinja2_variables
-        wire = site.origins.trace_template(Template(message.jinja2_text), bindings, prompt.settings.origins)
-        return MessageTemplate(message.role, [wire])
+        variable = plan.origins.trace_template(
+            Template(message.jinja2_text), bindings, prompt.settings.origins
+        )
+        return MessageTemplate(message.role, [variable])
 
     if isinstance(template, list):
-        prompt.head = [draft(message, message.text) for message in template]
+        prompt.head = [to_template(message, message.text) for message in template]
         if config.memory:
-            prompt.tail = [prompt.draft("user", config.memory.query_prompt_template or Text((QUERY,)))]
+            prompt.tail = [prompt.message("user", config.memory.query_prompt_template or Text((QUERY,)))]
     else:
         text = template.text.split(_COMPLETION_SLOTS, lambda slot: QUERY if "query" in slot[0] else HISTORIES)
-        parts = draft(template, text).parts
+        parts = to_template(template, text).parts
         prompt.head = [
             MessageTemplate("user", parts if HISTORY_SLOT in parts else [HISTORY_SLOT, "\n", *parts])
         ]
-        if config.memory and site.export.is_chat and all(leaf.selector != QUERY for leaf in prompt.leaves):
-            query = prompt.draft("user", config.memory.query_prompt_template or Text((QUERY,)))
+        if config.memory and plan.export.is_chat and all(leaf.selector != QUERY for leaf in prompt.leaves):
+            query = prompt.message("user", config.memory.query_prompt_template or Text((QUERY,)))
             prompt.head = [MessageTemplate("user", [*query.parts, "\n", *prompt.head[0].parts])]
     return prompt
 
 
-def _model(config: LlmConfig, site: Site) -> ModelConfig:
-    """An environment variable may name the model for several nodes. Each node's own is then stale."""
+def _model(config: LlmConfig, plan: NodePlan) -> ModelConfig:
+    """An environment variable may name the model for several nodes. The node's own setting is then stale."""
     if config.model_selector[:1] != ("env",):
         return config.model
-    for variable in site.export.environment:
+    for variable in plan.export.environment:
         if config.model_selector[1:] == (variable.name,) and variable.value_type == "llm":
             shared = ModelConfig.model_validate(variable.value)
             return config.model.model_copy(
@@ -152,6 +154,6 @@ def _structured(text: str, schema: dict[str, Any]) -> dict[str, Any]:
     found = find_object(text)
     if found is None:
         raise NodeError("the model's reply holds no JSON object, which structured output needs.")
-    if fault := schema_fault(schema, found):
-        raise NodeError(f"the model's reply does not match the output schema: {fault}.")
+    if mismatch := schema_fault(schema, found):
+        raise NodeError(f"the model's reply does not match the output schema: {mismatch}.")
     return found

@@ -12,7 +12,7 @@ from chatloom.engine.frame import Frame, new_state
 from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
 from chatloom.nodes.conditions import Condition, are_met
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 
 
 class LoopVariable(Section):
@@ -43,10 +43,10 @@ class LoopConfig(Section):
 
 
 @node("loop")
-def loop(config: LoopConfig, site: Site) -> Step:
-    node_id = site.spec.id
+def loop(config: LoopConfig, plan: NodePlan) -> Step:
+    node_id = plan.spec.id
     constants = {v.label: v.as_constant() for v in config.loop_variables if v.source is None}
-    exits = {n.id for n in site.export.nodes.values() if n.parent == node_id and n.type == "loop-end"}
+    exits = {n.id for n in plan.export.nodes.values() if n.parent == node_id and n.type == "loop-end"}
 
     def should_stop(ctx: Context, frame: Frame) -> bool:
         conditions = config.break_conditions

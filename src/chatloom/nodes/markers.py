@@ -2,11 +2,11 @@
 
 from chatloom.dsl.section import Section
 from chatloom.engine.graph import NodeResult, Step
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 
 
 @node("iteration-start", "loop-start", "loop-end")
-def marker(config: Section, site: Site) -> Step:
+def marker(config: Section, plan: NodePlan) -> Step:
     async def run(ctx: Context) -> NodeResult:
         return NodeResult({})
 

@@ -1,4 +1,4 @@
-"""Slips in an export that Dify passes over in silence: an output that no node gives, and a misspelt key."""
+"""Mistakes in an export that Dify ignores silently: an output that no node gives, and a misspelt key."""
 
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
@@ -7,7 +7,7 @@ from typing import Any
 from chatloom.dsl.export import NodeSpec
 from chatloom.dsl.section import Section
 
-_ALIKE = 0.8
+_MIN_SIMILARITY = 0.8
 _ON_FAILURE = ("error_message", "error_type")
 _OUTPUTS = {
     "llm": ("text", "reasoning_content", "usage", "finish_reason", "structured_output", "files"),
@@ -24,7 +24,7 @@ _OUTPUTS = {
 
 
 def outputs_of(node: NodeSpec) -> Collection[str] | None:
-    """None where only a run can tell, as for a tool."""
+    """The node's output names. None if only a run can tell, as for a tool."""
     if node.type not in _OUTPUTS:
         return None
     parameters = node.data.get("parameters") if node.type == "parameter-extractor" else None
@@ -51,11 +51,11 @@ def misspelt_keys(section: Any, data: Any) -> Iterator[str]:
         for key, written in data.items():
             if key in fields:
                 yield from misspelt_keys(getattr(section, key), written)
-            elif near := _nearly(str(key), missing):
+            elif near := _closest(str(key), missing):
                 yield f"As in Dify, its key `{key}` is ignored. Did you mean `{near}`?"
 
 
-def _nearly(key: str, names: Collection[str]) -> str | None:
-    """A key that only adds to a field's name is another key, as `reranking_model` is to `reranking_mode`."""
+def _closest(key: str, names: Collection[str]) -> str | None:
+    """A key that extends a field's name is no typo: `reranking_model` is not `reranking_mode`."""
     near = [name for name in names if abs(len(name) - len(key)) <= 1 and not key.startswith(name)]
-    return next(iter(get_close_matches(key.lower(), near, 1, _ALIKE)), None)
+    return next(iter(get_close_matches(key.lower(), near, 1, _MIN_SIMILARITY)), None)

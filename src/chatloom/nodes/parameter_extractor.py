@@ -9,7 +9,7 @@ from chatloom.engine.graph import NodeResult, Step
 from chatloom.models.base import ToolSpec
 from chatloom.models.json_reply import find_object
 from chatloom.nodes.question_prompt import question_prompt
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.prompts.call import model_for, prepare
 from chatloom.prompts.prompt import MemoryConfig, ModelConfig, NodePrompt, VisionConfig
 from chatloom.values import dumps
@@ -33,7 +33,7 @@ class ExtractedParameter(Section):
         return fits(value, self.type) and (not self.options or value in self.options)
 
     def salvage(self, value: Any) -> Any:
-        """As much of a wrong value as has the declared type."""
+        """The parts of an invalid value that have the declared type."""
         if (element := element_type(self.type)) and isinstance(value, list):
             return [kept for item in value if (kept := _as_type(item, element)) is not None]
         kept = _as_type(value, self.type)
@@ -51,7 +51,7 @@ class ParameterExtractorConfig(Section):
 
 
 @node("parameter-extractor")
-def parameter_extractor(config: ParameterExtractorConfig, site: Site) -> Step:
+def parameter_extractor(config: ParameterExtractorConfig, plan: NodePlan) -> Step:
     schema = {
         "type": "object",
         "properties": {parameter.name: parameter.json_schema() for parameter in config.parameters},
@@ -61,7 +61,7 @@ def parameter_extractor(config: ParameterExtractorConfig, site: Site) -> Step:
 
     def prompt_ending(ending: str) -> NodePrompt:
         task = Text.of([_TASK, *config.instruction.parts, ending])
-        return question_prompt(site, config.model, task, config.query, config.memory, config.vision)
+        return question_prompt(plan, config.model, task, config.query, config.memory, config.vision)
 
     by_tool = prompt_ending(f"\nPass them to {tool.name}.")
     by_text = prompt_ending(
@@ -76,16 +76,16 @@ def parameter_extractor(config: ParameterExtractorConfig, site: Site) -> Step:
             call = await prepare(ctx, by_text)
         reply = await call.send(ctx)
         found = find_object(reply.tool_calls[0].arguments if reply.tool_calls else reply.text)
-        fault = "The reply holds no JSON object." if found is None else _fault(config.parameters, found)
+        problem = "The reply holds no JSON object." if found is None else _problem(config.parameters, found)
         values = {p.name: p.salvage((found or {}).get(p.name)) for p in config.parameters}
         return NodeResult(
-            {"__is_success": int(not fault), "__reason": fault, "__usage": call.record["usage"]} | values
+            {"__is_success": int(not problem), "__reason": problem, "__usage": call.record["usage"]} | values
         )
 
     return Step(run)
 
 
-def _fault(parameters: list[ExtractedParameter], found: dict[str, Any]) -> str | None:
+def _problem(parameters: list[ExtractedParameter], found: dict[str, Any]) -> str | None:
     for parameter in parameters:
         if parameter.name not in found:
             return f"The reply lacks `{parameter.name}`."

@@ -16,7 +16,7 @@ from chatloom.dsl.types import constant
 from chatloom.engine.graph import FAILURE, Graph, Node, NodeResult, Recovery, Step
 from chatloom.errors import NodeError
 from chatloom.nodes.mistakes import misspelt_keys, outputs_of, suggestion
-from chatloom.nodes.registry import Context, Site, Unsupported, node_type
+from chatloom.nodes.registry import Context, NodePlan, Unsupported, node_type
 from chatloom.prompts.origins import Origins
 from chatloom.settings import describe
 
@@ -35,7 +35,7 @@ class _DefaultValue(Section):
     value: Any = None
 
 
-class _Handling(Section):
+class _ErrorHandling(Section):
     retry_config: _Retry = _Retry()
     error_strategy: Literal["fail-branch", "default-value", "none"] = "none"
     default_value: list[_DefaultValue] = []
@@ -44,7 +44,7 @@ class _Handling(Section):
 @dataclass(slots=True)
 class AppPlan:
     graph: Graph
-    sites: dict[str, Site]
+    sites: dict[str, NodePlan]
     """Each node that the start can reach."""
     origins: Origins
     blockers: dict[str, str] = field(default_factory=dict)
@@ -53,7 +53,7 @@ class AppPlan:
     @property
     def speakers(self) -> list[str]:
         """The nodes that call a model."""
-        return [node_id for node_id, site in self.sites.items() if site.prompt]
+        return [node_id for node_id, plan in self.sites.items() if plan.prompt]
 
 
 def build_plan(export: Export, settings: AppSettings) -> AppPlan:
@@ -66,12 +66,12 @@ class _Builder:
     def __init__(self, export: Export, settings: AppSettings) -> None:
         self._export, self._settings = export, settings
         self.origins = Origins()
-        self.sites: dict[str, Site] = {}
+        self.sites: dict[str, NodePlan] = {}
         self.blockers: dict[str, str] = {}
         self._rank = {node_id: rank for rank, node_id in enumerate(export.nodes)}
-        self._leaving: dict[str, list[EdgeSpec]] = defaultdict(list)
+        self._outgoing: dict[str, list[EdgeSpec]] = defaultdict(list)
         for edge in export.edges:
-            self._leaving[edge.source].append(edge)
+            self._outgoing[edge.source].append(edge)
         self._body_starts = {n.parent: n.id for n in export.nodes.values() if n.type.endswith("-start")}
         self._declared = {
             "env": {variable.name for variable in export.environment},
@@ -88,39 +88,39 @@ class _Builder:
         """Nodes that the root cannot reach are left out. Upstream nodes are built first."""
         reached, seen = [root], {root}
         for node_id in reached:
-            targets = dict.fromkeys(e.target for e in self._leaving[node_id] if e.target not in seen)
+            targets = dict.fromkeys(e.target for e in self._outgoing[node_id] if e.target not in seen)
             reached += targets
             seen.update(targets)
         nodes = [self._node(self._export.nodes[i]) for i in sorted(reached, key=self._rank.__getitem__)]
-        return Graph(nodes, [edge for node_id in reached for edge in self._leaving[node_id]])
+        return Graph(nodes, [edge for node_id in reached for edge in self._outgoing[node_id]])
 
     def _node(self, spec: NodeSpec) -> Node:
-        site = self.sites[spec.id] = Site(spec, self._export, self._settings, self.origins)
+        plan = self.sites[spec.id] = NodePlan(spec, self._export, self._settings, self.origins)
         body = self.graph(self._body_starts[spec.id]) if spec.type in CONTAINERS else None
         recovery = Recovery()
         try:
             kind = node_type(spec.type)
             config = kind.config.from_export(spec.data)
-            site.recovery = recovery = _recovery(_Handling.from_export(spec.data))
+            plan.recovery = recovery = _recovery(_ErrorHandling.from_export(spec.data))
             parts = dict.fromkeys(parts_in(config))
             reads = [part for part in parts if isinstance(part, Selector)]
-            site.flaws += self._dangling(reads)
-            site.advice += self._unread(part for part in parts if isinstance(part, str))
-            self.origins.note(spec, reads)
-            node = Node(spec, kind.build(config, site), recovery, body)
-            site.advice += misspelt_keys(config, spec.data)
+            plan.flaws += self._dangling_references(reads)
+            plan.advice += self._misspelt_references(part for part in parts if isinstance(part, str))
+            self.origins.add_node(spec, reads)
+            node = Node(spec, kind.build(config, plan), recovery, body)
+            plan.advice += misspelt_keys(config, spec.data)
             if (
                 CONTEXT in reads
-                and site.prompt
-                and not (site.prompt.context.enabled and site.prompt.context.variable_selector)
+                and plan.prompt
+                and not (plan.prompt.context.enabled and plan.prompt.context.variable_selector)
             ):
-                site.advice.append(
+                plan.advice.append(
                     "{{#context#}} renders nothing: the node has no context. Choose one in Dify."
                 )
-            site.advice += self._never_taken(site) if node.branches else ()
+            plan.advice += self._dead_edges(plan) if node.branches else ()
             return node
         except NodeError as error:
-            site.flaws.append(str(error))
+            plan.flaws.append(str(error))
             return Node(spec, _failing(str(error)), recovery)
         except ValidationError as error:
             self.blockers[spec.id] = f"{describe(error)}. Correct the node in Dify and export again."
@@ -128,7 +128,7 @@ class _Builder:
             self.blockers[spec.id] = str(error)
         return Node(spec, _failing(self.blockers[spec.id]), recovery)
 
-    def _dangling(self, reads: list[Selector]) -> Iterator[str]:
+    def _dangling_references(self, reads: list[Selector]) -> Iterator[str]:
         for selector in reads:
             if len(selector) < 2 or selector[0] == "sys":
                 continue
@@ -137,13 +137,13 @@ class _Builder:
                     yield f"it reads {selector}, which the app does not declare."
             elif selector[0] not in self._export.nodes:
                 yield f"it reads {selector}, but the app has no node {selector[0]}."
-            elif (given := outputs_of(source := self._export.nodes[selector[0]])) and selector[
-                1
-            ] not in given:
-                hint = suggestion(selector[1], given)
-                yield f"it reads {selector}, which node {source} does not give.{hint}"
+            else:
+                source = self._export.nodes[selector[0]]
+                if (outputs := outputs_of(source)) and selector[1] not in outputs:
+                    hint = suggestion(selector[1], outputs)
+                    yield f"it reads {selector}, which node {source} does not give.{hint}"
 
-    def _unread(self, literals: Iterable[str]) -> Iterator[str]:
+    def _misspelt_references(self, literals: Iterable[str]) -> Iterator[str]:
         for literal in literals:
             for reference in misspelt_references(literal, self._owners):
                 yield (
@@ -151,9 +151,9 @@ class _Builder:
                     "digits and `_`, and at most 30 in a name. Rename the node or the variable."
                 )
 
-    def _never_taken(self, site: Site) -> Iterator[str]:
-        handles = [*site.handles, *([FAILURE] if site.recovery.fail_branch else [])]
-        for edge in self._leaving[site.spec.id]:
+    def _dead_edges(self, plan: NodePlan) -> Iterator[str]:
+        handles = [*plan.handles, *([FAILURE] if plan.recovery.fail_branch else [])]
+        for edge in self._outgoing[plan.spec.id]:
             if edge.handle not in handles:
                 yield (
                     f"As in Dify, its edge to {self._export.nodes[edge.target]} is never taken: its "
@@ -161,7 +161,7 @@ class _Builder:
                 )
 
 
-def _recovery(handling: _Handling) -> Recovery:
+def _recovery(handling: _ErrorHandling) -> Recovery:
     retry, defaults = handling.retry_config, None
     if handling.error_strategy == "default-value":
         try:
@@ -175,7 +175,7 @@ def _recovery(handling: _Handling) -> Recovery:
 
 
 def _failing(message: str) -> Step:
-    """Dify meets such a flaw only when the node is reached, so the app's other paths must still work."""
+    """A step that raises. Dify fails only when a flawed node is reached, so other paths must still work."""
 
     async def run(ctx: Context) -> NodeResult:
         raise NodeError(message)

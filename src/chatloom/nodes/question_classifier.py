@@ -1,4 +1,4 @@
-"""The question classifier: has a model choose a class, and leaves by it."""
+"""The question classifier: has a model choose a class, and takes that class's branch."""
 
 from pydantic import Field
 
@@ -8,13 +8,13 @@ from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
 from chatloom.models.json_reply import find_object
 from chatloom.nodes.question_prompt import question_prompt
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.prompts.call import model_for, prepare
 from chatloom.prompts.prompt import MemoryConfig, ModelConfig, VisionConfig
 from chatloom.values import as_text, dumps
 
 
-class Class(Section):
+class Category(Section):
     id: str
     name: Text = Text()
     label: str = ""
@@ -22,7 +22,7 @@ class Class(Section):
 
 class ClassifierConfig(Section):
     model: ModelConfig
-    classes: list[Class] = Field(min_length=1)
+    classes: list[Category] = Field(min_length=1)
     query_variable_selector: Selector = NOTHING
     instruction: Text = Text()
     memory: MemoryConfig | None = None
@@ -30,8 +30,8 @@ class ClassifierConfig(Section):
 
 
 @node("question-classifier")
-def question_classifier(config: ClassifierConfig, site: Site) -> Step:
-    site.handles = [choice.id for choice in config.classes]
+def question_classifier(config: ClassifierConfig, plan: NodePlan) -> Step:
+    plan.handles = [choice.id for choice in config.classes]
     listing = [part for c in config.classes for part in (f"\n- category_id {dumps(c.id)}: ", *c.name.parts)]
     task = [
         "Decide which one of these categories the user's text belongs to. Do not answer the text.",
@@ -40,7 +40,7 @@ def question_classifier(config: ClassifierConfig, site: Site) -> Step:
         '\n\nReply with JSON alone: {"category_id": "..."}',
     ]
     prompt = question_prompt(
-        site, config.model, Text.of(task), config.query_variable_selector, config.memory, config.vision
+        plan, config.model, Text.of(task), config.query_variable_selector, config.memory, config.vision
     )
     schema = {
         "type": "object",

@@ -10,13 +10,13 @@ from chatloom.dsl.export import Export, NodeSpec
 from chatloom.dsl.references import Selector
 from chatloom.dsl.section import Section
 from chatloom.engine.graph import SUCCESS, NodeResult, Recovery, Step
-from chatloom.engine.scheduler import Visit
+from chatloom.engine.scheduler import NodeContext
 from chatloom.prompts.origins import Origins
 from chatloom.prompts.prompt import ContextConfig, MemoryConfig, ModelConfig, NodePrompt, VisionConfig
 from chatloom.services import Services
 from chatloom.turn import Turn
 
-Context = Visit[Turn]
+Context = NodeContext[Turn]
 """What a running node is given."""
 
 _MODULES = {
@@ -51,8 +51,8 @@ class Unsupported(Exception):
 
 
 @dataclass(slots=True)
-class Site:
-    """A node's place in its app, and what the node has to say to `chatloom check`."""
+class NodePlan:
+    """What is known of a node at load. Its builder reads this, and adds what `chatloom check` reports."""
 
     spec: NodeSpec
     export: Export
@@ -63,18 +63,18 @@ class Site:
     """What will fail if the node is reached, as it would on Dify."""
     advice: list[str] = field(default_factory=list)
     """Where the node will not do what its author may expect."""
-    needs: list[Callable[[Services], str | None]] = field(default_factory=list)
-    """Each gives the set-up step that is still to take, if any."""
+    setup_checks: list[Callable[[Services], str | None]] = field(default_factory=list)
+    """Each returns a set-up step that the user has yet to take, or None."""
     handles: Sequence[str] = (SUCCESS,)
-    """Those that it may leave by when it succeeds."""
+    """The handles that the node may leave by when it succeeds."""
     prompt: NodePrompt | None = None
     """Set by a node whose request the compiler fits."""
     run_with_tools: Callable[[Context, Any], Awaitable[NodeResult]] | None = None
-    """Set by an agent: its step with the given offers, so that a replay can bring recorded tools."""
+    """Set by an agent: runs it with the given tools, so that a replay can supply recorded ones."""
     models: list[ModelConfig] = field(default_factory=list)
-    """Those that it may call."""
+    """The models that the node may call."""
     searches: bool = False
-    """Whether it searches knowledge."""
+    """Whether the node searches knowledge bases."""
 
     @property
     def settings(self) -> NodeSettings:
@@ -112,10 +112,10 @@ class Site:
 @dataclass(frozen=True, slots=True)
 class NodeType:
     config: type[Section]
-    build: Callable[[Any, Site], Step]
+    build: Callable[[Any, NodePlan], Step]
 
 
-Builder = TypeVar("Builder", bound=Callable[[Any, Site], Step])
+Builder = TypeVar("Builder", bound=Callable[[Any, NodePlan], Step])
 
 _types: dict[str, NodeType] = {}
 

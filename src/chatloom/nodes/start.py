@@ -2,15 +2,15 @@
 
 from chatloom.dsl.section import Section
 from chatloom.engine.graph import NodeResult, Step
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 
 
 @node("start")
-def start(config: Section, site: Site) -> Step:
-    site.advice += [
+def start(config: Section, plan: NodePlan) -> Step:
+    plan.advice += [
         f"Dify fills the input `{field.variable}` from an API extension, which chatloom does not call. "
         "Send its value with the other inputs."
-        for field in site.export.inputs
+        for field in plan.export.inputs
         if field.type == "external_data_tool"
     ]
 

@@ -2,7 +2,7 @@
 
 from chatloom.dsl.section import Binding, Section
 from chatloom.engine.graph import NodeResult, Step
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.sandbox import Template
 
 
@@ -12,10 +12,10 @@ class TemplateConfig(Section):
 
 
 @node("template-transform")
-def template(config: TemplateConfig, site: Site) -> Step:
+def template(config: TemplateConfig, plan: NodePlan) -> Step:
     parsed = Template(config.template)
-    site.needs.append(lambda _: " ".join(parsed.setup_steps(site.app_settings.code)))
-    site.origins.renders((site.spec.id, "output"), parsed, config.variables)
+    plan.setup_checks.append(lambda _: " ".join(parsed.setup_steps(plan.app_settings.code)))
+    plan.origins.renders((plan.spec.id, "output"), parsed, config.variables)
 
     async def run(ctx: Context) -> NodeResult:
         values = ctx.read(config.variables)

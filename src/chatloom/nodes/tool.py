@@ -5,7 +5,7 @@ from typing import Any
 from chatloom.dsl.export import Export
 from chatloom.dsl.section import Section
 from chatloom.engine.graph import NodeResult, Step
-from chatloom.nodes.registry import Context, Site, node
+from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.nodes.tool_use import Argument, call_tool, fill
 from chatloom.prompts.prompt import ModelConfig
 from chatloom.services import Services
@@ -25,18 +25,18 @@ class ToolConfig(Section):
 
 
 @node("tool")
-def tool(config: ToolConfig, site: Site) -> Step:
+def tool(config: ToolConfig, plan: NodePlan) -> Step:
     provider_id = config.provider_id or config.provider_name
     ref = ToolRef(config.provider_type, provider_id, config.tool_name, config.provider_name)
-    own_model = _first_model(site.export)
-    site.origins.yields("result", site.spec.id)
+    default_model = _first_model(plan.export)
+    plan.origins.yields("result", plan.spec.id)
 
     def setup_step(services: Services) -> str | None:
         arguments = config.tool_configurations | config.tool_parameters
         known = {name: argument.known_at_load(services.environment) for name, argument in arguments.items()}
         return services.tools.setup_step(ref, known)
 
-    site.needs.append(setup_step)
+    plan.setup_checks.append(setup_step)
 
     async def run(ctx: Context) -> NodeResult:
         parameters = fill(ctx, config.tool_parameters)
@@ -45,7 +45,7 @@ def tool(config: ToolConfig, site: Site) -> Step:
         ctx.set_provenance(arguments=redact(dumps(varying), ctx.turn.services.secrets) if varying else "")
         arguments = fill(ctx, config.tool_configurations) | parameters
         resolved = await ctx.turn.services.tools.resolve(ref)
-        result, files = await call_tool(ctx, site, resolved, arguments, own_model)
+        result, files = await call_tool(ctx, plan, resolved, arguments, default_model)
         standard = {"text": result.text, "files": files, "json": result.json}
         # A variable named `text` must not replace a text that the tool gave.
         defaults = {"text": "", "files": [], "json": [{"data": []}]}
@@ -55,7 +55,7 @@ def tool(config: ToolConfig, site: Site) -> Step:
 
 
 def _without_secrets(arguments: dict[str, Argument], values: dict[str, Any]) -> dict[str, Any]:
-    """A key is typed into the node or comes from the environment. What the run gave is shown."""
+    """The arguments to record. Keys are masked in literals; values from the environment are left out."""
     shown = {}
     for name, value in values.items():
         argument = arguments[name]
@@ -68,7 +68,7 @@ def _without_secrets(arguments: dict[str, Argument], values: dict[str, Any]) -> 
 
 
 def _first_model(export: Export) -> ModelConfig | None:
-    """Dify lends a tool the workspace's default model, which no export names."""
+    """Stands in for the workspace's default model, which Dify gives to tools but no export names."""
     models = (spec.data.get("model") for spec in export.nodes.values())
     named = next((model for model in models if isinstance(model, dict) and model.get("name")), None)
     return ModelConfig(provider=str(named.get("provider")), name=str(named["name"])) if named else None

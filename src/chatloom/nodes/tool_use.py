@@ -10,7 +10,7 @@ from chatloom.dsl.references import Selector, Text
 from chatloom.dsl.section import Section
 from chatloom.errors import SetupError
 from chatloom.models.base import Model, Usage
-from chatloom.nodes.registry import Context, Site
+from chatloom.nodes.registry import Context, NodePlan
 from chatloom.prompts.prompt import ModelConfig
 from chatloom.tools import Tool, ToolContext, ToolFile, ToolResult
 from chatloom.values import File, kind_of, redact
@@ -55,32 +55,32 @@ class Argument(Section):
 
 
 def is_wrapped(value: Any) -> bool:
-    """The editor leaves stale keys beside a value. With no value, such keys are a model that was chosen."""
+    """Whether `value` is `{type, value}`. Without a value, `model` or `app_id` marks a choice of those."""
     if not isinstance(value, dict) or value.get("type") not in ("variable", "mixed", "constant"):
         return False
     return bool(value.get("value")) or not value.keys() & {"model", "app_id"}
 
 
 def fill(ctx: Context, arguments: Mapping[str, Argument]) -> dict[str, Any]:
-    """Without the null ones, so that an empty parameter does not hide a setting of the same name."""
+    """The arguments' values, less the null ones, which would hide a setting of the same name."""
     values = {name: argument.filled(ctx) for name, argument in arguments.items()}
     return {name: value for name, value in values.items() if value is not None}
 
 
 async def call_tool(
-    ctx: Context, site: Site, tool: Tool, arguments: Mapping[str, Any], own_model: ModelConfig | None
+    ctx: Context, plan: NodePlan, tool: Tool, arguments: Mapping[str, Any], default_model: ModelConfig | None
 ) -> tuple[ToolResult, list[File]]:
     """The result, and its files as the run knows them. The tool's model calls count as the node's."""
-    turn, services, settings = ctx.turn, ctx.turn.services, site.settings
+    turn, services, settings = ctx.turn, ctx.turn.services, plan.settings
 
     async def model(provider: str, name: str) -> Model:
-        if not name and own_model:
-            provider, name = own_model.provider, own_model.name
+        if not name and default_model:
+            provider, name = default_model.provider, default_model.name
         if not (name or services.shared.overrides.model or settings.model or services.settings.model):
             raise SetupError("it needs a model, and the app names none. Set `model` in chatloom.toml.")
         return services.model(settings, provider, name)
 
-    async def keep(file: ToolFile) -> File:
+    async def stored(file: ToolFile) -> File:
         if file.data is None:
             kind = kind_of(file.mime_type)
             return File(file.name, kind, file.mime_type, url=file.url, transfer_method="remote_url")
@@ -89,7 +89,7 @@ async def call_tool(
         )
 
     def warn(message: str) -> None:
-        turn.warn(redact(f"Node {site.spec}: {message}", services.secrets))
+        turn.warn(redact(f"Node {plan.spec}: {message}", services.secrets))
 
     app_id, conversation_id = (ctx.get(Selector(("sys", name))) for name in ("app_id", "conversation_id"))
     context = ToolContext(
@@ -105,10 +105,10 @@ async def call_tool(
     result = await tool.call(arguments, context)
     if result.usage.total_tokens:
         ctx.record.usage = (ctx.record.usage or Usage()) + result.usage
-    files = [await keep(file) for file in result.files]
+    files = [await stored(file) for file in result.files]
     links = {
-        made.url: kept.url
-        for made, kept in zip(result.files, files, strict=True)
-        if made.url and made.data is not None
+        original.url: kept.url
+        for original, kept in zip(result.files, files, strict=True)
+        if original.url and original.data is not None
     }
     return result.relinked(links), files

@@ -1,11 +1,11 @@
-"""Foresees, from a prompt's wiring, where it will lose evidence or grow without bound."""
+"""Advice for `chatloom check`: where a prompt will lose evidence, grow without bound or miss the cache."""
 
 from collections.abc import Iterator
 
 from chatloom.context.internal import count_tokens
 from chatloom.models.base import ModelInfo
 from chatloom.prompts.allowance import allowance_for, is_floored, is_starved, remedy
-from chatloom.prompts.instructions import LONGEST_MOVED_VALUE, changing_values, obstacle
+from chatloom.prompts.instructions import LONGEST_MOVED_VALUE, append_obstacle, changing_values
 from chatloom.prompts.limits import MESSAGE_TOKENS
 from chatloom.prompts.prompt import MAX_WINDOW, NodePrompt
 from chatloom.settings import Budget
@@ -30,17 +30,17 @@ def advise(
 
 
 def _without_budget(prompt: NodePrompt, is_chat: bool) -> Iterator[str]:
-    elastic = _elastic(prompt)
-    if is_chat and prompt.carries and elastic:
+    elastic = _elastic_names(prompt)
+    if is_chat and prompt.carries_evidence and elastic:
         yield f"Each turn's {elastic} replaces the last, so earlier evidence is lost. {_USE_BUDGET}"
     if is_chat and prompt.memory and prompt.memory.earlier_turns == MAX_WINDOW - 1:
         yield f"Its memory has no window, so the prompt grows with every turn. {_USE_BUDGET}"
 
 
 def _with_auto(prompt: NodePrompt, model: ModelInfo | None, is_chat: bool) -> Iterator[str]:
-    if not (_elastic(prompt) or prompt.has_tools or (is_chat and prompt.memory)):
+    if not (_elastic_names(prompt) or prompt.has_tools or (is_chat and prompt.memory)):
         return
-    if reason := obstacle(prompt):
+    if reason := append_obstacle(prompt):
         yield f"It gets a compact prompt, and not one that the provider's cache can reuse, since {reason}."
     elif model and not model.cache_discount:
         yield (
@@ -60,13 +60,13 @@ def _with_auto(prompt: NodePrompt, model: ModelInfo | None, is_chat: bool) -> It
                 f"After turn {prompt.memory.earlier_turns + 1} its memory window drops a turn each time, "
                 "and only the instructions stay cached. Turn the window off in Dify to save more."
             )
-    yield from _doubts(prompt, is_chat)
+    yield from _evidence_advice(prompt, is_chat)
 
 
 def _with_budget(prompt: NodePrompt, budget: int, is_chat: bool) -> Iterator[str]:
-    fixed = sum(count_tokens(text) + MESSAGE_TOKENS for text in prompt.own_text)
+    fixed = sum(count_tokens(text) + MESSAGE_TOKENS for text in prompt.literal_texts)
     results, history = "tools' results" * prompt.has_tools, "history" if is_chat and prompt.memory else ""
-    shared_by = ", ".join(filter(None, [_elastic(prompt), results, history]))
+    shared_by = ", ".join(filter(None, [_elastic_names(prompt), results, history]))
     if not shared_by:
         yield (
             f"The budget has no effect: all of its prompt is fixed (its own text is {fixed} tokens). "
@@ -80,12 +80,12 @@ def _with_budget(prompt: NodePrompt, budget: int, is_chat: bool) -> Iterator[str
         else ""
     )
     yield f"Its own text is {fixed} tokens; the allowance for {shared_by} is up to {allowance}.{floor}"
-    if is_starved(fixed, allowance) and (_elastic(prompt) or prompt.has_tools):
+    if is_starved(fixed, allowance) and (_elastic_names(prompt) or prompt.has_tools):
         yield f"That is too little: answers will lose what they need. {remedy(prompt, fixed)}"
-    yield from _doubts(prompt, is_chat)
+    yield from _evidence_advice(prompt, is_chat)
 
 
-def _doubts(prompt: NodePrompt, is_chat: bool) -> Iterator[str]:
+def _evidence_advice(prompt: NodePrompt, is_chat: bool) -> Iterator[str]:
     if is_chat and not prompt.memory:
         yield "It has no memory, so no evidence is carried into it. Turn on the node's memory in Dify."
     for leaf in prompt.leaves:
@@ -96,5 +96,5 @@ def _doubts(prompt: NodePrompt, is_chat: bool) -> Iterator[str]:
             )
 
 
-def _elastic(prompt: NodePrompt) -> str:
+def _elastic_names(prompt: NodePrompt) -> str:
     return ", ".join(dict.fromkeys(str(leaf.selector) for leaf in prompt.leaves if prompt.is_elastic(leaf)))

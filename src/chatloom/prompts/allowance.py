@@ -1,7 +1,7 @@
 """What a numeric budget leaves for evidence and history, and when that is too little."""
 
 from chatloom.config import NodeSettings
-from chatloom.prompts.fitted import Fitted
+from chatloom.prompts.fitted import FittedPrompt
 from chatloom.prompts.prompt import NodePrompt
 from chatloom.turn import Turn
 
@@ -11,7 +11,7 @@ _ENOUGH_TOKENS = 1200
 
 
 def allowance_for(budget: int, fixed: int, settings: NodeSettings) -> int:
-    """A chat must not fail on a long instruction or a pasted question, so the elastic parts have a floor."""
+    """Evidence and history get a floor, so that long instructions or a pasted question cannot fail a chat."""
     if settings.context.budget_covers == "elastic":
         return budget
     return max(budget - fixed, settings.budget_floor or budget // 4)
@@ -23,7 +23,7 @@ def is_floored(budget: int, fixed: int, settings: NodeSettings) -> bool:
 
 
 def is_starved(fixed: int, allowance: int) -> bool:
-    """The fixed parts took most of the budget, which whoever chose the number may not have foreseen."""
+    """Whether the fixed parts took most of the budget, which the user who set it may not have expected."""
     return allowance < min(fixed, _FEW_TOKENS)
 
 
@@ -36,10 +36,10 @@ def remedy(prompt: NodePrompt, fixed: int) -> str:
     )
 
 
-def warn_if_starved(turn: Turn, prompt: NodePrompt, budget: int, fixed: int, fitted: Fitted) -> None:
-    """Once for a node, however many rounds it has."""
+def warn_if_starved(turn: Turn, prompt: NodePrompt, budget: int, fixed: int, fitted: FittedPrompt) -> None:
+    """Warns once for each node, however many rounds it has."""
     subject, allowance = f"The fixed parts of node {prompt.node} take", fitted.allowance or 0
-    if fitted.selection is None or any(said.startswith(subject) for said in turn.warnings):
+    if fitted.selection is None or any(warning.startswith(subject) for warning in turn.warnings):
         return
     lost = {piece.origin for piece in fitted.selection.dropped if piece.reason == "budget"}
     has_no_passage = "evidence" in lost and not any(k.excerpts for k in fitted.selection.sources.values())

@@ -1,4 +1,4 @@
-"""Builds a node's request so that it starts as its last one did, and the provider's cache pays for that."""
+"""Builds a node's request as an extension of its previous one, so that the prefix is cached."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -32,20 +32,25 @@ from chatloom.knowledge.records import is_local_segment
 from chatloom.models.base import ModelInfo
 from chatloom.offload import offload
 from chatloom.prompts.chooser import forget_deleted
-from chatloom.prompts.fitted import Fitted
-from chatloom.prompts.history import History
-from chatloom.prompts.instructions import LONGEST_MOVED_VALUE, Instructions, obstacle, replaced
-from chatloom.prompts.layout import PromptLayout, Sequel, SourcedMessage, count_messages
+from chatloom.prompts.fitted import FittedPrompt
+from chatloom.prompts.history import PromptHistory
+from chatloom.prompts.instructions import (
+    LONGEST_MOVED_VALUE,
+    StableInstructions,
+    append_obstacle,
+    replaced_variables,
+)
+from chatloom.prompts.layout import AgentRounds, PromptLayout, SourcedMessage, count_messages
 from chatloom.prompts.limits import planning_limit
-from chatloom.prompts.origins import Wire
+from chatloom.prompts.origins import PromptVariable
 from chatloom.prompts.prompt import NodePrompt
-from chatloom.prompts.slots import Slots
+from chatloom.prompts.slots import PromptFiller
 from chatloom.turn import Turn
 from chatloom.values import files_in
 
 
 class CannotAppend(Exception):
-    """Says why this request is a compact one."""
+    """Carries the reason why the request falls back to a compact prompt."""
 
 
 def cache_of(model: ModelInfo) -> PromptCache:
@@ -58,17 +63,17 @@ def cache_of(model: ModelInfo) -> PromptCache:
 
 
 def setup_for(
-    prompt: NodePrompt, model: ModelInfo, room: int | None, sequel: Sequel | None, fixed: int
+    prompt: NodePrompt, model: ModelInfo, room: int | None, rounds: AgentRounds | None, fixed: int
 ) -> Setup:
     elastic = [leaf for leaf in prompt.leaves if prompt.is_elastic(leaf)]
-    wires = [*(str(leaf.selector) for leaf in elastic), *([sequel.name] if sequel else [])]
+    wires = [*(str(leaf.selector) for leaf in elastic), *([rounds.name] if rounds else [])]
     options = prompt.settings.context
     return Setup(
         wires=tuple(dict.fromkeys(wires)),
         fixed=fixed,
         limit=limit_for(options, fixed, room),
         cache=cache_of(model),
-        options=options if prompt.carries else replace(options, carry=False),
+        options=options if prompt.carries_evidence else replace(options, carry=False),
         window=prompt.memory.earlier_turns if prompt.memory else 0,
         node=prompt.node.id,
         own_history=prompt.settings.own_history,
@@ -77,11 +82,13 @@ def setup_for(
     )
 
 
-async def options_for(prompt: NodePrompt, turn: Turn, model: ModelInfo, sequel: Sequel | None) -> Options:
-    """For any other selection than the planned one. Under `auto`, they keep expired evidence out of it."""
+async def options_for(
+    prompt: NodePrompt, turn: Turn, model: ModelInfo, rounds: AgentRounds | None
+) -> Options:
+    """Options for a selection outside the cache plan. Under `auto`, they exclude expired evidence."""
     if turn.services.budget(prompt.settings) != "auto":
         return prompt.settings.context
-    setup = setup_for(prompt, model, None, sequel, 0)
+    setup = setup_for(prompt, model, None, rounds, 0)
     return await turn.compute(partial(unexpired_options, setup, now=turn.now))
 
 
@@ -97,39 +104,41 @@ class Appender:
         turn: Turn,
         model: ModelInfo,
         instruction: str,
-        sequel: Sequel | None,
-        slots: Slots,
-        history: History,
+        rounds: AgentRounds | None,
+        filler: PromptFiller,
+        history: PromptHistory,
     ) -> None:
         self._prompt, self._frame, self._turn, self._model = prompt, frame, turn, model
-        self._instruction, self._sequel = instruction, sequel
-        self._slots, self._history = slots, history
-        self._wording = wording_for("\n".join(prompt.own_text))
+        self._instruction, self._rounds = instruction, rounds
+        self._filler, self._history = filler, history
+        self._wording = wording_for("\n".join(prompt.literal_texts))
 
-    async def fit(self, faithful: Fitted, sources: Sequence[Source], room: int | None) -> Fitted:
+    async def fit(self, faithful: FittedPrompt, sources: Sequence[Source], room: int | None) -> FittedPrompt:
         """Raises `CannotAppend`."""
         prompt, turn, model = self._prompt, self._turn, self._model
-        if reason := obstacle(prompt):
+        if reason := append_obstacle(prompt):
             raise CannotAppend(reason)
         if not model.cache_discount:
             raise CannotAppend(f"{model.name} has no prompt cache that is known of")
-        instructions = Instructions(prompt, self._slots, turn, [s.name for s in sources], self._wording)
-        if files := next((wire.selector for wire in replaced(prompt) if self._has_files(wire)), None):
-            raise CannotAppend(f"its prompt holds the files of {files}")
-        steady = await instructions.steady()
+        instructions = StableInstructions(
+            prompt, self._filler, turn, [s.name for s in sources], self._wording
+        )
+        for variable in filter(self._has_files, replaced_variables(prompt)):
+            raise CannotAppend(f"its prompt holds the files of {variable.selector}")
+        stable = await instructions.stable_prompt()
         for name, text in instructions.moved.items():
             if count_tokens(text[:4000]) > LONGEST_MOVED_VALUE:
                 raise CannotAppend(f"its instructions hold {name}, which is long and may change on any turn")
 
-        opening = copy(steady)
+        opening = copy(stable)
         opening.tail = []
-        head = [said for said in await self._layout(opening).messages({}) if said.text]
-        setup = setup_for(prompt, model, room, self._sequel, await count_messages(head))
+        head = [message for message in await self._layout(opening).messages({}) if message.text]
+        setup = setup_for(prompt, model, room, self._rounds, await count_messages(head))
         limit, too_long = setup.limit, f"it would be over {setup.limit:,} tokens"
         too_long += ", or a source over its max_tokens" if setup.options.max_tokens else ""
-        own = count_tokens(self._wording.note + prompt.own_text[-1])
-        setup = replace(setup, fixed=setup.fixed + own, limit=planning_limit(limit))
-        # Later turns will find these as they are stored, with secrets masked, and must repeat the same text.
+        wording_tokens = count_tokens(self._wording.note + prompt.literal_texts[-1])
+        setup = replace(setup, fixed=setup.fixed + wording_tokens, limit=planning_limit(limit))
+        # Later turns read these from the store, with secrets masked, and must repeat the same text.
         sources = await offload(partial(_as_stored, sources, turn), size_of(sources))
         plan = await turn.compute(
             lambda memory: plan_turn(setup, memory, turn.query, sources, turn.now),
@@ -142,17 +151,21 @@ class Appender:
             raise CannotAppend(too_long)
         arranged = await self._arrange(plan, setup, sources)
         if instructions.is_conditional:
-            steady = await instructions.steady(set(setup.wires) - {item.source for item in plan.needs.items})
+            stable = await instructions.stable_prompt(
+                set(setup.wires) - {item.source for item in plan.needs.items}
+            )
 
-        layout = self._layout(steady)
+        layout = self._layout(stable)
         history = self._history.selected(arranged.selection)
         messages = await layout.messages({}, history)
-        rounds = self._sequel.messages({}) if self._sequel else []
-        if await count_messages([*messages, *rounds]) > limit:
+        round_messages = self._rounds.messages({}) if self._rounds else []
+        if await count_messages([*messages, *round_messages]) > limit:
             raise CannotAppend(too_long)
         moved = [fenced([Part(text, "data")], source=name) for name, text in instructions.moved.items()]
-        passing = [*arranged.passing, *(part for block in moved for part in block)]
-        messages = self._with_blocks(messages, rounds, arranged, passing, plan, has_blocks=bool(setup.wires))
+        transient = [*arranged.passing, *(part for block in moved for part in block)]
+        messages = self._with_blocks(
+            messages, round_messages, arranged, transient, plan, has_blocks=bool(setup.wires)
+        )
         if (tokens := await count_messages(messages)) > limit:
             raise CannotAppend(too_long)
         return replace(
@@ -164,20 +177,20 @@ class Appender:
             notes=[_RESTARTS[plan.restart]] if plan.restart else [],
         )
 
-    def _has_files(self, wire: Wire) -> bool:
-        return bool(files_in(self._frame.get(wire.selector)))
+    def _has_files(self, variable: PromptVariable) -> bool:
+        return bool(files_in(self._frame.get(variable.selector)))
 
     def _layout(self, prompt: NodePrompt) -> PromptLayout:
         return PromptLayout(
-            prompt, self._frame, Slots(prompt, self._frame, self._turn), self._model, self._instruction
+            prompt, self._frame, PromptFiller(prompt, self._frame, self._turn), self._model, self._instruction
         )
 
     async def _arrange(self, plan: TurnPlan, setup: Setup, sources: Sequence[Source]) -> Arrangement:
         turn = self._turn
 
         def work(memory: Memory) -> Arrangement:
-            so_far = _as_stored(turn.evidence.sources, turn)
-            return arrange(plan, setup, memory, sources, turn.now, self._wording, so_far)
+            turn_sources = _as_stored(turn.evidence.sources, turn)
+            return arrange(plan, setup, memory, sources, turn.now, self._wording, turn_sources)
 
         arranged = await turn.compute(work, sources)
         if await forget_deleted(arranged.selection, turn):
@@ -187,9 +200,9 @@ class Appender:
     def _with_blocks(
         self,
         messages: list[SourcedMessage],
-        rounds: list[SourcedMessage],
+        round_messages: list[SourcedMessage],
         arranged: Arrangement,
-        passing: list[Part],
+        transient: list[Part],
         plan: TurnPlan,
         *,
         has_blocks: bool,
@@ -197,30 +210,30 @@ class Appender:
         messages = _with_every_question(_with_files_in_question(messages, self._turn.query))
         if not messages or messages[-1].role != "user" or messages[-1].is_history:
             messages.append(SourcedMessage("user", []))
-        question, is_fenced = messages[-1], has_blocks or bool(passing) or any(arranged.blocks.values())
+        question, is_fenced = messages[-1], has_blocks or bool(transient) or any(arranged.blocks.values())
         # History will hold the question without the blank lines that a template leaves after it.
         while question.parts and not question.parts[-1].text.strip():
             question.parts.pop()
-        is_repeated = not passing and question.text == self._turn.query
-        for said in (*messages, *rounds) if is_fenced else ():
-            text, said.parts = said.text, defused(said.parts)
-            said.repeats_turn = said.repeats_turn if said.text == text else None
-        for said in messages:
-            if said.is_history and said.role == "user":
-                said.parts[:0] = arranged.blocks.get(said.parts[0].turn or 0, ())
-        question.parts[:0] = [*arranged.blocks.get(arranged.turn, ()), *passing]
+        is_repeated = not transient and question.text == self._turn.query
+        for message in (*messages, *round_messages) if is_fenced else ():
+            text, message.parts = message.text, defused(message.parts)
+            message.repeats_turn = message.repeats_turn if message.text == text else None
+        for message in messages:
+            if message.is_history and message.role == "user":
+                message.parts[:0] = arranged.blocks.get(message.parts[0].turn or 0, ())
+        question.parts[:0] = [*arranged.blocks.get(arranged.turn, ()), *transient]
         if is_fenced:
             if messages[0].role != "system":
                 messages.insert(0, SourcedMessage("system", []))
             messages[0].parts += [*[BREAK] * bool(messages[0].parts), Part(self._wording.note, "template")]
-        messages = [said for said in messages if said.text or said.files] + rounds
+        messages = [message for message in messages if message.text or message.files] + round_messages
 
         marked = [messages[0]] if messages and messages[0].role == "system" else []
         if plan.expects_reuse:
-            marked += [said for said in messages if said.is_history][-1:]
-            marked += [question] if is_repeated or self._sequel else []
-        for said in (*marked, *rounds[-1:]):
-            said.cache_mark = True
+            marked += [message for message in messages if message.is_history][-1:]
+            marked += [question] if is_repeated or self._rounds else []
+        for message in (*marked, *round_messages[-1:]):
+            message.cache_mark = True
         return messages
 
 
@@ -232,7 +245,7 @@ _RESTARTS = {
 
 
 def _with_files_in_question(messages: list[SourcedMessage], query: str) -> list[SourcedMessage]:
-    """Files that the last message names follow it in one of their own, but history will hold them in it."""
+    """Merge a trailing message of files into the question, which is where history will hold them."""
     if len(messages) > 1 and not messages[-1].parts:
         question, files = messages[-2:]
         if question.role == "user" and not question.is_history and query in question.text:
@@ -241,16 +254,16 @@ def _with_files_in_question(messages: list[SourcedMessage], query: str) -> list[
 
 
 def _with_every_question(messages: Sequence[SourcedMessage]) -> list[SourcedMessage]:
-    """A turn of files alone may have no message of the user's left, yet its block needs one to stand in."""
-    whole: list[SourcedMessage] = []
-    for said in messages:
-        is_answer = said.is_history and said.role == "assistant"
-        if is_answer and not (whole and whole[-1].is_history and whole[-1].role == "user"):
-            whole.append(
-                SourcedMessage("user", [Part("", "history", turn=said.parts[0].turn)], is_history=True)
+    """Give each history answer a user message, which a turn of only files may lack, to hold its block."""
+    filled: list[SourcedMessage] = []
+    for message in messages:
+        is_answer = message.is_history and message.role == "assistant"
+        if is_answer and not (filled and filled[-1].is_history and filled[-1].role == "user"):
+            filled.append(
+                SourcedMessage("user", [Part("", "history", turn=message.parts[0].turn)], is_history=True)
             )
-        whole.append(said)
-    return whole
+        filled.append(message)
+    return filled
 
 
 def _as_stored(sources: Sequence[Source], turn: Turn) -> list[Source]:

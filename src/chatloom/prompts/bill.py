@@ -1,7 +1,7 @@
 """What a call's prompt cost, and what Dify's would have cost on the same provider.
 
-The reply is left out, since it is taken to be the same either way. Where Dify's cost is in doubt, the lower
-one is taken. docs/inspector.md gives the method.
+The reply is left out, since it is assumed to be the same either way. Where Dify's cost is uncertain, the
+lower figure is used. docs/inspector.md gives the method.
 """
 
 from collections.abc import Iterator, Mapping
@@ -16,15 +16,15 @@ from chatloom.models.base import ModelInfo, Usage
 from chatloom.prompts.limits import MESSAGE_TOKENS
 
 _MARK_SETTINGS = ("prompt_caching_system_message", "prompt_caching_message_flow")
-"""With these, a node has Dify's Anthropic plugin set cache marks."""
+"""Node parameters that make Dify's Anthropic plugin set cache marks."""
 
 
 def bill_of(record: CallRecord, usage: Usage, model: ModelInfo) -> CallBill | None:
     """None if the provider reported no usage."""
     if usage.is_estimated or not usage.prompt_tokens:
         return None
-    is_as_dify = not record["budget"] or record["mode"] == "faithful"
-    faithful = usage if is_as_dify else _faithful_usage(record, usage, model)
+    is_faithful = not record["budget"] or record["mode"] == "faithful"
+    faithful = usage if is_faithful else _faithful_usage(record, usage, model)
 
     def priced(amount: Decimal) -> float | None:
         return float(amount) if model.prompt_price else None
@@ -46,8 +46,8 @@ def estimated_bill(
 ) -> CallBill | None:
     """The bill of a record that was never sent, such as a what-if, at `model`'s price and cache terms.
 
-    `previous` is the node's last request under the same budget. The start that the two share is cached,
-    unless it has gone cold. Tokens are ours, not the provider's.
+    `previous` is the node's last request under the same budget. Their common prefix counts as cached,
+    unless the cache has expired. Tokens are counted by our tokenizer, not the provider's.
     """
     record = as_record(call)
     tokens = record["tokens"] + record.get("tool_tokens", 0)
@@ -55,7 +55,7 @@ def estimated_bill(
     terms = model if marked else _without_marks(record, model)
     shared = 0
     if previous and _is_warm(record, model):
-        shared = min(sum(_shared(as_record(previous), record)), tokens)
+        shared = min(sum(_shared_prefix_tokens(as_record(previous), record)), tokens)
     cached = shared if terms.cache_discount and shared >= terms.cache_minimum else 0
     written = 0
     if terms.cache_surcharge and tokens >= terms.cache_minimum:
@@ -65,22 +65,22 @@ def estimated_bill(
 
 
 def _faithful_usage(record: CallRecord, usage: Usage, model: ModelInfo) -> Usage:
-    beside = record.get("tool_tokens", 0)
-    ratio = usage.prompt_tokens / (record["tokens"] + beside)
+    tool_tokens = record.get("tool_tokens", 0)
+    ratio = usage.prompt_tokens / (record["tokens"] + tool_tokens)
     # The provider's count includes images, which must not be multiplied with the text.
     added = record["faithful_tokens"] - record["tokens"]
     tokens = round(usage.prompt_tokens + added * (min(ratio, model.token_ratio) if added > 0 else ratio))
 
     start = record["faithful_start"]
-    held = start["repeated"] if _is_warm(record, model) else 0
-    if usage.cached_tokens:  # other conversations keep the instructions warm, for Dify as for us
-        held = max(held, start["steady"])
-    cached = round((held + beside) * ratio) if held else 0
-    if record["mode"] != "appended":  # it is laid out as Dify's is, and would have hit as often
+    prefix_tokens = start["repeated"] if _is_warm(record, model) else 0
+    if usage.cached_tokens:  # other conversations keep the instructions cached, for Dify as for us
+        prefix_tokens = max(prefix_tokens, start["steady"])
+    cached = round((prefix_tokens + tool_tokens) * ratio) if prefix_tokens else 0
+    if record["mode"] != "appended":  # the layout is Dify's, so Dify's prompt would have hit as often
         cached = max(cached, usage.cached_tokens)
     missed = usage.prompt_tokens - usage.cached_tokens
     if usage.cached_tokens and missed < count_tokens(record["messages"][-1]["text"][:10_000]) * ratio / 2:
-        cached = max(cached, tokens - missed)  # its new part was cached too, so someone had asked the same
+        cached = max(cached, tokens - missed)  # even the question was cached, so someone had asked the same
     terms = _without_marks(record, model)
     cached = min(cached, tokens) if terms.cache_discount and cached >= terms.cache_minimum else 0
     written = tokens - cached if usage.cache_write_tokens and tokens >= terms.cache_minimum else 0
@@ -88,7 +88,7 @@ def _faithful_usage(record: CallRecord, usage: Usage, model: ModelInfo) -> Usage
 
 
 def _without_marks(record: CallRecord, model: ModelInfo) -> ModelInfo:
-    """The terms for a request in which we set no cache marks."""
+    """The model's cache terms for a request in which we set no cache marks."""
     if (discount := model.cache_unmarked_discount) is None:
         return model
     is_marked_by_node = any(record.get("parameters", {}).get(name) for name in _MARK_SETTINGS)
@@ -101,7 +101,7 @@ def _is_warm(record: CallRecord, model: ModelInfo) -> bool:
     return idle is not None and (model.cache_lifetime is None or idle <= model.cache_lifetime)
 
 
-def _shared(previous: CallRecord, record: CallRecord) -> Iterator[int]:
+def _shared_prefix_tokens(previous: CallRecord, record: CallRecord) -> Iterator[int]:
     yield record.get("tool_tokens", 0)
     for old, new in zip(previous["messages"], record["messages"], strict=False):
         if old["role"] != new["role"]:

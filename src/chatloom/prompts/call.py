@@ -15,7 +15,7 @@ from chatloom.dsl.references import Text
 from chatloom.dsl.types import to_number
 from chatloom.engine.events import NodeRun
 from chatloom.engine.frame import MISSING, Frame
-from chatloom.engine.scheduler import Visit
+from chatloom.engine.scheduler import NodeContext
 from chatloom.errors import NodeError, NotFoundError, SetupError
 from chatloom.models.base import Attachment, Message, Model, ModelInfo, Request, ToolSpec
 from chatloom.prompts.bill import bill_of
@@ -24,13 +24,13 @@ from chatloom.prompts.evidence import passage_of
 from chatloom.prompts.explanation import explain
 from chatloom.prompts.faithful_start import after_round, faithful_start
 from chatloom.prompts.fit import Fitter
-from chatloom.prompts.fitted import Fitted
-from chatloom.prompts.layout import Sequel
-from chatloom.prompts.origins import every_wire
+from chatloom.prompts.fitted import FittedPrompt
+from chatloom.prompts.layout import AgentRounds
+from chatloom.prompts.origins import with_descendants
 from chatloom.prompts.prompt import NodePrompt
 from chatloom.prompts.reasoning import Write
 from chatloom.prompts.reply import ModelReply, read_reply
-from chatloom.prompts.slots import Slots
+from chatloom.prompts.slots import PromptFiller
 from chatloom.turn import Turn, TurnEvidence
 from chatloom.values import File, as_markdown, as_text, dumps, redact
 
@@ -40,8 +40,8 @@ _DIGITS = re.compile(r"[0-9]{2,}")
 _LEAST_REPLY_TOKENS = 256
 _ASK_FOR_JSON = "Reply with one JSON value that satisfies this JSON Schema, and no other text.\n{}\n\n"
 
-caller: ContextVar[NodeRun | None] = ContextVar("caller", default=None)
-"""The visit whose request a model is answering, for scripted models."""
+calling_node: ContextVar[NodeRun | None] = ContextVar("calling_node", default=None)
+"""The node run whose request a model is answering. Scripted models choose their reply by it."""
 
 
 @dataclass(slots=True)
@@ -50,21 +50,21 @@ class ModelCall:
     request: Request
     record: CallRecord
     files: list[File] = field(default_factory=list)
-    """Those that the model made."""
+    """The files that the model generated."""
 
     async def send(
-        self, ctx: Visit[Turn], on_text: Write | None = None, on_reasoning: Write | None = None
+        self, ctx: NodeContext[Turn], on_text: Write | None = None, on_reasoning: Write | None = None
     ) -> ModelReply:
         ctx.record.calls += (as_json(self.record),)
         ctx.commit(TurnEvidence(model_nodes=[ctx.node.spec.id]))
-        outside = caller.set(ctx.record)
+        token = calling_node.set(ctx.record)
         try:
             reply = await read_reply(self.model, self.request, on_text, on_reasoning)
         finally:
-            caller.reset(outside)
+            calling_node.reset(token)
         ctx.record.usage = ctx.record.usage + reply.usage if ctx.record.usage else reply.usage
-        for made in reply.files:
-            file = await ctx.turn.save_file(made.name, made.data or b"", made.mime_type)
+        for generated in reply.files:
+            file = await ctx.turn.save_file(generated.name, generated.data or b"", generated.mime_type)
             self.files.append(replace(file, transfer_method="tool_file"))
             reply.text += (link := f"\n\n{as_markdown(file)}" if reply.text else as_markdown(file))
             if on_text:
@@ -80,8 +80,8 @@ class ModelCall:
             "bill": bill_of(self.record, reply.usage, self.model.info),
         }
         if reply.tool_calls:
-            asked = [{"name": call.name, "arguments": call.arguments} for call in reply.tool_calls]
-            self.record["tool_calls"] = redact(asked, ctx.turn.services.secrets)
+            requested = [{"name": call.name, "arguments": call.arguments} for call in reply.tool_calls]
+            self.record["tool_calls"] = redact(requested, ctx.turn.services.secrets)
         return reply
 
 
@@ -90,16 +90,16 @@ def model_for(prompt: NodePrompt, turn: Turn) -> Model:
 
 
 async def prepare(
-    ctx: Visit[Turn],
+    ctx: NodeContext[Turn],
     prompt: NodePrompt,
     *,
     schema: Mapping[str, Any] | None = None,
     tools: Sequence[ToolSpec] = (),
     require_tool: bool = False,
     instruction: str = "",
-    sequel: Sequel | None = None,
+    rounds: AgentRounds | None = None,
 ) -> ModelCall:
-    """With a `schema`, the model is held to it by its own JSON mode, or else by an instruction.
+    """Fit the prompt and build the request. A `schema` uses the model's JSON mode, or else an instruction.
 
     `instruction` goes at the head of the system message.
     """
@@ -109,18 +109,18 @@ async def prepare(
     native_schema = schema if model.info.json_schema else None
     instruction += _ASK_FOR_JSON.format(dumps(schema)) if schema and not native_schema else ""
     budget = None if prompt.stays_faithful else services.budget(prompt.settings)
-    beside = sum(count_tokens(dumps([tool.name, tool.description, tool.parameters])) for tool in tools)
+    tool_tokens = sum(count_tokens(dumps([tool.name, tool.description, tool.parameters])) for tool in tools)
     _record_inputs(ctx, prompt)
-    room = asked = room_in(model.info, parameters, beside)
+    room = limit = room_in(model.info, parameters, tool_tokens)
     for _ in range(_MOST_FITS):
-        fitter = Fitter(prompt, ctx.frame, turn, model, ctx.commit, instruction, sequel)
-        fitted = await fitter.fit(budget, asked, may_call_models=turn.may_call_models)
+        fitter = Fitter(prompt, ctx.frame, turn, model, ctx.commit, instruction, rounds)
+        fitted = await fitter.fit(budget, limit, may_call_models=turn.may_call_models)
         size = fitted.tokens + await _digit_surcharge(fitted, model.info)
         if room is None or size <= room:
             break
-        asked = fitted.tokens * room // size - room // 100
-    _cap_reply(parameters, model.info, size + beside)
-    ctx.commit(TurnEvidence(citations=list(_citations(fitter.slots, fitted))))
+        limit = fitted.tokens * room // size - room // 100
+    _cap_reply(parameters, model.info, size + tool_tokens)
+    ctx.commit(TurnEvidence(citations=list(_citations(fitter.filler, fitted))))
     request = Request(
         await _messages(fitted, turn, model.info, prompt.vision.configs.detail),
         parameters,
@@ -136,16 +136,16 @@ async def prepare(
         "stop": request.stop,
         "instruction": instruction,
         "tools": [tool.name for tool in tools],
-        "tool_tokens": beside,
+        "tool_tokens": tool_tokens,
     }
     if budget:
-        start = await faithful_start(prompt, ctx.frame, turn, fitter.slots, fitted, instruction)
+        start = await faithful_start(prompt, ctx.frame, turn, fitter.filler, fitted, instruction)
         earlier = ctx.record.calls
         record["faithful_start"] = after_round(start, record, as_record(earlier[-1])) if earlier else start
     if tools:
         offered = [asdict(tool) for tool in tools]
         record |= {"tool_specs": redact(offered, services.secrets), "require_tool": require_tool}
-    if (searched := fitter.slots.searched()) and searched != turn.query:
+    if (searched := fitter.filler.search_query()) and searched != turn.query:
         record["searched"] = redact(searched, services.secrets)
     if native_schema:
         record["json_schema"] = native_schema
@@ -154,11 +154,11 @@ async def prepare(
     return ModelCall(model, request, record)
 
 
-async def _digit_surcharge(fitted: Fitted, model: ModelInfo) -> int:
-    """o200k_base has a token for any three digits. Qwen's vocabulary and many others spend one on each."""
+async def _digit_surcharge(fitted: FittedPrompt, model: ModelInfo) -> int:
+    """Extra tokens for digits: o200k_base has one token for any three, while Qwen and others spend three."""
     if model.token_ratio <= 1 or model.window is None:
         return 0
-    texts = [said.text for said in fitted.messages]
+    texts = [message.text for message in fitted.messages]
 
     def count() -> int:
         return sum(len(run) - ceil(len(run) / 3) for text in texts for run in _DIGITS.findall(text))
@@ -167,37 +167,37 @@ async def _digit_surcharge(fitted: Fitted, model: ModelInfo) -> int:
     return ceil(extra / model.token_ratio)
 
 
-def room_in(model: ModelInfo, parameters: Mapping[str, Any], beside: int = 0) -> int | None:
-    """The window less the reply's share, in our tokens. A reply never claims more than half."""
+def room_in(model: ModelInfo, parameters: Mapping[str, Any], tool_tokens: int = 0) -> int | None:
+    """The window less the reply's share, in o200k_base tokens. A reply never reserves more than half."""
     if model.window is None:
         return None
     wanted = parameters.get("max_tokens")
     reply = min(wanted if isinstance(wanted, int) else _LEAST_REPLY_TOKENS, model.window // 2)
-    return int((model.window - reply) / model.token_ratio) - beside
+    return int((model.window - reply) / model.token_ratio) - tool_tokens
 
 
-async def _messages(fitted: Fitted, turn: Turn, model: ModelInfo, detail: str) -> list[Message]:
-    """An earlier turn's file that cannot be had is left out, or it would fail every later turn."""
+async def _messages(fitted: FittedPrompt, turn: Turn, model: ModelInfo, detail: str) -> list[Message]:
+    """An unreadable file of an earlier turn is left out, or it would fail every later turn."""
     messages = []
-    for said in fitted.messages:
+    for message in fitted.messages:
         attachments = []
-        for file in tuple(said.files):
+        for file in tuple(message.files):
             try:
                 attachments.append(await _attachment(file, turn, model, detail))
             except (NodeError, NotFoundError, SetupError):
-                if not said.is_history:
+                if not message.is_history:
                     raise
-                said.files.remove(file)
+                message.files.remove(file)
                 fitted.notes.append(f"{file.name} was left out: it can no longer be read.")
-        if said.text or attachments or not said.is_history:
+        if message.text or attachments or not message.is_history:
             messages.append(
                 Message(
-                    said.role,
-                    said.text,
+                    message.role,
+                    message.text,
                     tuple(attachments),
-                    said.tool_calls,
-                    said.tool_call_id,
-                    said.cache_mark,
+                    message.tool_calls,
+                    message.tool_call_id,
+                    message.cache_mark,
                 )
             )
     return messages
@@ -219,7 +219,7 @@ def _cap_reply(parameters: dict[str, Any], model: ModelInfo, prompt_tokens: int)
 
 
 def parameters_of(prompt: NodePrompt, frame: Frame) -> tuple[dict[str, Any], Sequence[str]]:
-    """The node's parameters, and apart from them its stop words."""
+    """The node's parameters, and separately its stop sequences."""
     parameters = {name: _parameter(frame, value) for name, value in prompt.model.completion_params.items()}
     stop = parameters.pop("stop", None) or ()
     return parameters, [stop] if isinstance(stop, str) else stop
@@ -234,18 +234,18 @@ def _parameter(frame: Frame, value: Any) -> Any:
     return {"true": True, "false": False}.get(text.strip().lower(), text)
 
 
-def _record_inputs(ctx: Visit[Turn], prompt: NodePrompt) -> None:
-    """All that it takes to compile the prompt again."""
-    for wire in (inner for outer in prompt.wires for inner in every_wire(outer)):
-        if (value := ctx.frame.get(wire.selector)) is not MISSING:
-            ctx.record.inputs[str(wire.selector)] = value
+def _record_inputs(ctx: NodeContext[Turn], prompt: NodePrompt) -> None:
+    """Record every value that is needed to compile the prompt again."""
+    for variable in (inner for outer in prompt.variables for inner in with_descendants(outer)):
+        if (value := ctx.frame.get(variable.selector)) is not MISSING:
+            ctx.record.inputs[str(variable.selector)] = value
 
 
-def _citations(slots: Slots, fitted: Fitted) -> Iterator[Citation]:
+def _citations(filler: PromptFiller, fitted: FittedPrompt) -> Iterator[Citation]:
     sources = fitted.selection.sources if fitted.selection else {}
     for kept in sources.values():
         yield from citations_of(kept.excerpts)
-    for value in slots.uncut(sources):
+    for value in filler.uncut(sources):
         for item in value if isinstance(value, list) else ():
             is_passage = isinstance(item, dict) and "content" in item
             if is_passage and (entry := citation(passage_of(item), item["content"], None)):

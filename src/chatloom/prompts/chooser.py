@@ -1,4 +1,4 @@
-"""Asks the compiler what to keep, and does for it the I/O that it cannot do itself."""
+"""Asks the compiler what to keep, and does its I/O: embeddings, summaries and checks for deletions."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ T = TypeVar("T")
 _SUMMARY_INPUT_TOKENS = 3000
 
 
-class Chooser:
+class ContextSelector:
     def __init__(
         self,
         prompt: NodePrompt,
@@ -46,7 +46,7 @@ class Chooser:
         self._node = prompt.node.id if prompt.settings.own_history else None
 
     async def packer(self, allowance: int) -> Callable[[int], Awaitable[Selection]]:
-        """Rank for up to `allowance` tokens. Only finding a deleted passage leads to ranking again."""
+        """Rank once for up to `allowance` tokens, and return a function that packs the ranking."""
         turn = self._turn
 
         def ranked(memory: Memory) -> Ranking:
@@ -61,6 +61,7 @@ class Chooser:
         async def pack(tokens: int) -> Selection:
             nonlocal ranking
             selection = await self._compute(lambda _: ranking.pack(tokens))
+            # Only a deleted passage makes it necessary to rank again.
             while turn.conversation and await forget_deleted(selection, turn):
                 ranking = await self._compute(ranked)
                 selection = await self._compute(lambda _: ranking.pack(tokens))  # noqa: B023
@@ -84,15 +85,16 @@ class Chooser:
             return
         embedder = self._turn.services.models.embedder(spec)
         try:
-            (asked,), vectors = await embedder.embed([self._query], query=True), await embedder.embed(texts)
+            (query_vector,) = await embedder.embed([self._query], query=True)
+            vectors = await embedder.embed(texts)
         except ModelError as error:
             self._turn.warn(f"The evidence for node {self._prompt.node} was chosen by words alone: {error}")
             return
-        likeness = (sum(a * b for a, b in zip(asked, vector, strict=True)) for vector in vectors)
-        self._similarity = dict(zip(texts, likeness, strict=True))
+        cosines = (sum(a * b for a, b in zip(query_vector, vector, strict=True)) for vector in vectors)
+        self._similarity = dict(zip(texts, cosines, strict=True))
 
     async def summarise_evidence(self, allowance: int, model: Model) -> None:
-        """Put a summary ahead of the evidence, if that does not fit. On failure, selection does alone."""
+        """Put a summary ahead of evidence that does not fit. If that fails, selection goes on without it."""
         settings = self._prompt.settings.evidence_summary
         pack = await self.packer(_SUMMARY_INPUT_TOKENS)
         wide = await pack(_SUMMARY_INPUT_TOKENS)
@@ -119,13 +121,13 @@ class Chooser:
 
 
 async def forget_deleted(selection: Selection, turn: Turn) -> bool:
-    """True if the selection carried a passage that is gone, and has to be made again."""
-    if gone := await deleted_from(selection, turn):
-        await turn.compute(lambda memory: memory.forget(gone))
-    return bool(gone)
+    """Drop deleted passages from memory. True if the selection held one, and must be made again."""
+    if deleted := await _deleted_passages(selection, turn):
+        await turn.compute(lambda memory: memory.forget(deleted))
+    return bool(deleted)
 
 
-async def deleted_from(selection: Selection, turn: Turn) -> set[str]:
+async def _deleted_passages(selection: Selection, turn: Turn) -> set[str]:
     """The carried passages whose document has since been changed or removed."""
     excerpts = [excerpt for kept in selection.sources.values() for excerpt in kept.excerpts]
     ids = [e.passage.id for e in excerpts if e.carried and e.passage.metadata.get("_source") == "knowledge"]

@@ -35,7 +35,7 @@ def citations_of(excerpts: Iterable[Excerpt]) -> list[Citation]:
 
 
 def citation_block(citations: Iterable[Citation]) -> str:
-    """For clients that read sources out of the answer. No passage can close the tag."""
+    """For clients that read sources out of the answer. `<` is escaped, so no passage can close the tag."""
     entries = [
         {"position": c["position"], "title": c["document_name"], "content": c["content"]} for c in citations
     ]

@@ -1,4 +1,4 @@
-"""Between a node's values and the compiler's passages, in both directions."""
+"""Converts node outputs to the compiler's sources, and what it kept back to the outputs' shapes."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from chatloom.context.internal import Excerpt, Kept, Part, Passage, Source, read
 from chatloom.dsl.types import type_name
 from chatloom.engine.frame import MISSING, Provenance
 from chatloom.errors import NodeError
-from chatloom.prompts.joined import unjoined
+from chatloom.prompts.joined import split_joined
 from chatloom.prompts.origins import Leaf
 from chatloom.values import as_text, files_in, to_json
 
@@ -29,7 +29,7 @@ def context_text(value: Any) -> str:
 
 
 def source_of(leaf: Leaf, value: Any, provenance: Provenance, retrieved: Any = None) -> Source | None:
-    """What the value offers this turn. None if the compiler cannot take it, so that it stays as it is.
+    """The value as a source. None if the compiler cannot take it, in which case it is sent whole.
 
     `provenance` is that of the value's node. `retrieved` is the result of the retrieval that the value
     was made from.
@@ -52,7 +52,7 @@ def source_of(leaf: Leaf, value: Any, provenance: Provenance, retrieved: Any = N
         return Source(name, data=to_json(value), arguments=None) if is_data else None
     if leaf.kind == "computed" and isinstance(retrieved, list) and all(isinstance(i, str) for i in items):
         parts = [passage_of(item) for item in retrieved]
-        return Source(name, [passage for item in items for passage in unjoined(item, parts)])
+        return Source(name, [passage for item in items for passage in split_joined(item, parts)])
     return Source(name, [passage_of(item) for item in items])
 
 
@@ -78,20 +78,20 @@ def value_of(leaf: Leaf, original: Any, kept: Kept) -> Any:
     return kept.text
 
 
-def least_of(source: Source) -> Kept:
-    """One token that stands for whatever will be kept of the source."""
+def placeholder_for(source: Source) -> Kept:
+    """A one-token placeholder for the source, to measure the template text around it."""
     metadata = source.passages[0].metadata if source.passages else {}
     return Kept([Excerpt(Passage(metadata=metadata), ".", None, False, 0)], (), [Part(".", "evidence")])
 
 
 def _retrieval_order(excerpt: Excerpt) -> tuple[bool, int]:
-    """A template may take the first passage for the best."""
+    """A template may assume that the first passage is the best."""
     position = excerpt.passage.metadata.get("position")
     return excerpt.carried, position if isinstance(position, int) else 0
 
 
 def _item(excerpt: Excerpt, leaf: Leaf) -> dict[str, Any]:
-    """A template that prints its passages whole would spend the budget on their ids."""
+    """Metadata only if the template reads fields: printed whole, it would spend the budget on ids."""
     item = {"content": excerpt.text, "title": excerpt.passage.title}
     return item | {"metadata": dict(excerpt.passage.metadata)} if leaf.is_picked_from else item
 

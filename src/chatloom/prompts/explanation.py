@@ -3,17 +3,17 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from chatloom.call_record import CallRecord, DroppedRecord, FileRecord, MessageRecord, SpanRecord
+from chatloom.call_record import CallRecord, DroppedRecord, FileRecord, PromptMessageRecord, SpanRecord
 from chatloom.context.internal import Dropped, spans_of
 from chatloom.models.base import CACHE_TERMS, ModelInfo
-from chatloom.prompts.fitted import Fitted
+from chatloom.prompts.fitted import FittedPrompt
 from chatloom.prompts.layout import SourcedMessage
 from chatloom.settings import Budget
 from chatloom.values import redact
 
 
 def explain(
-    fitted: Fitted,
+    fitted: FittedPrompt,
     model: ModelInfo,
     budget: Budget | None,
     secrets: Collection[str],
@@ -51,28 +51,36 @@ def _dropped(piece: Dropped, secrets: Collection[str], in_full: bool) -> Dropped
     return record
 
 
-def message_records(messages: Sequence[SourcedMessage], secrets: Collection[str]) -> list[MessageRecord]:
-    return [_message(said, secrets) for said in messages]
+def message_records(
+    messages: Sequence[SourcedMessage], secrets: Collection[str]
+) -> list[PromptMessageRecord]:
+    return [_message(message, secrets) for message in messages]
 
 
-def _message(said: SourcedMessage, secrets: Collection[str]) -> MessageRecord:
-    parts = [replace(part, text=redact(part.text, secrets)) for part in said.parts] if secrets else said.parts
+def _message(message: SourcedMessage, secrets: Collection[str]) -> PromptMessageRecord:
+    parts = (
+        [replace(part, text=redact(part.text, secrets)) for part in message.parts]
+        if secrets
+        else message.parts
+    )
     text = "".join(part.text for part in parts)
     spans: list[SpanRecord] = [
         {"start": s.start, "end": s.end, "origin": s.origin, "number": s.number, "turn": s.turn}
         for s in spans_of(parts)
     ]
-    files: list[FileRecord] = [{"name": file.name, "type": file.kind, "id": file.id} for file in said.files]
-    record: MessageRecord = {"role": said.role, "text": text, "spans": spans, "files": files}
-    if said.repeats_turn and len(parts) == 1 and text == said.text:
-        record["repeats_turn"] = said.repeats_turn
-    if said.tool_calls:
+    files: list[FileRecord] = [
+        {"name": file.name, "type": file.kind, "id": file.id} for file in message.files
+    ]
+    record: PromptMessageRecord = {"role": message.role, "text": text, "spans": spans, "files": files}
+    if message.repeats_turn and len(parts) == 1 and text == message.text:
+        record["repeats_turn"] = message.repeats_turn
+    if message.tool_calls:
         record["tool_calls"] = [
             {"id": call.id, "name": call.name, "arguments": redact(call.arguments, secrets)}
-            for call in said.tool_calls
+            for call in message.tool_calls
         ]
-    if said.tool_call_id:
-        record["tool_call_id"] = said.tool_call_id
-    if said.cache_mark:
+    if message.tool_call_id:
+        record["tool_call_id"] = message.tool_call_id
+    if message.cache_mark:
         record["cache_mark"] = True
     return record

@@ -1,4 +1,4 @@
-"""Measures how much of the start of Dify's prompt a provider would have seen before."""
+"""Measures how much of the prefix of Dify's prompt a provider would have cached, for the bill."""
 
 from os.path import commonprefix
 
@@ -6,31 +6,33 @@ from chatloom.call_record import CallRecord, FaithfulStart
 from chatloom.context.internal import Part, count_tokens
 from chatloom.conversation import HistoryTurn
 from chatloom.engine.frame import Frame
-from chatloom.prompts.fitted import Fitted
+from chatloom.prompts.fitted import FittedPrompt
 from chatloom.prompts.layout import SourcedMessage, count_messages
 from chatloom.prompts.limits import MESSAGE_TOKENS
-from chatloom.prompts.origins import Leaf, Rendered, Wire, leaves
+from chatloom.prompts.origins import Leaf, PromptVariable, Rendered, leaves
 from chatloom.prompts.prompt import HISTORY_SLOT, NodePrompt
-from chatloom.prompts.slots import Slots
+from chatloom.prompts.slots import PromptFiller
 from chatloom.turn import Turn
 from chatloom.values import Json, as_text, to_json
 
-_CUE_CHARACTERS = 200
+_SEARCHED_CHARACTERS = 200
 
 
 async def faithful_start(
-    prompt: NodePrompt, frame: Frame, turn: Turn, slots: Slots, fitted: Fitted, instruction: str
+    prompt: NodePrompt, frame: Frame, turn: Turn, filler: PromptFiller, fitted: FittedPrompt, instruction: str
 ) -> FaithfulStart:
     exchanges = turn.conversation.exchanges if turn.conversation else []
     last = next((e for e in reversed(exchanges) if prompt.node.id in e.past.speakers), None)
     if prompt.settings.own_history:
         exchanges = [exchange for exchange in exchanges if prompt.node.id in exchange.past.speakers]
-    start = _SharedPrefix(prompt, frame, slots, instruction, has_history=fitted.faithful_turns > 0)
+    start = _SharedPrefix(prompt, frame, filler, instruction, has_history=fitted.faithful_turns > 0)
     steady, _ = await start.tokens(None)
     if last is None:
         return {"steady": steady, "repeated": 0, "last_turn": None, "idle_seconds": None}
     repeated, reaches_history = await start.tokens(last)
-    if reaches_history and fitted.faithful_turns == len(exchanges):  # no window has begun to slide
+    if reaches_history and fitted.faithful_turns == len(
+        exchanges
+    ):  # the memory window has not dropped a turn yet
         earlier = (exchange for exchange in exchanges if exchange.past.number < last.past.number)
         repeated += sum(exchange.tokens + 2 * MESSAGE_TOKENS for exchange in earlier)
         repeated += count_tokens(last.past.query) + MESSAGE_TOKENS
@@ -50,21 +52,21 @@ def after_round(start: FaithfulStart, record: CallRecord, last: CallRecord) -> F
 
 class _SharedPrefix:
     def __init__(
-        self, prompt: NodePrompt, frame: Frame, slots: Slots, instruction: str, *, has_history: bool
+        self, prompt: NodePrompt, frame: Frame, filler: PromptFiller, instruction: str, *, has_history: bool
     ):
-        self._prompt, self._frame, self._slots = prompt, frame, slots
+        self._prompt, self._frame, self._filler = prompt, frame, filler
         self._instruction, self._has_history = instruction, has_history
-        self._sources = {name: source for name, (_, source) in slots.sources().items()}
+        self._sources = {name: source for name, (_, source) in filler.sources().items()}
         self._texts: dict[int, str] = {}
 
     async def tokens(self, last: HistoryTurn | None) -> tuple[int, bool]:
-        """Up to the first value that changes, or else up to the history, and whether that was reached."""
-        drafts = self._prompt.head if self._has_history else [*self._prompt.head, *self._prompt.tail]
+        """Tokens before the first value that changed since `last`, and whether they reach the history."""
+        templates = self._prompt.head if self._has_history else [*self._prompt.head, *self._prompt.tail]
         messages: list[SourcedMessage] = []
-        for draft in drafts:
+        for template in templates:
             parts = [Part("" if messages else self._instruction, "template")]
-            messages.append(SourcedMessage(draft.role, parts))
-            for part in draft.parts:
+            messages.append(SourcedMessage(template.role, parts))
+            for part in template.parts:
                 if part is HISTORY_SLOT:
                     return await count_messages(messages), True
                 text, is_whole = (part, True) if isinstance(part, str) else await self._unchanged(part, last)
@@ -73,29 +75,35 @@ class _SharedPrefix:
                     return await count_messages(messages), False
         return await count_messages(messages), self._has_history
 
-    async def _unchanged(self, wire: Wire, last: HistoryTurn | None) -> tuple[str, bool]:
-        if id(wire) not in self._texts:
-            self._texts[id(wire)] = await self._slots.text(wire, {})
-        text = self._texts[id(wire)]
-        cues = [cue for leaf in leaves(wire) if (cue := self._first_change(leaf, last)) is not None]
-        if not cues:
+    async def _unchanged(self, variable: PromptVariable, last: HistoryTurn | None) -> tuple[str, bool]:
+        if id(variable) not in self._texts:
+            self._texts[id(variable)] = await self._filler.text(variable, {})
+        text = self._texts[id(variable)]
+        changes = [
+            change for leaf in leaves(variable) if (change := self._first_change(leaf, last)) is not None
+        ]
+        if not changes:
             return text, True
-        places = [place for cue in cues if cue and (place := text.find(cue[:_CUE_CHARACTERS])) >= 0]
-        source = wire.template.source if isinstance(wire, Rendered) else ""
+        positions = [
+            position
+            for change in changes
+            if change and (position := text.find(change[:_SEARCHED_CHARACTERS])) >= 0
+        ]
+        source = variable.template.source if isinstance(variable, Rendered) else ""
         literal = commonprefix([source, text])  # noqa: RUF071 (text, not paths)
-        return text[: max(len(literal), min(places, default=0))], False
+        return text[: max(len(literal), min(positions, default=0))], False
 
     def _first_change(self, leaf: Leaf, last: HistoryTurn | None) -> str | None:
-        """The text at which the value stops being as it was. None if it is the same."""
-        if (now := self._sources.get(name := str(leaf.selector))) is None:
+        """The first text in the value that differs from turn `last`. None if the value is unchanged."""
+        if (current := self._sources.get(name := str(leaf.selector))) is None:
             value = self._frame.get(leaf.selector)
-            is_steady = self._prompt.origins.is_steady(leaf.selector)
-            return None if is_steady else as_text(value) if isinstance(value, str | int | float) else ""
+            is_stable = self._prompt.origins.is_stable(leaf.selector)
+            return None if is_stable else as_text(value) if isinstance(value, str | int | float) else ""
         stored = (source for source in (last.past.sources if last else ()) if source["name"] == name)
-        then: Json = next(stored, {"passages": [], "data": None})
-        texts, old = [passage.text for passage in now.passages], [p["text"] for p in then["passages"]]
-        data = to_json(now.data)
-        if last and leaf.kind != "history" and (texts, data) == (old, then["data"]):
+        previous: Json = next(stored, {"passages": [], "data": None})
+        texts, old = [passage.text for passage in current.passages], [p["text"] for p in previous["passages"]]
+        data = to_json(current.data)
+        if last and leaf.kind != "history" and (texts, data) == (old, previous["data"]):
             return None
         changed = (text for at, text in enumerate(texts) if old[at : at + 1] != [text])
         return next(changed, texts[-1] if texts else as_text(data or ""))

@@ -11,20 +11,21 @@ from chatloom.errors import NodeError
 from chatloom.models.base import Model
 from chatloom.prompts.allowance import allowance_for, warn_if_starved
 from chatloom.prompts.appending import Appender, CannotAppend, options_for, setup_for
-from chatloom.prompts.chooser import Chooser
-from chatloom.prompts.evidence import least_of
-from chatloom.prompts.fitted import Fitted
-from chatloom.prompts.history import History, files_of
-from chatloom.prompts.layout import PromptLayout, Sequel, SourcedMessage, count_messages
+from chatloom.prompts.chooser import ContextSelector
+from chatloom.prompts.evidence import placeholder_for
+from chatloom.prompts.fitted import FittedPrompt
+from chatloom.prompts.history import PromptHistory, files_of
+from chatloom.prompts.layout import AgentRounds, PromptLayout, SourcedMessage, count_messages
 from chatloom.prompts.limits import MESSAGE_TOKENS
 from chatloom.prompts.origins import Leaf
 from chatloom.prompts.prompt import NodePrompt
-from chatloom.prompts.slots import ElasticSources, Slots
+from chatloom.prompts.slots import ElasticSources, PromptFiller
 from chatloom.settings import Budget
 from chatloom.turn import Turn, TurnEvidence
 from chatloom.values import File
 
 UNKNOWN_WINDOW_HISTORY = 2000
+"""The tokens of history to send when the model's window is not known."""
 _FILE_TOKENS = {"low": 85, "high": 765}
 _FILES_NAMED = 10
 _BYTES_IN_A_TOKEN = 3
@@ -39,37 +40,40 @@ class Fitter:
         model: Model,
         commit: Callable[[TurnEvidence], None],
         instruction: str = "",
-        sequel: Sequel | None = None,
+        rounds: AgentRounds | None = None,
     ) -> None:
         """`commit` is given the prompt's sources before they are ranked, which fixes their numbers."""
         self._prompt, self._frame, self._turn, self._model = prompt, frame, turn, model
         self._commit = commit
-        self.slots, self._history = Slots(prompt, frame, turn), History(prompt, turn.conversation)
-        self._layout = PromptLayout(prompt, frame, self.slots, model.info, instruction, sequel)
-        self._sequel, self._observed = sequel, sequel.sources if sequel else ()
+        self.filler = PromptFiller(prompt, frame, turn)
+        self._history = PromptHistory(prompt, turn.conversation)
+        self._layout = PromptLayout(prompt, frame, self.filler, model.info, instruction, rounds)
+        self._rounds, self._tool_sources = rounds, rounds.sources if rounds else ()
         self._instruction, self._options = instruction, prompt.settings.context
 
-    async def fit(self, budget: Budget | None, room: int | None, *, may_call_models: bool = True) -> Fitted:
+    async def fit(
+        self, budget: Budget | None, room: int | None, *, may_call_models: bool = True
+    ) -> FittedPrompt:
         """`room` is what the model's window leaves for the request, if that is known."""
         fitted = await self._faithful(room, lay_out=not budget)
-        found = self.slots.sources() if budget or self._prompt.memory else {}
-        self._record(found)
+        elastic = self.filler.sources() if budget or self._prompt.memory else {}
+        self._commit_sources(elastic)
         if budget == "auto":
-            fitted = await self._auto(fitted, found, room, may_call_models)
+            fitted = await self._auto(fitted, elastic, room, may_call_models)
         elif budget:
-            fitted = await self._compile(fitted, found, budget, room, may_call_models)
+            fitted = await self._compile(fitted, elastic, budget, room, may_call_models)
         if not fitted.messages:
             raise NodeError("the prompt is empty. Write a message in the node, or turn on its memory.")
         if room is not None and fitted.tokens + self._file_tokens(fitted.messages) > room:
-            fitted = await self._squeeze(fitted, room, carry=bool(budget))
+            fitted = await self._fit_window(fitted, room, carry=bool(budget))
         for name, kind in self._layout.left_out.items():
             fitted.notes.append(f"{name} was left out: {self._model.info.name} takes no such {kind}.")
         return fitted
 
-    async def _faithful(self, room: int | None, *, lay_out: bool) -> Fitted:
+    async def _faithful(self, room: int | None, *, lay_out: bool) -> FittedPrompt:
         """Whole turns drop from the old end until the request fits. The last one always stays.
 
-        Under a budget only the count is wanted, and history is left out of the messages.
+        Without `lay_out`, history is counted but left out of the messages, since a budget will replace it.
         """
         bare = await self._layout.messages({})
         tokens, offered = await count_messages(bare), self._history.offered
@@ -83,82 +87,90 @@ class Fitter:
             history.append(exchange)
             tokens += cost
         if not (lay_out and history):
-            return Fitted(bare, tokens, tokens, faithful_turns=len(history))
-        said = [said for exchange in reversed(history) for said in self._history.whole(exchange)]
+            return FittedPrompt(bare, tokens, tokens, faithful_turns=len(history))
+        earlier = [message for exchange in reversed(history) for message in self._history.whole(exchange)]
         dropped = len(offered) - len(history)
         notes = [f"The oldest {dropped} turns did not fit the model's window."] if dropped else []
-        return Fitted(await self._layout.messages({}, said), tokens, tokens, notes=notes)
+        return FittedPrompt(await self._layout.messages({}, earlier), tokens, tokens, notes=notes)
 
     async def _auto(
-        self, faithful: Fitted, found: ElasticSources, room: int | None, may_call_models: bool
-    ) -> Fitted:
+        self, faithful: FittedPrompt, elastic: ElasticSources, room: int | None, may_call_models: bool
+    ) -> FittedPrompt:
         prompt, turn = self._prompt, self._turn
-        model = turn.services.cached_as(
+        model = turn.services.with_cache_terms(
             self._model.info, prompt.settings, prompt.model.provider, prompt.model.name
         )
         appender = Appender(
-            prompt, self._frame, turn, model, self._instruction, self._sequel, self.slots, self._history
+            prompt, self._frame, turn, model, self._instruction, self._rounds, self.filler, self._history
         )
         try:
-            return await appender.fit(faithful, [source for _, source in found.values()], room)
+            return await appender.fit(faithful, [source for _, source in elastic.values()], room)
         except CannotAppend as reason:
-            is_cuttable = found or self._observed or self._history.offered
+            is_cuttable = elastic or self._tool_sources or self._history.offered
             faithful.notes += [f"It is a compact prompt, since {reason}."] if is_cuttable else []
-        if not (found or self._sequel) and faithful.tokens <= self._options.ceiling:
+        if not (elastic or self._rounds) and faithful.tokens <= self._options.ceiling:
             return await self._faithful(room, lay_out=True)
-        return await self._compile(faithful, found, "auto", room, may_call_models)
+        return await self._compile(faithful, elastic, "auto", room, may_call_models)
 
     async def _compile(
-        self, faithful: Fitted, found: ElasticSources, budget: Budget, room: int | None, may_call_models: bool
-    ) -> Fitted:
+        self,
+        faithful: FittedPrompt,
+        elastic: ElasticSources,
+        budget: Budget,
+        room: int | None,
+        may_call_models: bool,
+    ) -> FittedPrompt:
         prompt, turn, settings = self._prompt, self._turn, self._prompt.settings
-        if not (found or self._observed or self._history.offered):
+        if not (elastic or self._tool_sources or self._history.offered):
             if budget != "auto" and faithful.tokens > budget and self._options.budget_covers == "prompt":
                 turn.warn(f"The budget has no effect on node {prompt.node}: all of its prompt is fixed.")
             return faithful
-        self.slots.whole = {
-            name for name, (leaf, source) in found.items() if self._is_new_document(leaf, source)
+        self.filler.new_documents = {
+            name for name, (leaf, source) in elastic.items() if self._is_new_document(leaf, source)
         }
         sources = [
-            Source(name) if name in self.slots.whole else source for name, (_, source) in found.items()
+            Source(name) if name in self.filler.new_documents else source
+            for name, (_, source) in elastic.items()
         ]
-        bare, fixed = await self._fixed(found)
+        bare, fixed = await self._fixed_parts(elastic)
         if budget == "auto":
             compact = await self._compact(sources, fixed, room)
             self._options, history = compact.options, compact.history
-            sources += (source for source in compact.documents if source.name not in self.slots.whole)
+            sources += (
+                source for source in compact.documents if source.name not in self.filler.new_documents
+            )
             fixed, allowance = fixed + compact.history_tokens, compact.allowance - compact.history_tokens
         else:
             allowance, history = allowance_for(budget, fixed, settings), ()
-        chooser = self._chooser(bare, sources, history, carry=True)
+        selector = self._selector(bare, sources, history, carry=True)
         if settings.scorer and may_call_models:
-            await chooser.score_by_meaning(allowance, settings.scorer)
+            await selector.score_by_meaning(allowance, settings.scorer)
         if settings.evidence_summary.enabled and may_call_models and sources:
-            await chooser.summarise_evidence(allowance, self._model)
-        fitted = await self._shrink(chooser, replace(faithful, mode="compiled"), fixed, allowance)
+            await selector.summarise_evidence(allowance, self._model)
+        fitted = await self._pack(selector, replace(faithful, mode="compiled"), fixed, allowance)
         if budget != "auto":
             warn_if_starved(turn, prompt, budget, fixed, fitted)
         return fitted
 
     async def _compact(self, sources: Sequence[Source], fixed: int, room: int | None) -> Compact:
-        turn, sources = self._turn, [*self._observed, *sources]
-        setup = setup_for(self._prompt, self._model.info, room, self._sequel, fixed)
+        turn, sources = self._turn, [*self._tool_sources, *sources]
+        setup = setup_for(self._prompt, self._model.info, room, self._rounds, fixed)
         setup = replace(setup, wires=tuple(dict.fromkeys([*setup.wires, *(s.name for s in sources)])))
         most_history = UNKNOWN_WINDOW_HISTORY if room is None else None
         return await turn.compute(
             lambda memory: compact_terms(setup, memory, turn.query, sources, turn.now, most_history), sources
         )
 
-    async def _squeeze(self, fitted: Fitted, room: int, *, carry: bool) -> Fitted:
-        # A budget still holds, unless it is a document or a result outside it that must now be cut.
-        is_budgeted = not self.slots.whole and all(
+    async def _fit_window(self, fitted: FittedPrompt, room: int, *, carry: bool) -> FittedPrompt:
+        # The budget still applies, unless the overflow forces a cut to a document or result that it exempts.
+        is_budgeted = not self.filler.new_documents and all(
             self._prompt.is_elastic(leaf) == self._prompt.is_elastic(leaf, overflowing=True)
             for leaf in self._prompt.leaves
         )
-        most = fitted.allowance if is_budgeted and fitted.allowance else room
-        self.slots.whole.clear()
-        found = self.slots.sources(overflowing=True)
-        bare, fixed = await self._fixed(found)
+        max_allowance = fitted.allowance if is_budgeted and fitted.allowance else room
+        self.filler.new_documents.clear()
+        elastic = self.filler.sources(overflowing=True)
+        bare, fixed = await self._fixed_parts(elastic)
         files = self._file_tokens(bare)
         if fixed + files > room:
             raise NodeError(
@@ -167,28 +179,30 @@ class Fitter:
                 "Shorten the input, lower max_tokens, or use a model with a larger window."
             )
         self._turn.warn(f"The request of node {self._prompt.node} was cut to fit the model's window.")
-        self._options = await options_for(self._prompt, self._turn, self._model.info, self._sequel)
-        chooser = self._chooser(bare, [source for _, source in found.values()], carry=carry)
-        allowance = min(room - fixed - files, most)
-        return await self._shrink(chooser, replace(fitted, mode="overflow"), fixed, allowance)
+        self._options = await options_for(self._prompt, self._turn, self._model.info, self._rounds)
+        selector = self._selector(bare, [source for _, source in elastic.values()], carry=carry)
+        allowance = min(room - fixed - files, max_allowance)
+        return await self._pack(selector, replace(fitted, mode="overflow"), fixed, allowance)
 
-    async def _shrink(self, chooser: Chooser, fitted: Fitted, fixed: int, allowance: int) -> Fitted:
-        lost: list[str] = []
+    async def _pack(
+        self, selector: ContextSelector, fitted: FittedPrompt, fixed: int, allowance: int
+    ) -> FittedPrompt:
+        files_left_out: list[str] = []
 
         async def layout(selection: Selection) -> list[SourcedMessage]:
             history = self._history.selected(selection)
-            for said in history if fitted.mode == "overflow" else ():
-                said.files = []
-            lost[:] = self._history.files_left_out(history, selection)[-_FILES_NAMED:]
-            self.slots.fell_back = False
+            for message in history if fitted.mode == "overflow" else ():
+                message.files = []
+            files_left_out[:] = self._history.files_left_out(history, selection)[-_FILES_NAMED:]
+            self.filler.fell_back = False
             return await self._layout.messages(selection.sources, history, selection.summary)
 
         def is_stuck() -> bool:
-            """Asking for less would end with no evidence at all, which only the window can justify."""
-            return self.slots.fell_back and fitted.mode != "overflow"
+            """A template ignored the cut, so packing less would only drop all other evidence."""
+            return self.filler.fell_back and fitted.mode != "overflow"
 
         reserve = 2 * MESSAGE_TOKENS * min(len(self._history.offered), 3)
-        pack = await chooser.packer(allowance - reserve)
+        pack = await selector.packer(allowance - reserve)
         done = await fit(
             pack, layout, count_messages, fixed=fixed, allowance=allowance, reserve=reserve, is_stuck=is_stuck
         )
@@ -196,56 +210,57 @@ class Fitter:
             self._turn.warn(
                 f"A template of node {self._prompt.node} fails on shorter values, so it was left whole."
             )
-        fitted.notes += [f"{name}, of an earlier turn, was left out to save room." for name in lost]
+        fitted.notes += [f"{name}, of an earlier turn, was left out to save room." for name in files_left_out]
         return replace(
             fitted, messages=done.messages, tokens=done.tokens, allowance=allowance, selection=done.selection
         )
 
-    async def _fixed(self, found: ElasticSources) -> tuple[list[SourcedMessage], int]:
+    async def _fixed_parts(self, elastic: ElasticSources) -> tuple[list[SourcedMessage], int]:
         """The messages with nothing in their elastic parts, and the tokens that selection cannot save.
 
         A template may give its instructions only when there is evidence, so it is also tried with some.
         """
-        nothing = dict.fromkeys([*found, *(source.name for source in self._observed)], Kept())
+        nothing = dict.fromkeys([*elastic, *(source.name for source in self._tool_sources)], Kept())
         bare = await self._layout.messages(nothing)
         tokens = await count_messages(bare)
-        if least := {name: least_of(source) for name, (_, source) in found.items()}:
-            self.slots.fell_back = False
-            with_some = await count_messages(await self._layout.messages(nothing | least)) - len(least)
-            tokens = tokens if self.slots.fell_back else max(tokens, with_some)
+        if placeholders := {name: placeholder_for(source) for name, (_, source) in elastic.items()}:
+            self.filler.fell_back = False
+            filled = await self._layout.messages(nothing | placeholders)
+            with_evidence = await count_messages(filled) - len(placeholders)
+            tokens = tokens if self.filler.fell_back else max(tokens, with_evidence)
         return bare, tokens
 
-    def _chooser(
+    def _selector(
         self,
         bare: Sequence[SourcedMessage],
         sources: Sequence[Source],
         history: Sequence[KeptExchange] = (),
         *,
         carry: bool,
-    ) -> Chooser:
+    ) -> ContextSelector:
         prompt, options = self._prompt, self._options
-        query, searched = self._turn.query, self.slots.searched()
+        query, searched = self._turn.query, self.filler.search_query()
         if searched and (not query or query not in searched):  # the app translated the query, or split it
             query = f"{query}\n{searched}".lstrip()
-        asked = (said.text for said in reversed(bare) if said.role == "user")
-        query = query or next(asked, "")
-        if not (carry and prompt.carries):
+        user_texts = (message.text for message in reversed(bare) if message.role == "user")
+        query = query or next(user_texts, "")
+        if not (carry and prompt.carries_evidence):
             options = replace(options, carry=False)
-        if self._sequel:
-            query = self._sequel.query
-            options = replace(options, min_tokens={**options.min_tokens, **self._sequel.min_tokens})
-        return Chooser(prompt, self._turn, query, [*self._observed, *sources], options, history)
+        if self._rounds:
+            query = self._rounds.query
+            options = replace(options, min_tokens={**options.min_tokens, **self._rounds.min_tokens})
+        return ContextSelector(prompt, self._turn, query, [*self._tool_sources, *sources], options, history)
 
-    def _record(self, found: ElasticSources) -> None:
-        for leaf, source in found.values():
-            # What one round made is never carried, but a retrieval's passages need their citation numbers.
-            is_passing = leaf.kind != "retrieval" and self._prompt.origins.is_of_one_round(leaf.selector)
+    def _commit_sources(self, elastic: ElasticSources) -> None:
+        for leaf, source in elastic.values():
+            # Values of one loop round are never carried, but retrieved passages need citation numbers.
+            is_transient = leaf.kind != "retrieval" and self._prompt.origins.is_per_round(leaf.selector)
             is_worth_keeping = leaf.kind != "history" and (source.passages or source.data is not None)
-            if is_worth_keeping and not is_passing and source not in self._turn.evidence.sources:
+            if is_worth_keeping and not is_transient and source not in self._turn.evidence.sources:
                 self._commit(TurnEvidence([source]))
 
     def _is_new_document(self, leaf: Leaf, source: Source) -> bool:
-        """A client may send the same file with every turn, as an input. It arrives only once."""
+        """A client may send the same file with every turn, as an input. It is new only the first time."""
         conversation = self._turn.conversation
         seen = conversation.passage_ids if conversation else set()
         attached = {file.id or file.url for file in self._turn.files}
@@ -253,12 +268,14 @@ class Fitter:
         return leaf.kind == "document" and any(not id_ or id_ in attached or id_ not in seen for id_ in ids)
 
     def _file_tokens(self, messages: Sequence[SourcedMessage]) -> int:
-        return sum(self._file_cost(file, is_old=said.is_history) for said in messages for file in said.files)
+        return sum(
+            self._file_cost(file, is_old=message.is_history) for message in messages for file in message.files
+        )
 
     def _file_cost(self, file: File, *, is_old: bool) -> int:
-        """An estimate, for the window only: a budget is for text.
+        """Estimated tokens. They count against the model's window, but not against a budget.
 
-        An old text file that is too long would fail every later turn. A new one is the provider's to judge.
+        An earlier turn's text file counts in full, or a long one would fail every later turn.
         """
         if file.kind not in self._model.info.accepts:
             return 0

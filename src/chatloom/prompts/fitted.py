@@ -8,7 +8,7 @@ from chatloom.prompts.layout import SourcedMessage
 
 
 @dataclass(slots=True)
-class Fitted:
+class FittedPrompt:
     messages: list[SourcedMessage]
     tokens: int
     faithful_tokens: int
@@ -17,4 +17,4 @@ class Fitted:
     selection: Selection | None = None
     notes: list[str] = field(default_factory=list)
     faithful_turns: int = 0
-    """The earlier turns that Dify's prompt holds."""
+    """How many earlier turns Dify's prompt would hold."""

@@ -9,39 +9,44 @@ from chatloom.prompts.prompt import NodePrompt
 from chatloom.values import File
 
 
-class History:
+class PromptHistory:
     def __init__(self, prompt: NodePrompt, conversation: Conversation | None) -> None:
-        self._all = exchanges = conversation.exchanges if conversation else []
+        self._exchanges = exchanges = conversation.exchanges if conversation else []
         if prompt.settings.own_history:
             exchanges = [exchange for exchange in exchanges if prompt.node.id in exchange.past.speakers]
         window = prompt.memory.earlier_turns if prompt.memory else 0
         self.offered: Sequence[HistoryTurn] = exchanges[-window:] if window else ()
+        """The turns within the node's memory window."""
 
     def whole(self, exchange: HistoryTurn) -> list[SourcedMessage]:
-        return self._said(exchange, exchange.past.query, exchange.answer, files_of(exchange))
+        return self._messages(exchange, exchange.past.query, exchange.answer, files_of(exchange))
 
     def selected(self, selection: Selection) -> list[SourcedMessage]:
-        """A file whose text is among the selection's sources is not sent as well.
+        """The selected turns as messages. A file whose extracted text is among the sources is not attached.
 
-        Any other is all that the model has of it, so the latest stay even when their turn goes.
+        Other files reach the model only as attachments, so the latest stay even when their turn is dropped.
         """
         messages, sources = [], selection.sources
         for kept in selection.history:
-            exchange = self._all[kept.turn - 1]
-            messages += self._said(exchange, kept.query, kept.answer, _unread(exchange, sources))
-        with_files = (e for e in reversed(self.offered) if e.past.files and _unread(e, sources))
+            exchange = self._exchanges[kept.turn - 1]
+            messages += self._messages(
+                exchange, kept.query, kept.answer, _unextracted_files(exchange, sources)
+            )
+        with_files = (e for e in reversed(self.offered) if e.past.files and _unextracted_files(e, sources))
         if latest := next(with_files, None):
-            since = (said for said in messages if (said.parts[0].turn or 0) >= latest.past.number)
+            since = (message for message in messages if (message.parts[0].turn or 0) >= latest.past.number)
             if (first := next(since, None)) and not first.files:
-                first.files = _unread(latest, sources)
+                first.files = _unextracted_files(latest, sources)
         return messages
 
     def files_left_out(self, sent: Sequence[SourcedMessage], selection: Selection) -> list[str]:
-        kept = {file for said in sent for file in said.files}
-        earlier = (file for e in self.offered if e.past.files for file in _unread(e, selection.sources))
+        kept = {file for message in sent for file in message.files}
+        earlier = (
+            file for e in self.offered if e.past.files for file in _unextracted_files(e, selection.sources)
+        )
         return [file.name for file in earlier if file not in kept]
 
-    def _said(
+    def _messages(
         self, exchange: HistoryTurn, query: str, answer: str, files: list[File]
     ) -> list[SourcedMessage]:
         past, number = exchange.past, exchange.past.number
@@ -59,6 +64,6 @@ def files_of(exchange: HistoryTurn) -> list[File]:
     return [File.from_json(file) for file in exchange.past.files]
 
 
-def _unread(exchange: HistoryTurn, sources: Collection[str]) -> list[File]:
-    read = {p["id"] for s in exchange.past.sources if s["name"] in sources for p in s["passages"]}
-    return [file for file in files_of(exchange) if (file.id or file.url) not in read]
+def _unextracted_files(exchange: HistoryTurn, sources: Collection[str]) -> list[File]:
+    extracted = {p["id"] for s in exchange.past.sources if s["name"] in sources for p in s["passages"]}
+    return [file for file in files_of(exchange) if (file.id or file.url) not in extracted]

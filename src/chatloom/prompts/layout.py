@@ -11,7 +11,7 @@ from chatloom.models.base import ModelInfo, Role, ToolCall
 from chatloom.offload import offload
 from chatloom.prompts.limits import MESSAGE_TOKENS
 from chatloom.prompts.prompt import HISTORY_SLOT, MemoryConfig, MessageTemplate, NodePrompt
-from chatloom.prompts.slots import KeptByName, Slots
+from chatloom.prompts.slots import KeptByName, PromptFiller
 from chatloom.values import UNKNOWN_TYPE, File, files_in
 
 _COUNTED_FOR_ONE_ANALYSED = 4
@@ -21,13 +21,13 @@ _SUMMARY_LABEL = Part("Summary of the conversation so far: ", "template")
 
 @dataclass(slots=True)
 class SourcedMessage:
-    """A message, as stretches of text that know their origin."""
+    """A message whose parts each record their origin."""
 
     role: Role
     parts: list[Part]
     files: list[File] = field(default_factory=list)
     repeats_turn: int | None = None
-    """Set if the last part is that turn's stored query or answer, word for word."""
+    """The turn whose stored query or answer the last part repeats exactly."""
     tool_calls: Sequence[ToolCall] = ()
     tool_call_id: str = ""
     is_history: bool = False
@@ -51,8 +51,8 @@ def count_messages_now(messages: Sequence[SourcedMessage]) -> int:
     return sum(map(count_tokens, texts)) + MESSAGE_TOKENS * len(messages)
 
 
-class Sequel(Protocol):
-    """What an agent's rounds add to its prompt. Their sources share the prompt's allowance."""
+class AgentRounds(Protocol):
+    """The tool calls and results that follow an agent's prompt. They share the prompt's allowance."""
 
     @property
     def name(self) -> str:
@@ -67,15 +67,15 @@ class Sequel(Protocol):
 
     @property
     def query(self) -> str:
-        """What to select for."""
+        """The text that evidence is ranked against."""
         ...
 
-    def recalled(self, kept: KeptByName) -> list[Part]:
-        """Goes at the end of the system message."""
+    def earlier_results(self, kept: KeptByName) -> list[Part]:
+        """Tool results of earlier turns, for the end of the system message."""
         ...
 
     def messages(self, kept: KeptByName) -> list[SourcedMessage]:
-        """Go after all others. A source with no entry in `kept` is whole."""
+        """The rounds, which follow all other messages. A source with no entry in `kept` is sent whole."""
         ...
 
 
@@ -84,16 +84,16 @@ class PromptLayout:
         self,
         prompt: NodePrompt,
         frame: Frame,
-        slots: Slots,
+        filler: PromptFiller,
         model: ModelInfo,
         instruction: str,
-        sequel: Sequel | None = None,
+        rounds: AgentRounds | None = None,
     ) -> None:
         """`instruction` goes at the head of the system message."""
-        self._prompt, self._frame, self._slots = prompt, frame, slots
-        self._model, self._instruction, self._sequel = model, instruction, sequel
+        self._prompt, self._frame, self._filler = prompt, frame, filler
+        self._model, self._instruction, self._rounds = model, instruction, rounds
         self.left_out: dict[str, str] = {}
-        """Each file that the model cannot take, and its kind."""
+        """The name and kind of each file that the model cannot take."""
 
     async def messages(
         self, kept: KeptByName, history: Sequence[SourcedMessage] = (), summary: str = ""
@@ -102,56 +102,58 @@ class PromptLayout:
         summarised = [_SUMMARY_LABEL, Part(summary, "summary")] if summary else []
         if prompt.has_history_slot:
             inline, history, summarised = self._as_lines(summarised, history), (), []
-        drafts = [*prompt.head, *prompt.tail]
-        moves = prompt.settings.context.evidence_last and kept and drafts[-1].role == "user"
+        templates = [*prompt.head, *prompt.tail]
+        moves_evidence = prompt.settings.context.evidence_last and kept and templates[-1].role == "user"
         moved: list[Part] = []
         groups: list[Sequence[SourcedMessage]] = []
-        for draft in drafts:
-            is_last = draft is drafts[-1]
-            parts = await self._fill(draft, kept, inline, moved if moves and not is_last else None)
+        for template in templates:
+            is_last = template is templates[-1]
+            parts = await self._fill(
+                template, kept, inline, moved if moves_evidence and not is_last else None
+            )
             groups.append(
                 [
-                    SourcedMessage(draft.role, [*moved, *parts] if is_last else parts),
-                    *self._files_named_in(draft),
+                    SourcedMessage(template.role, [*moved, *parts] if is_last else parts),
+                    *self._files_named_in(template),
                 ]
             )
         groups.insert(len(prompt.head), history)
-        messages = [said for group in groups for said in group]
+        messages = [message for group in groups for message in group]
         if prompt.lone_message_is_users and not messages[-1].text:
             messages = [SourcedMessage("user", messages[0].parts)]
         if summarised:
             self._system(messages).parts += [_GAP, *summarised]
-        if self._sequel and (recalled := self._sequel.recalled(kept)):
-            self._system(messages).parts += [_GAP, *recalled]
+        if self._rounds and (earlier_results := self._rounds.earlier_results(kept)):
+            self._system(messages).parts += [_GAP, *earlier_results]
         if self._instruction:
             self._system(messages).parts.insert(0, Part(self._instruction, "template"))
         messages = self._sendable(self._with_vision(messages))
-        return messages + self._sequel.messages(kept) if self._sequel else messages
+        return messages + self._rounds.messages(kept) if self._rounds else messages
 
     async def _fill(
-        self, draft: MessageTemplate, kept: KeptByName, history: list[Part], moved: list[Part] | None
+        self, template: MessageTemplate, kept: KeptByName, history: list[Part], moved: list[Part] | None
     ) -> list[Part]:
         parts: list[Part] = []
-        for part in draft.parts:
+        for part in template.parts:
             if isinstance(part, str):
                 parts.append(Part(part, "template"))
             elif part is HISTORY_SLOT:
                 parts += history
-            elif moved is not None and part.selector and self._slots.is_fitted(part, kept):
-                filled = await self._slots.parts(part, kept)
+            elif moved is not None and part.selector and self._filler.is_fitted(part, kept):
+                filled = await self._filler.parts(part, kept)
                 moved += [*filled, _GAP] if filled else []
             else:
-                parts += await self._slots.parts(part, kept)
+                parts += await self._filler.parts(part, kept)
         return parts
 
     def _as_lines(self, summary: list[Part], history: Sequence[SourcedMessage]) -> list[Part]:
         prefixes = (self._prompt.memory or MemoryConfig()).role_prefix
         lines = [summary] if summary else []
-        for said in history:
+        for message in history:
             prefix = (
-                (prefixes.user or "Human") if said.role == "user" else (prefixes.assistant or "Assistant")
+                (prefixes.user or "Human") if message.role == "user" else (prefixes.assistant or "Assistant")
             )
-            lines += [[Part(f"{prefix}: ", "template"), *said.parts]] if said.text else []
+            lines += [[Part(f"{prefix}: ", "template"), *message.parts]] if message.text else []
         return [part for line in lines for part in (Part("\n", "template"), *line)][1:]
 
     def _system(self, messages: list[SourcedMessage]) -> SourcedMessage:
@@ -160,14 +162,14 @@ class PromptLayout:
             messages.insert(0, SourcedMessage("system", []))
         return messages[0]
 
-    def _files_named_in(self, draft: MessageTemplate) -> list[SourcedMessage]:
-        wires = [
+    def _files_named_in(self, template: MessageTemplate) -> list[SourcedMessage]:
+        variables = [
             part
-            for part in draft.parts
-            if not isinstance(part, str) and part is not self._prompt.context_wire
+            for part in template.parts
+            if not isinstance(part, str) and part is not self._prompt.context_variable
         ]
-        files = [file for wire in wires for file in files_in(self._frame.get(wire.selector))]
-        return [SourcedMessage(draft.role, [], files)] if files else []
+        files = [file for variable in variables for file in files_in(self._frame.get(variable.selector))]
+        return [SourcedMessage(template.role, [], files)] if files else []
 
     def _with_vision(self, messages: list[SourcedMessage]) -> list[SourcedMessage]:
         vision = self._prompt.vision
@@ -179,12 +181,14 @@ class PromptLayout:
         return messages
 
     def _sendable(self, messages: list[SourcedMessage]) -> list[SourcedMessage]:
-        for said in messages:
-            if said.files:
-                said.files = [file for file in said.files if self._takes(file, is_new=not said.is_history)]
-        return [said for said in messages if said.files or any(part.text for part in said.parts)]
+        for message in messages:
+            if message.files:
+                message.files = [
+                    file for file in message.files if self._accepts(file, is_new=not message.is_history)
+                ]
+        return [message for message in messages if message.files or any(part.text for part in message.parts)]
 
-    def _takes(self, file: File, *, is_new: bool) -> bool:
+    def _accepts(self, file: File, *, is_new: bool) -> bool:
         if is_new and file.mime_type == UNKNOWN_TYPE and "." not in file.name:
             raise NodeError(
                 f"the file {file.name} has no extension or type. Upload it under a name such as a.png."

@@ -12,26 +12,28 @@ from chatloom.dsl.references import Selector
 from chatloom.dsl.section import Binding
 from chatloom.sandbox import Template
 
-Kind = Literal["fixed", "retrieval", "result", "document", "computed", "evidence", "data", "history"]
-"""The last three are what a config can name. `computed` is code's output or a template of plain text."""
+ValueKind = Literal["fixed", "retrieval", "result", "document", "computed", "evidence", "data", "history"]
+"""A config can set the last three. `computed` is the output of code, or of a template with no variables."""
 
 _MAX_DEPTH = 12
-_PASS_ON = ("code", "template-transform", "variable-aggregator")
-_STEADY_SYSTEM = ("user_id", "app_id", "workflow_id", "conversation_id", "files")
+_PASS_THROUGH_TYPES = ("code", "template-transform", "variable-aggregator")
+_STABLE_SYSTEM_VARIABLES = ("user_id", "app_id", "workflow_id", "conversation_id", "files")
 KEEP_WHOLE = ("tojson", "default", "d", "trim", "string", "safe")
 
 
 @dataclass(frozen=True, slots=True)
 class Leaf:
+    """A value that is not traced further upstream."""
+
     selector: Selector
-    kind: Kind
+    kind: ValueKind
     retrieval: str = ""
-    """The retrieval node that it is the result of, or that code made it from."""
+    """The retrieval node that gave the value, or whose result code turned into it."""
     in_context: bool = False
     is_picked_from: bool = False
-    """A template takes fields out of it, so its author has already chosen."""
+    """A template reads fields of the value, so its author has already chosen what to send."""
     is_listed: bool = False
-    """A template goes through it an item at a time."""
+    """A template loops over the value, or joins it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +41,7 @@ class FirstAvailable:
     """An aggregator's output: the first option that exists."""
 
     selector: Selector
-    options: Sequence["Wire"]
+    options: Sequence["PromptVariable"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,47 +51,48 @@ class Rendered:
     selector: Selector
     """Empty for a prompt's own Jinja message, which no node has rendered."""
     template: Template
-    bindings: Mapping[str, "Wire"]
+    bindings: Mapping[str, "PromptVariable"]
 
 
-Wire = Leaf | FirstAvailable | Rendered
+PromptVariable = Leaf | FirstAvailable | Rendered
+"""A variable in a prompt, as the tree of the nodes that its value passed through."""
 
 
-def every_wire(wire: Wire) -> Iterator[Wire]:
-    yield wire
-    if not isinstance(wire, Leaf):
-        for inner in wire.options if isinstance(wire, FirstAvailable) else wire.bindings.values():
-            yield from every_wire(inner)
+def with_descendants(variable: PromptVariable) -> Iterator[PromptVariable]:
+    yield variable
+    if not isinstance(variable, Leaf):
+        for inner in variable.options if isinstance(variable, FirstAvailable) else variable.bindings.values():
+            yield from with_descendants(inner)
 
 
-def leaves(wire: Wire) -> list[Leaf]:
-    return [inner for inner in every_wire(wire) if isinstance(inner, Leaf)]
+def leaves(variable: PromptVariable) -> list[Leaf]:
+    return [inner for inner in with_descendants(variable) if isinstance(inner, Leaf)]
 
 
 class Origins:
-    """Nodes declare what they yield as they are built, upstream first; prompts then trace their values."""
+    """Nodes declare their outputs as they are built, upstream first. Prompts then trace their variables."""
 
     def __init__(self) -> None:
-        self._kinds: dict[tuple[str, ...], Kind] = {}
+        self._kinds: dict[tuple[str, ...], ValueKind] = {}
         self._choices: dict[tuple[str, ...], Sequence[Selector]] = {}
         self._templates: dict[tuple[str, ...], tuple[Template, Sequence[Binding]]] = {}
         self._readers: dict[str, list[NodeSpec]] = defaultdict(list)
         self._retrievals: dict[str, str] = {}
         self._in_containers: set[str] = set()
-        self._steady = {"env"}
+        self._stable = {"env"}
 
-    def note(self, node: NodeSpec, reads: Sequence[Selector]) -> None:
+    def add_node(self, node: NodeSpec, reads: Sequence[Selector]) -> None:
         if node.type == "start":
-            self._steady.add(node.id)
+            self._stable.add(node.id)
         if node.parent:
             self._in_containers.add(node.id)
         for owner in dict.fromkeys(selector[0] for selector in reads if selector):
             self._readers[owner].append(node)
-            if owner in self._retrievals and node.type in _PASS_ON:
+            if owner in self._retrievals and node.type in _PASS_THROUGH_TYPES:
                 self._retrievals.setdefault(node.id, self._retrievals[owner])
 
-    def yields(self, kind: Kind, node_id: str, *outputs: str) -> None:
-        """With no outputs named, all of the node's."""
+    def yields(self, kind: ValueKind, node_id: str, *outputs: str) -> None:
+        """Declare the kind of these outputs, or of all the node's outputs if none is named."""
         for output in outputs:
             self._kinds[node_id, output] = kind
         if not outputs:
@@ -103,30 +106,32 @@ class Origins:
     def renders(self, output: tuple[str, str], template: Template, bindings: Sequence[Binding]) -> None:
         if template.is_text_only:
             self.yields("computed", *output)
-            self._steady.add(output[0])
+            self._stable.add(output[0])
         else:
             self._templates[output] = (template, bindings)
 
     def gathers(self, output: tuple[str, str], each: Selector, *, flattens: bool) -> None:
-        """An array of what each round gave at `each`."""
+        """Declare an iteration's output: the array of the value `each` from every round."""
         kind = self._kinds.get(each)
         if kind == "document" or (kind == "retrieval" and flattens):
             self.yields(kind, *output)
 
-    def is_steady(self, value: Selector) -> bool:
+    def is_stable(self, value: Selector) -> bool:
         """True of a value that is expected to be the same on each turn of a conversation."""
-        return not value or value[0] in self._steady or (value[0] == "sys" and value[-1] in _STEADY_SYSTEM)
+        if not value or value[0] in self._stable:
+            return True
+        return value[0] == "sys" and value[-1] in _STABLE_SYSTEM_VARIABLES
 
-    def is_of_one_round(self, value: Selector) -> bool:
+    def is_per_round(self, value: Selector) -> bool:
         """True of a value that an iteration or a loop makes anew in each round."""
         return bool(value) and value[0] in self._in_containers
 
     def only_feeds_assigners(self, node_id: str) -> bool:
-        """True of a hand-made summariser, which must see all that its author gave it. Ask after loading."""
+        """True of a summariser built into the app, which must see all its input. Call after loading."""
         pending, seen, assigned = [node_id], set(), False
         while pending:
             for reader in self._readers[pending.pop()]:
-                if reader.type not in (*_PASS_ON, "assigner"):
+                if reader.type not in (*_PASS_THROUGH_TYPES, "assigner"):
                     return False
                 assigned |= reader.type == "assigner"
                 if reader.id not in seen:
@@ -134,58 +139,60 @@ class Origins:
                     pending.append(reader.id)
         return assigned
 
-    def trace(self, selector: Selector, named: Mapping[str, Kind], *, in_context: bool = False) -> Wire:
-        """`named` holds the origins that the config sets."""
-        return _Tracer(self, named, in_context).wire(selector, False, 0)
+    def trace(
+        self, selector: Selector, configured: Mapping[str, ValueKind], *, in_context: bool = False
+    ) -> PromptVariable:
+        """`configured` holds the kinds that the config's `origins` sets."""
+        return _Tracer(self, configured, in_context).trace(selector, False, 0)
 
     def trace_template(
-        self, template: Template, bindings: Sequence[Binding], named: Mapping[str, Kind]
-    ) -> Wire:
-        return _Tracer(self, named, False).rendered(Selector(), template, bindings, False, 0)
+        self, template: Template, bindings: Sequence[Binding], configured: Mapping[str, ValueKind]
+    ) -> PromptVariable:
+        return _Tracer(self, configured, False).trace_template(Selector(), template, bindings, False, 0)
 
 
 class _Tracer:
-    def __init__(self, origins: Origins, named: Mapping[str, Kind], in_context: bool) -> None:
-        self._origins, self._named, self._in_context = origins, named, in_context
-        self._visits = 0
+    def __init__(self, origins: Origins, configured: Mapping[str, ValueKind], in_context: bool) -> None:
+        self._origins, self._configured, self._in_context = origins, configured, in_context
+        self._traced = 0
 
-    def wire(self, selector: Selector, picked: bool, depth: int) -> Wire:
+    def trace(self, selector: Selector, picked: bool, depth: int) -> PromptVariable:
         origins = self._origins
-        self._visits += 1
-        if kind := self._named.get(str(selector)):
+        self._traced += 1
+        if kind := self._configured.get(str(selector)):
             return Leaf(selector, kind)
         # Templates that each read several others would make a tree that doubles at every level.
-        if depth < _MAX_DEPTH and self._visits < 1000:
+        if depth < _MAX_DEPTH and self._traced < 1000:
             if selector in origins._choices:
-                options = [self.wire(option, picked, depth + 1) for option in origins._choices[selector]]
+                options = [self.trace(option, picked, depth + 1) for option in origins._choices[selector]]
                 return FirstAvailable(selector, options)
             if selector in origins._templates:
-                return self.rendered(selector, *origins._templates[selector], picked, depth)
+                return self.trace_template(selector, *origins._templates[selector], picked, depth)
         kind = origins._kinds.get(selector[:2]) or origins._kinds.get(selector[:1]) or "fixed"
         if selector[1:2] in (("error_message",), ("error_type",)):
             kind = "fixed"
         retrieval = origins._retrievals.get(selector[0], "") if selector else ""
         return Leaf(selector, kind, retrieval, self._in_context, picked)
 
-    def rendered(
+    def trace_template(
         self, selector: Selector, template: Template, bindings: Sequence[Binding], picked: bool, depth: int
     ) -> Rendered:
         tree = Environment().parse(template.source)
-        taken_apart, by_place = _taken_apart(tree), _taken_by_place(tree)
-        listed = taken_apart - _taken_apart(tree, or_listed=True)
-        wires: dict[str, Wire] = {}
+        destructured, indexed = _destructured(tree), _indexed(tree)
+        listed = destructured - _destructured(tree, or_listed=True)
+        variables: dict[str, PromptVariable] = {}
         for name, value in ((binding.variable, binding.value_selector) for binding in bindings):
-            if name in by_place and str(value) not in self._named:
-                wires[name] = Leaf(value, "fixed")
+            if name in indexed and str(value) not in self._configured:
+                variables[name] = Leaf(value, "fixed")
             elif name in template.names:
-                wires[name] = wire = self.wire(value, picked or name in taken_apart, depth + 1)
-                if name in listed and isinstance(wire, Leaf) and wire.kind == "document":
-                    wires[name] = replace(wire, is_picked_from=picked, is_listed=True)
-        return Rendered(selector, template, wires)
+                variables[name] = variable = self.trace(value, picked or name in destructured, depth + 1)
+                if name in listed and isinstance(variable, Leaf) and variable.kind == "document":
+                    variables[name] = replace(variable, is_picked_from=picked, is_listed=True)
+        return Rendered(selector, template, variables)
 
 
-def _taken_by_place(tree: nodes.Template) -> set[str]:
-    """The names from which a template takes, say, the first item. Selection would put another there."""
+def _indexed(tree: nodes.Template) -> set[str]:
+    """The variables that a template indexes, as in `items[0]`. Selection would change that item."""
     subscripts = [
         found for found in tree.find_all(nodes.Getitem) if isinstance(found.arg, nodes.Const | nodes.Neg)
     ]
@@ -194,8 +201,8 @@ def _taken_by_place(tree: nodes.Template) -> set[str]:
     return {array.name for array in arrays if isinstance(array, nodes.Name)}
 
 
-def _taken_apart(tree: nodes.Template, *, or_listed: bool = False) -> set[str]:
-    """The names that a template does more with than to print whole or to test, or to list."""
+def _destructured(tree: nodes.Template, *, or_listed: bool = False) -> set[str]:
+    """The variables that a template does more with than print whole, test, or (if `or_listed`) loop over."""
     names: set[str] = set()
     pending: list[nodes.Node] = [tree]
     for parent in pending:

@@ -11,7 +11,7 @@ from chatloom.dsl.export import NodeSpec
 from chatloom.dsl.references import CONTEXT, FILES, HISTORIES, Selector, Text
 from chatloom.dsl.section import Section, Switch
 from chatloom.models.base import Role
-from chatloom.prompts.origins import Leaf, Origins, Rendered, Wire, leaves
+from chatloom.prompts.origins import Leaf, Origins, PromptVariable, Rendered, leaves
 
 MAX_WINDOW = 500
 
@@ -59,7 +59,7 @@ class MemoryConfig(Section):
 class ContextConfig(Switch):
     variable_selector: Selector = Selector()
     around: tuple[str, str] = ("", "")
-    """Text on either side of a context that is not empty. Only the older app modes have it."""
+    """Text before and after a context that is not empty. Only the older app modes have it."""
 
 
 class VisionFiles(Section):
@@ -76,7 +76,7 @@ class MessageTemplate:
     """A message whose values are still to be filled in."""
 
     role: Role
-    parts: Sequence[str | Wire]
+    parts: Sequence[str | PromptVariable]
 
 
 HISTORY_SLOT = Leaf(HISTORIES, "fixed")
@@ -94,65 +94,67 @@ class NodePrompt:
     head: list[MessageTemplate] = field(default_factory=list)
     """The messages before history."""
     tail: list[MessageTemplate] = field(default_factory=list)
-    """The messages after it. There is no history between the two if a message has a slot for it."""
+    """The messages after history. If a message has a slot for history, it goes there instead."""
     lone_message_is_users: bool = False
     needs_every_value: bool = False
     """A missing value fails the node, rather than showing nothing."""
     subject: Sequence[Leaf] = ()
-    """The text to classify or to extract from. It is that node's query, so a budget leaves it whole."""
+    """The text to classify or extract from. It is that node's query, so a budget leaves it whole."""
     has_tools: bool = False
-    """It is an agent's, so tools' results will follow it."""
-    context_wire: Wire | None = field(init=False, default=None)
+    """The prompt is an agent's, so tool results will follow it."""
+    context_variable: PromptVariable | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         if self.context.enabled:
-            named = self.settings.origins
-            self.context_wire = self.origins.trace(self.context.variable_selector, named, in_context=True)
+            configured = self.settings.origins
+            self.context_variable = self.origins.trace(
+                self.context.variable_selector, configured, in_context=True
+            )
 
-    def draft(self, role: Role, text: Text) -> MessageTemplate:
-        parts = [part if isinstance(part, str) else self._wire(part) for part in text.parts]
+    def message(self, role: Role, text: Text) -> MessageTemplate:
+        parts = [part if isinstance(part, str) else self._trace(part) for part in text.parts]
         return MessageTemplate(role, [part for part in parts if part is not None])
 
     @property
-    def wires(self) -> Iterator[Wire]:
-        drafts = (*self.head, *self.tail)
-        return (part for draft in drafts for part in draft.parts if not isinstance(part, str))
+    def variables(self) -> Iterator[PromptVariable]:
+        templates = (*self.head, *self.tail)
+        return (part for template in templates for part in template.parts if not isinstance(part, str))
 
     @property
     def leaves(self) -> list[Leaf]:
-        return [leaf for wire in self.wires for leaf in leaves(wire)]
+        return [leaf for variable in self.variables for leaf in leaves(variable)]
 
     @property
     def has_history_slot(self) -> bool:
-        return any(wire is HISTORY_SLOT for wire in self.wires)
+        return any(variable is HISTORY_SLOT for variable in self.variables)
 
     @property
     def stays_faithful(self) -> bool:
-        """A budget given to the node by name is meant, whatever the node feeds."""
+        """A budget set on the node itself always applies, even if the node only feeds assigners."""
         feeds_assigners = self.settings.budget is None and self.origins.only_feeds_assigners(self.node.id)
         return self.settings.faithful or feeds_assigners
 
     @property
-    def carries(self) -> bool:
-        """A round is about its own item, which the items of earlier turns would be taken for."""
+    def carries_evidence(self) -> bool:
+        """False in a loop, where earlier turns' items would be mistaken for the current one."""
         elastic = (leaf.selector for leaf in self.leaves if self.is_elastic(leaf))
-        return self.memory is not None and not any(map(self.origins.is_of_one_round, elastic))
+        return self.memory is not None and not any(map(self.origins.is_per_round, elastic))
 
     @property
-    def own_text(self) -> list[str]:
-        """The text that is there whatever the values, a message at a time."""
+    def literal_texts(self) -> list[str]:
+        """The literal text of each message."""
 
-        def literal(part: str | Wire) -> str:
-            if part is self.context_wire and any(self.context.around):
+        def literal(part: str | PromptVariable) -> str:
+            if part is self.context_variable and any(self.context.around):
                 return "".join(self.context.around)
             return (
                 part if isinstance(part, str) else part.template.source if isinstance(part, Rendered) else ""
             )
 
-        return ["".join(map(literal, draft.parts)) for draft in (*self.head, *self.tail)]
+        return ["".join(map(literal, template.parts)) for template in (*self.head, *self.tail)]
 
     def is_elastic(self, leaf: Leaf, *, overflowing: bool = False) -> bool:
-        """Whether a budget may cut the value. A request too large for the model may also lose more."""
+        """Whether a budget may cut the value. More may be cut from a request that overflows the window."""
         if leaf in self.subject and not overflowing and str(leaf.selector) not in self.settings.origins:
             return False
         has_memory = self.memory is not None
@@ -162,7 +164,7 @@ class NodePrompt:
             return leaf.in_context and (has_memory or bool(leaf.retrieval)) and not leaf.is_picked_from
         return leaf.kind != "fixed"
 
-    def _wire(self, selector: Selector) -> Wire | None:
+    def _trace(self, selector: Selector) -> PromptVariable | None:
         if selector == CONTEXT:
-            return self.context_wire
+            return self.context_variable
         return HISTORY_SLOT if selector == HISTORIES else self.origins.trace(selector, self.settings.origins)

@@ -1,4 +1,4 @@
-"""Lets a model ask for what a budget cut. The client sees none of it, and the trace sees all."""
+"""The `read_more` tool, with which a model asks for what a budget cut. Only the trace shows these calls."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -6,18 +6,18 @@ from dataclasses import asdict, fields, replace
 from typing import Any
 
 from chatloom.context.internal import Part, Selection, Source, defused, spaced
-from chatloom.engine.scheduler import Visit
+from chatloom.engine.scheduler import NodeContext
 from chatloom.models.base import Message, ToolCall, ToolSpec
 from chatloom.prompts.appending import options_for
 from chatloom.prompts.call import ModelCall, model_for, prepare, room_in
-from chatloom.prompts.chooser import Chooser
+from chatloom.prompts.chooser import ContextSelector
 from chatloom.prompts.citations import citations_of
 from chatloom.prompts.explanation import message_records
-from chatloom.prompts.layout import Sequel, SourcedMessage, count_messages
+from chatloom.prompts.layout import AgentRounds, SourcedMessage, count_messages
 from chatloom.prompts.prompt import NodePrompt
 from chatloom.prompts.reasoning import Write
 from chatloom.prompts.reply import ModelReply
-from chatloom.prompts.slots import Slots
+from chatloom.prompts.slots import PromptFiller
 from chatloom.turn import Turn, TurnEvidence
 from chatloom.values import dumps, redact
 
@@ -36,69 +36,78 @@ _TOOL = ToolSpec(
     },
 )
 _MOST_TOKENS = 2000
-"""For all that one round reads."""
+"""For all the reads of one round."""
 _MARGIN = 100
 _LONGEST_ABOUT = 300
 
 
 async def prepare_answer(
-    ctx: Visit[Turn],
+    ctx: NodeContext[Turn],
     prompt: NodePrompt,
     *,
     schema: Mapping[str, Any] | None = None,
     tools: Sequence[ToolSpec] = (),
-    sequel: Sequel | None = None,
+    rounds: AgentRounds | None = None,
 ) -> ModelCall:
-    """As `prepare`, with the tool on offer if the node is set to have it and its model can call it."""
+    """Like `prepare`, and offers the tool if the node's config enables it and its model can call tools."""
     is_budgeted = ctx.turn.services.budget(prompt.settings) and not prompt.stays_faithful
     is_possible = prompt.model.mode != "completion" and all(tool.name != _TOOL.name for tool in tools)
     if not (
         prompt.settings.read_more and is_budgeted and is_possible and model_for(prompt, ctx.turn).info.tools
     ):
-        return await prepare(ctx, prompt, schema=schema, tools=tools, sequel=sequel)
-    call = await prepare(ctx, prompt, schema=schema, tools=[*tools, _TOOL], sequel=sequel)
-    return _Reading(call, prompt, sequel)
+        return await prepare(ctx, prompt, schema=schema, tools=tools, rounds=rounds)
+    call = await prepare(ctx, prompt, schema=schema, tools=[*tools, _TOOL], rounds=rounds)
+    return _CallWithReadMore(call, prompt, rounds)
 
 
-class _Reading(ModelCall):
-    def __init__(self, first: ModelCall, prompt: NodePrompt, sequel: Sequel | None) -> None:
+class _CallWithReadMore(ModelCall):
+    def __init__(self, first: ModelCall, prompt: NodePrompt, rounds: AgentRounds | None) -> None:
         super().__init__(**{field.name: getattr(first, field.name) for field in fields(first)})
-        self._first, self._prompt, self._sequel = first, prompt, sequel
+        self._first, self._prompt, self._rounds = first, prompt, rounds
 
     async def send(
-        self, ctx: Visit[Turn], on_text: Write | None = None, on_reasoning: Write | None = None
+        self, ctx: NodeContext[Turn], on_text: Write | None = None, on_reasoning: Write | None = None
     ) -> ModelReply:
-        call, said_before = self._first, ""
+        call, earlier_text = self._first, ""
         reply = await call.send(ctx, on_text, on_reasoning)
         usage = reply.usage
-        for left in reversed(range(self._prompt.settings.read_more)):
-            if not reply.tool_calls or any(made.name != _TOOL.name for made in reply.tool_calls):
+        for rounds_left in reversed(range(self._prompt.settings.read_more)):
+            if not reply.tool_calls or any(tool_call.name != _TOOL.name for tool_call in reply.tool_calls):
                 break
-            said_before += reply.text
-            call = await self._with_more(ctx, call, reply, may_ask_again=bool(left))
+            earlier_text += reply.text
+            call = await self._with_more(ctx, call, reply, may_ask_again=bool(rounds_left))
             reply = await call.send(ctx, on_text, on_reasoning)
             usage += reply.usage
-        others = [made for made in reply.tool_calls if made.name != _TOOL.name]
-        return replace(reply, text=said_before + reply.text, tool_calls=others, usage=usage)
+        others = [tool_call for tool_call in reply.tool_calls if tool_call.name != _TOOL.name]
+        return replace(reply, text=earlier_text + reply.text, tool_calls=others, usage=usage)
 
     async def _with_more(
-        self, ctx: Visit[Turn], last: ModelCall, reply: ModelReply, *, may_ask_again: bool
+        self, ctx: NodeContext[Turn], last: ModelCall, reply: ModelReply, *, may_ask_again: bool
     ) -> ModelCall:
         record, request, secrets = last.record, last.request, ctx.turn.services.secrets
         room = room_in(last.model.info, request.parameters, record["tool_tokens"])
         allowance = _MOST_TOKENS if room is None else min(room - record["tokens"] - _MARGIN, _MOST_TOKENS)
-        asked = [
-            replace(made, id=f"more{len(request.messages):03}{index:02}", arguments=dumps(_arguments(made)))
-            for index, made in enumerate(reply.tool_calls)
+        tool_calls = [
+            replace(
+                tool_call,
+                id=f"more{len(request.messages):03}{index:02}",
+                arguments=dumps(_arguments(tool_call)),
+            )
+            for index, tool_call in enumerate(reply.tool_calls)
         ]
-        added = [SourcedMessage("assistant", [Part(reply.text, "template")], tool_calls=asked)]
-        for made in asked:
-            parts = await self._read(ctx, _arguments(made), allowance // len(asked))
+        added = [SourcedMessage("assistant", [Part(reply.text, "template")], tool_calls=tool_calls)]
+        for tool_call in tool_calls:
+            parts = await self._read(ctx, _arguments(tool_call), allowance // len(tool_calls))
             added.append(
-                SourcedMessage("tool", parts or [Part("There is no more.", "template")], tool_call_id=made.id)
+                SourcedMessage(
+                    "tool", parts or [Part("There is no more.", "template")], tool_call_id=tool_call.id
+                )
             )
         tools = [tool for tool in request.tools if may_ask_again or tool is not _TOOL]
-        messages = [Message(said.role, said.text, (), said.tool_calls, said.tool_call_id) for said in added]
+        messages = [
+            Message(message.role, message.text, (), message.tool_calls, message.tool_call_id)
+            for message in added
+        ]
         record = record.copy()
         del record["reply"], record["usage"], record["tool_calls"]
         record |= {
@@ -112,23 +121,23 @@ class _Reading(ModelCall):
         request = replace(request, messages=[*request.messages, *messages], tools=tools)
         return replace(last, request=request, record=record)
 
-    async def _read(self, ctx: Visit[Turn], asked: Mapping[str, str], allowance: int) -> list[Part]:
-        prompt, turn, kind, about = self._prompt, ctx.turn, asked["kind"], asked["about"]
-        found = Slots(prompt, ctx.frame, turn).sources(overflowing=True)
-        sources = [*(self._sequel.sources if self._sequel else ()), *(source for _, source in found.values())]
-        options = await options_for(prompt, turn, self.model.info, self._sequel)
+    async def _read(self, ctx: NodeContext[Turn], arguments: Mapping[str, str], allowance: int) -> list[Part]:
+        prompt, turn, kind, about = self._prompt, ctx.turn, arguments["kind"], arguments["about"]
+        found = PromptFiller(prompt, ctx.frame, turn).sources(overflowing=True)
+        sources = [*(self._rounds.sources if self._rounds else ()), *(source for _, source in found.values())]
+        options = await options_for(prompt, turn, self.model.info, self._rounds)
         options = replace(options, min_tokens={}, max_tokens={})
-        options = options if prompt.carries else replace(options, carry=False)
-        wanted = [_only(kind, about, source, sources) for source in sources if kind != "history"]
-        chooser = Chooser(
+        options = options if prompt.carries_evidence else replace(options, carry=False)
+        wanted = [_narrowed(kind, about, source, sources) for source in sources if kind != "history"]
+        selector = ContextSelector(
             prompt, turn, f"{about}\n{turn.query}", wanted, options, with_history=kind == "history"
         )
-        selection = await (await chooser.packer(allowance))(allowance)
+        selection = await (await selector.packer(allowance))(allowance)
         return defused(spaced([part] for part in _parts(ctx, selection, kind, about)))
 
 
 def _arguments(call: ToolCall) -> dict[str, str]:
-    """Whatever the model wrote, since providers refuse broken JSON that is sent back to them."""
+    """Valid arguments from whatever the model wrote, since providers refuse broken JSON sent back to them."""
     try:
         given = json.loads(call.arguments)
     except (ValueError, RecursionError):
@@ -138,28 +147,28 @@ def _arguments(call: ToolCall) -> dict[str, str]:
     return {"kind": str(kind), "about": str(given.get("about") or "")[:_LONGEST_ABOUT]}
 
 
-def _names(about: str, title: str) -> bool:
+def _matches_title(about: str, title: str) -> bool:
     about, title = about.strip().casefold(), title.strip().casefold()
     return bool(about and title) and (title in about or about in title)
 
 
-def _only(kind: str, about: str, source: Source, sources: Sequence[Source]) -> Source:
-    """What was asked for gets all of the room."""
+def _narrowed(kind: str, about: str, source: Source, sources: Sequence[Source]) -> Source:
+    """The source reduced to what was asked for, so that this gets the whole allowance."""
     if kind == "result":
         return replace(source, passages=())
-    is_named = any(_names(about, passage.title) for other in sources for passage in other.passages)
-    return Source(source.name, [p for p in source.passages if not is_named or _names(about, p.title)])
+    is_named = any(_matches_title(about, passage.title) for other in sources for passage in other.passages)
+    return Source(source.name, [p for p in source.passages if not is_named or _matches_title(about, p.title)])
 
 
-def _parts(ctx: Visit[Turn], selection: Selection, kind: str, about: str) -> list[Part]:
+def _parts(ctx: NodeContext[Turn], selection: Selection, kind: str, about: str) -> list[Part]:
     kept = selection.sources.values()
     if kind == "history":
-        said = ((e.turn, f"User: {e.query}\nAssistant: {e.answer}") for e in selection.history)
-        return [Part(text, "history", turn=number) for number, text in said]
+        texts = ((e.turn, f"User: {e.query}\nAssistant: {e.answer}") for e in selection.history)
+        return [Part(text, "history", turn=number) for number, text in texts]
     if kind == "result":
         return [part for source in kept for part in source.parts if part.origin == "data"]
     excerpts = [excerpt for source in kept for excerpt in source.excerpts]
-    excerpts = [excerpt for excerpt in excerpts if _names(about, excerpt.passage.title)] or excerpts
+    excerpts = [excerpt for excerpt in excerpts if _matches_title(about, excerpt.passage.title)] or excerpts
     ctx.commit(TurnEvidence(citations=citations_of(excerpts)))
     return [
         Part(

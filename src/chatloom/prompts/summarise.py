@@ -25,9 +25,9 @@ log = logging.getLogger(__name__)
 async def summarise(
     services: Services, settings: Summarising, model: Model, instruction: str, text: str
 ) -> tuple[str, Usage]:
-    """`model` and `instruction` serve unless the settings name others. Raises `ChatloomError`.
+    """`model` and `instruction` are used unless the settings name others. Raises `ChatloomError`.
 
-    The summary is empty if the model wrote none. That is paid for, so such a model is asked ever less often.
+    The summary is empty if the model wrote none. That still costs, so the model is retried with backoff.
     """
     if settings.model:
         model = services.models.from_spec(settings.model)
@@ -53,5 +53,5 @@ async def summarise(
 
 
 def is_time_to_retry(misses: int) -> bool:
-    """After 0, 1, 2, 4 and 8 chances without a summary, and then after every eighth."""
+    """Backs off: true after 0, 1, 2, 4 and 8 missed summaries, and then after every eighth."""
     return misses in (1, 2, 4) or misses % 8 == 0

@@ -1,4 +1,4 @@
-"""Notices a stretch of the instructions that changes on every turn, and so spoils the provider's cache."""
+"""Detects text in the system prompt that changes on every turn, and so defeats the provider's cache."""
 
 import threading
 from collections import OrderedDict, deque
@@ -11,7 +11,7 @@ from chatloom.proxy.lineage import digest
 _TURNS = 3
 _KEPT_FOR_A_CALLER, _MOST_CALLERS, _MOST_KNOWN = 12, 512, 1024
 _LEAST_SHARED = 10
-"""Characters at the start or the end, by which two texts are taken to come from one template."""
+"""Two texts that share this many characters at either end are assumed to come from one template."""
 _LONGEST = 50_000
 
 
@@ -26,8 +26,8 @@ class Advice(NamedTuple):
         )
 
 
-class Templates:
-    """The instructions of this process's latest requests. Threads may share it."""
+class RecentInstructions:
+    """The system prompts of this process's latest requests. Thread-safe."""
 
     def __init__(self) -> None:
         self._recent: OrderedDict[str, deque[tuple[str, str]]] = OrderedDict()
@@ -47,11 +47,11 @@ class Templates:
             for kept, most in ((self._recent, _MOST_CALLERS), (self._known, _MOST_KNOWN)):
                 if len(kept) > most:
                     kept.popitem(last=False)
-        alike = [(its_turn, other) for its_turn, other in earlier if _are_alike(text, other)]
+        alike = [(other_turn, other) for other_turn, other in earlier if _are_alike(text, other)]
         if text in (other for _, other in alike):
             return None
         last = [*alike[1 - _TURNS :], (turn, text)]
-        if min(len({its_turn for its_turn, _ in last}), len({other for _, other in last})) < _TURNS:
+        if min(len({other_turn for other_turn, _ in last}), len({other for _, other in last})) < _TURNS:
             return None
         start = len(commonprefix([other for _, other in last]))  # noqa: RUF071 (text)
         return Advice(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from chatloom.context.internal import Part, strip_reasoning
 from chatloom.proxy.messages import LeftUnchanged, RequestMessage
-from chatloom.proxy.tags import TaggedSpan, find_stretches
+from chatloom.proxy.tags import TaggedSpan, find_spans
 
 MOST_MESSAGES, MOST_CHARACTERS, MOST_SLOTS = 5000, 2_000_000, 32
 TOOLS = "tools"
@@ -19,7 +19,7 @@ _NO_WORDS = "(an attachment)"
 
 
 class Slot(NamedTuple):
-    """What stands between two tags."""
+    """The text between an opening and a closing tag."""
 
     name: str
     text: str
@@ -51,15 +51,15 @@ class Chat:
     question: int
     """The index of the last user message."""
     results: Sequence[ToolMessage]
-    """Those that follow the question."""
+    """The tool results that follow the question."""
     tags: tuple[str, ...]
     slots: Sequence[Slot] = ()
     templates: Mapping[int, Sequence[Sequence[str | Slot]]] = field(default_factory=dict)
-    """By a system message's index, each of its texts, cut at its slots."""
+    """By a system message's index: each of its texts, split into literals and slots."""
 
     @property
     def query(self) -> str:
-        return _words(self.messages[self.question])
+        return _query_text(self.messages[self.question])
 
     @cached_property
     def instructions(self) -> str:
@@ -94,61 +94,57 @@ def read_chat(given: Any, tags: tuple[str, ...], known: Container[str] = ()) -> 
     messages = [RequestMessage.read(message) for message in given]
     if sum(len(message.text) for message in messages) > MOST_CHARACTERS:
         raise LeftUnchanged(f"it has more than {MOST_CHARACTERS:,} characters of text")
-    asked = [index for index, message in enumerate(messages) if message.role == "user"]
-    if not asked:
+    user_indexes = [index for index, message in enumerate(messages) if message.role == "user"]
+    if not user_indexes:
         raise LeftUnchanged("it has no user message")
-    found = (_exchange(messages, first, end) for first, end in pairwise(asked))
-    results = list(_results(messages, asked[-1], len(messages)))
-    chat = Chat(messages, [exchange for exchange in found if exchange], asked[-1], results, tags)
+    found = (_exchange(messages, first, end) for first, end in pairwise(user_indexes))
+    results = list(_results(messages, user_indexes[-1], len(messages)))
+    chat = Chat(messages, [exchange for exchange in found if exchange], user_indexes[-1], results, tags)
 
-    typed = [messages[index].text for index in asked]
-    stretches = {
-        (index, number): find_stretches(text[0].text if text else "", tags, typed)
+    user_texts = [messages[index].text for index in user_indexes]
+    spans = {
+        (index, number): find_spans(text[0].text if text else "", tags, user_texts)
         for index, message in enumerate(messages)
         if message.is_system
         for number, text in enumerate(message.texts)
     }
-    if sum(map(len, stretches.values())) > MOST_SLOTS:
+    if sum(map(len, spans.values())) > MOST_SLOTS:
         raise LeftUnchanged(f"it has more than {MOST_SLOTS} tagged stretches")
-    plain = _with_slots(chat, stretches)
-    # A passage can hold a closing tag and then an opening one. Only earlier requests show that it does.
-    joined = (_with_slots(chat, stretches | change) for change in _joinings(stretches))
+    plain = _with_slots(chat, spans)
+    # A passage can itself hold a closing tag and then an opening one. Only earlier requests reveal that.
+    merged = (_with_slots(chat, spans | change) for change in _merges(spans))
     if known and plain.instructions not in known:
-        return next((other for other in joined if other.instructions in known), plain)
+        return next((other for other in merged if other.instructions in known), plain)
     return plain
 
 
-_Stretches = dict[tuple[int, int], list[TaggedSpan]]
+_Spans = dict[tuple[int, int], list[TaggedSpan]]
 
 
-def _joinings(stretches: _Stretches) -> Iterator[_Stretches]:
-    """Each way to take some neighbours for one stretch."""
-    for place, found in stretches.items():
+def _merges(spans: _Spans) -> Iterator[_Spans]:
+    """Each way to merge neighbouring spans into one."""
+    for key, found in spans.items():
         for first in range(len(found)):
             for last in range(first + 1, min(len(found), first + 4)):
                 if found[first].tag == found[last].tag:
                     yield {
-                        place: [
-                            *found[:first],
-                            found[first]._replace(end=found[last].end),
-                            *found[last + 1 :],
-                        ]
+                        key: [*found[:first], found[first]._replace(end=found[last].end), *found[last + 1 :]]
                     }
 
 
-def _with_slots(chat: Chat, stretches: _Stretches) -> Chat:
+def _with_slots(chat: Chat, spans: _Spans) -> Chat:
     slots, uses = [], Counter([TOOLS])
     templates: dict[int, list[list[str | Slot]]] = {}
-    for (index, number), found in stretches.items():
+    for (index, number), found in spans.items():
         text, position = "".join(part.text for part in chat.messages[index].texts[number]), 0
         pieces: list[str | Slot] = []
-        for stretch in found:
-            uses[name := stretch.attributes.get("name") or stretch.tag] += 1
-            inside = text[stretch.start : stretch.end]
+        for span in found:
+            uses[name := span.attributes.get("name") or span.tag] += 1
+            inside = text[span.start : span.end]
             # The template's own line breaks stay, so that the instructions do not depend on the content.
-            start = stretch.start + len(inside) - len(inside.removeprefix("\r").removeprefix("\n"))
-            end = start + len(text[start : stretch.end].removesuffix("\n").removesuffix("\r"))
-            kind = stretch.attributes.get("kind", "").lower()
+            start = span.start + len(inside) - len(inside.removeprefix("\r").removeprefix("\n"))
+            end = start + len(text[start : span.end].removesuffix("\n").removesuffix("\r"))
+            kind = span.attributes.get("kind", "").lower()
             name = f"{name} {uses[name]}" if uses[name] > 1 else name
             slots.append(Slot(name, text[start:end], kind if kind in ("data", "once") else ""))
             pieces += [text[position:start], slots[-1]]
@@ -158,14 +154,14 @@ def _with_slots(chat: Chat, stretches: _Stretches) -> Chat:
 
 
 def _exchange(messages: Sequence[RequestMessage], first: int, end: int) -> ChatTurn | None:
-    """None if the question got no answer. Such messages are fixed."""
+    """None if the question got no answer. Such messages are never cut."""
     last = first + 1
     while last < end and (messages[last].is_result or messages[last].tool_calls):
         last += 1
     if last == end or messages[last].role != "assistant" or not strip_reasoning(messages[last].text).strip():
         return None
     results = list(_results(messages, first, last))
-    return ChatTurn(first, last, _words(messages[first]), messages[last].text, results)
+    return ChatTurn(first, last, _query_text(messages[first]), messages[last].text, results)
 
 
 def _results(messages: Sequence[RequestMessage], start: int, end: int) -> Iterator[ToolMessage]:
@@ -189,5 +185,5 @@ def _canonical(arguments: str) -> str:
         return arguments
 
 
-def _words(message: RequestMessage) -> str:
+def _query_text(message: RequestMessage) -> str:
     return message.text if message.text.strip() else _NO_WORDS

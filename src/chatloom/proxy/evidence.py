@@ -41,7 +41,7 @@ def tool_sources(results: Sequence[ToolMessage]) -> list[Source]:
 
 
 def is_fragment(passage: Passage) -> bool:
-    """Whether its ends were guessed, so that it may be an exception to the line before it."""
+    """Whether the passage's boundaries were guessed, so that it may be an exception to the line before it."""
     return bool(passage.metadata.get("is_fragment"))
 
 
@@ -102,7 +102,7 @@ def _passages(text: str) -> Iterator[Passage]:
 
 
 def _paragraphs(text: str) -> Iterator[str]:
-    """With no heading to go by, a passage is a paragraph with its fields, rows and items, or has a title."""
+    """Splits text with no headings into paragraphs, each with its title, fields, rows and list items."""
     starts, position, is_titled, last = [0], 0, False, ""
     for line in text.split("\n"):
         start, position, line = position, position + len(line) + 1, line.strip()

@@ -30,20 +30,20 @@ class RequestLayout:
     ) -> None:
         self._chat, self._past, self._wording, self._options, self._now = chat, past, wording, options, now
         self._turn = len(past.turns) + 1
-        spoken = [turn.number for turn in past.turns if turn.answer.strip()]
-        numbers = spoken[len(spoken) - len(chat.history) :]
+        answered = [turn.number for turn in past.turns if turn.answer.strip()]
+        numbers = answered[len(answered) - len(chat.history) :]
         self._history = dict(zip(numbers, chat.history, strict=True))
-        self._labelled = {chat.question: chat.messages[chat.question].of("query")}
+        self._labelled = {chat.question: chat.messages[chat.question].with_origin("query")}
         for turn, exchange in self._history.items():
-            self._labelled |= {at: chat.messages[at].of("history", turn) for at in exchange[:2]}
+            self._labelled |= {at: chat.messages[at].with_origin("history", turn) for at in exchange[:2]}
         for result in self._results():
-            self._labelled[result.position] = chat.messages[result.position].of("data")
+            self._labelled[result.position] = chat.messages[result.position].with_origin("data")
 
     def original(self) -> list[RequestMessage]:
         return list(self._filled({}).values())
 
     def without_denied(self) -> list[RequestMessage]:
-        messages = self._filled({slot.name: self._allowed(slot) for slot in self._chat.slots})
+        messages = self._filled({slot.name: self._without_denied(slot) for slot in self._chat.slots})
         self._update_results(messages)
         return list(messages.values())
 
@@ -56,10 +56,14 @@ class RequestLayout:
         messages = self._filled(self._references())
         self._keep_history(messages, arranged.selection.history)
         self._update_results(messages)
-        passing = [part for slot in self._once() for part in fenced(self._allowed(slot), source=slot.name)]
-        passing += [*arranged.passing, *self._age_of_passages(arranged.selection)]
+        transient = [
+            part
+            for slot in self._once_slots()
+            for part in fenced(self._without_denied(slot), source=slot.name)
+        ]
+        transient += [*arranged.passing, *self._age_of_passages(arranged.selection)]
         blocks = {e.first: arranged.blocks.get(turn, ()) for turn, e in self._history.items()}
-        blocks[chat.question] = [*arranged.blocks.get(arranged.turn, ()), *passing]
+        blocks[chat.question] = [*arranged.blocks.get(arranged.turn, ()), *transient]
         laid_out = self._with_blocks(messages, blocks, is_fenced=bool(chat.slots) or any(blocks.values()))
         if sets_marks:
             ends = [at for at, message in enumerate(laid_out[:1]) if message.is_system]
@@ -72,16 +76,18 @@ class RequestLayout:
         """Every part stays where it was, and holds only what was kept of it."""
         chat, kept = self._chat, selection.sources
         values = {slot.name: self._with_ages(kept.get(slot.name, Kept()).parts) for slot in chat.slots}
-        messages = self._filled(values | {slot.name: self._allowed(slot) for slot in self._once()})
+        messages = self._filled(
+            values | {slot.name: self._without_denied(slot) for slot in self._once_slots()}
+        )
         self._keep_history(messages, selection.history)
-        for exchange in chat.history:  # Their results compete with those of turns that were not sent again.
+        for exchange in chat.history:  # Their results are ranked like those of turns that were not resent.
             for index in range(exchange.first + 1, exchange.last):
                 messages.pop(index, None)
         results = kept.get(TOOLS, Kept()).data
         new = {data.arguments: data.text for data in results if not data.carried}
         for result in chat.results:
             text = new.get(deny_fields(result.request, self._options.deny_fields), GAP)
-            messages[result.position] = messages[result.position].saying(Part(text, "data"))
+            messages[result.position] = messages[result.position].with_text(Part(text, "data"))
         earlier = [
             [Part(f"({data.arguments}, {self._ago(data.turn)}) {data.text}", "data", None, data.turn)]
             for data in results
@@ -93,10 +99,10 @@ class RequestLayout:
     def _filled(self, values: Mapping[str, Sequence[Part]]) -> dict[int, RequestMessage]:
         return dict(enumerate(self._chat.filled(values))) | self._labelled
 
-    def _once(self) -> list[Slot]:
+    def _once_slots(self) -> list[Slot]:
         return [slot for slot in self._chat.slots if slot.kind == "once"]
 
-    def _allowed(self, slot: Slot) -> list[Part]:
+    def _without_denied(self, slot: Slot) -> list[Part]:
         return [Part(deny_fields(slot.text, self._options.deny_fields), "data")]
 
     def _references(self) -> dict[str, list[Part]]:
@@ -119,10 +125,10 @@ class RequestLayout:
                 continue
             for index, text in ((exchange.first, by_turn[turn].query), (exchange.last, by_turn[turn].answer)):
                 if text != messages[index].text:
-                    messages[index] = messages[index].saying(Part(text, "history", None, turn))
+                    messages[index] = messages[index].with_text(Part(text, "history", None, turn))
 
     def _is_pinned(self, exchange: ChatTurn) -> bool:
-        """Nothing here can tell whether a picture is still needed."""
+        """A turn with an attachment always stays, since nothing here can tell whether it is still needed."""
         return any(self._chat.messages[index].attachments for index in exchange[:2])
 
     def _update_results(self, messages: dict[int, RequestMessage]) -> None:
@@ -132,7 +138,7 @@ class RequestLayout:
                 is_current = latest[result.request] == result.text
                 text = deny_fields(result.text, self._options.deny_fields)
                 if (text := text if is_current else self._wording.replaced) != result.text:
-                    messages[result.position] = messages[result.position].saying(Part(text, "data"))
+                    messages[result.position] = messages[result.position].with_text(Part(text, "data"))
 
     def _with_blocks(
         self, messages: Mapping[int, RequestMessage], blocks: Mapping[int, Sequence[Part]], *, is_fenced: bool
@@ -152,7 +158,7 @@ class RequestLayout:
         return fenced([Part(self._wording.earlier_passages.format(self._ago(min(turns))), "template")])
 
     def _with_ages(self, parts: Sequence[Part]) -> list[Part]:
-        """Each run of carried passages says how old it is, and so does this turn's text after it."""
+        """Label each run of carried passages with its age, and this turn's text after them as new."""
         labelled, last = [], self._turn
         for part in parts:
             if part.origin in ("carried", "evidence") and part.turn and part.turn != last:

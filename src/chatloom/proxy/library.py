@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from chatloom.context.internal import Memory, Options, PromptCache, Source, recall, strip_reasoning
 from chatloom.proxy.chat import Chat, read_chat
-from chatloom.proxy.compiling import SPEAKER, Terms, compile_chat
+from chatloom.proxy.compiling import PROXY_NODE, CompileSettings, compile_chat
 from chatloom.proxy.evidence import tool_sources
 from chatloom.proxy.messages import LeftUnchanged, count_messages
 from chatloom.proxy.tags import tag_names
@@ -19,14 +19,14 @@ class CompiledMessages:
     original_tokens: int
     """Both counts are 0 if the messages could not be read."""
     unchanged: str = ""
-    """Why the messages are as they came, if they are."""
+    """Why the messages were left unchanged. Empty if they were compiled."""
     _turn: tuple[Memory, str, Sequence[Source], float | None] | None = field(default=None, repr=False)
 
     def remember(self, answer: str) -> None:
         """Add this turn, with its evidence, to the memory that it was compiled with."""
         if self._turn:
             memory, query, sources, now = self._turn
-            memory.add_turn(query=query, answer=answer, sources=sources, at=now, nodes=[SPEAKER])
+            memory.add_turn(query=query, answer=answer, sources=sources, at=now, nodes=[PROXY_NODE])
 
 
 def compile_messages(
@@ -53,13 +53,15 @@ def compile_messages(
         chat = read_chat(messages, tag_names(tags))
     except LeftUnchanged as reason:
         return CompiledMessages(list(messages), 0, 0, str(reason))
-    own = memory if memory and (not memory.turn_count or _ends_with_history(memory, chat)) else Memory()
-    for exchange in () if own.turn_count else chat.history:
-        own.add_turn(query=exchange.query, answer=exchange.answer, sources=tool_sources(exchange.results))
-    terms = Terms(budget=budget, options=options or Options(), cache=cache or PromptCache(), now=now)
-    compiled = compile_chat(chat, own, terms)
+    current = memory if memory and (not memory.turn_count or _ends_with_history(memory, chat)) else Memory()
+    for exchange in () if current.turn_count else chat.history:
+        current.add_turn(query=exchange.query, answer=exchange.answer, sources=tool_sources(exchange.results))
+    settings = CompileSettings(
+        budget=budget, options=options or Options(), cache=cache or PromptCache(), now=now
+    )
+    compiled = compile_chat(chat, current, settings)
     return CompiledMessages(
-        list(messages) if compiled.unchanged else [message.written() for message in compiled.messages],
+        list(messages) if compiled.unchanged else [message.to_openai() for message in compiled.messages],
         count_messages(compiled.messages),
         count_messages(compiled.original),
         compiled.unchanged,
@@ -68,6 +70,6 @@ def compile_messages(
 
 
 def _ends_with_history(memory: Memory, chat: Chat) -> bool:
-    spoken = [(turn.query, turn.answer) for turn in recall(memory).turns if turn.answer.strip()]
+    answered = [(turn.query, turn.answer) for turn in recall(memory).turns if turn.answer.strip()]
     history = [(exchange.query, strip_reasoning(exchange.answer)) for exchange in chat.history]
-    return not history or spoken[-len(history) :] == history
+    return not history or answered[-len(history) :] == history

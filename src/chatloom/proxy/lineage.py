@@ -1,7 +1,7 @@
 """Which stored calls lead up to a request, and the memory that they make.
 
 A conversation is a tree. Each call names the call whose reply ended its history, so a regenerated answer
-is a second branch. The calls that a flow's other nodes made in the same turn stand beside it.
+is a second branch. The calls that a flow's other nodes made in the same turn are its siblings.
 """
 
 import re
@@ -15,7 +15,7 @@ from typing import NamedTuple
 from chatloom.context.internal import Memory, Source, strip_reasoning
 from chatloom.conversation import source_from_json
 from chatloom.proxy.chat import Chat, ChatTurn
-from chatloom.proxy.compiling import SPEAKER
+from chatloom.proxy.compiling import PROXY_NODE
 from chatloom.proxy.evidence import tool_sources
 from chatloom.store.journal.records import PastTurn
 from chatloom.values import Json
@@ -36,16 +36,16 @@ class CallLink:
 
     node: str
     instructions: str
-    """With `evidence` and `history`, a digest."""
+    """A digest, as are `evidence` and each item of `history`."""
     evidence: str = ""
     history: Sequence[str] = ()
-    """Its last few exchanges."""
+    """The request's last few exchanges."""
     parent: int | None = None
-    """The stored turn whose reply it follows."""
+    """The stored turn whose reply ends the request's history."""
     parent_question: str = ""
-    """What the history said was asked in that turn."""
+    """That turn's question, as the history gave it."""
     skipped: int = 0
-    """The exchanges between the two, which no model's call answered."""
+    """How many exchanges lie between the parent and this call, which no model answered."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ class StoredCall:
     def question(self) -> str:
         return letters(self.turn.query)
 
-    def gave(self, exchange: ChatTurn) -> bool:
-        """A template adds words around the query, and an answer node around the reply."""
+    def produced(self, exchange: ChatTurn) -> bool:
+        """Matches loosely: a template may add words to the query, and an answer node to the reply."""
         reply = _unspaced(strip_reasoning(self.turn.answer))
         is_asked = _unspaced(exchange.query) in _unspaced(self.turn.query)
         return bool(reply) and is_asked and reply in _unspaced(exchange.answer)
@@ -73,7 +73,7 @@ class FlowTurn(NamedTuple):
 
     answered: StoredCall
     calls: Sequence[StoredCall]
-    """That one, and those beside it."""
+    """`answered` and its siblings."""
 
     def of(self, node: str) -> StoredCall | None:
         if self.answered.link.node == node:
@@ -82,20 +82,20 @@ class FlowTurn(NamedTuple):
         return own[-1] if len({call.link.evidence for call in own}) == 1 else None
 
 
-class _Known(NamedTuple):
+class _MemoryTurn(NamedTuple):
     call: int | None
-    said: tuple[str, str] | None
-    """None once it has left the history."""
+    exchange: tuple[str, str] | None
+    """The query and the answer. None once the turn has left the history."""
 
 
-class Tree:
-    """The calls of one stored conversation. Threads may share it."""
+class CallTree:
+    """The calls of one stored conversation. Thread-safe."""
 
     def __init__(self, conversation_id: str) -> None:
         self.id = conversation_id
         self.calls: dict[int, StoredCall] = {}
-        self._beside: dict[tuple[int | None, int], list[StoredCall]] = {}
-        self._memories: dict[str, tuple[Memory, list[_Known]]] = {}
+        self._siblings: dict[tuple[int | None, int], list[StoredCall]] = {}
+        self._memories: dict[str, tuple[Memory, list[_MemoryTurn]]] = {}
         self._lock = threading.Lock()
 
     def extend(self, calls: Iterable[tuple[PastTurn, Json]]) -> None:
@@ -103,65 +103,67 @@ class Tree:
             for turn, link in calls:
                 if turn.number not in self.calls:
                     call = self.calls[turn.number] = StoredCall(turn, CallLink(**link))
-                    self._beside.setdefault((call.link.parent, call.link.skipped), []).append(call)
+                    self._siblings.setdefault((call.link.parent, call.link.skipped), []).append(call)
 
     def steps(self, link: CallLink) -> list[FlowTurn | None]:
-        """Oldest first. None stands for a turn of which nothing is known."""
+        """The turns that lead up to a call, oldest first. None stands for an unknown turn."""
         steps: list[FlowTurn | None] = []
         while link.parent is not None and (call := self.calls.get(link.parent)):
-            beside = self._beside[call.link.parent, call.link.skipped]
+            siblings = self._siblings[call.link.parent, call.link.skipped]
             same_turn = [
-                other for other in beside if other.turn.answer and link.parent_question in other.question
+                other for other in siblings if other.turn.answer and link.parent_question in other.question
             ]
             steps += [*[None] * link.skipped, FlowTurn(call, same_turn)]
             link = call.link
         return steps[::-1]
 
-    def borrow_memory(self, link: CallLink, chat: Chat) -> "Borrowed":
+    def borrow_memory(self, link: CallLink, chat: Chat) -> "BorrowedMemory":
         """A memory whose last turns are the chat's history, with the evidence that its node was sent."""
         steps = self.steps(link)
         steps = [*[None] * (len(chat.history) - len(steps)), *steps]
         exchanges = [*[None] * (len(steps) - len(chat.history)), *chat.history]
         calls = [step and step.of(link.node) for step in steps]
         wanted = [
-            _Known(call.turn.number if call else None, (said.query, said.answer) if said else None)
-            for call, said in zip(calls, exchanges, strict=True)
+            _MemoryTurn(
+                call.turn.number if call else None, (exchange.query, exchange.answer) if exchange else None
+            )
+            for call, exchange in zip(calls, exchanges, strict=True)
         ]
         with self._lock:
             memory, known = self._memories.pop(link.node, (Memory(), []))
         pairs = zip(known, wanted, strict=False)
         if len(known) > len(wanted) or any(
-            a.call != b.call or b.said not in (None, a.said) for a, b in pairs
+            a.call != b.call or b.exchange not in (None, a.exchange) for a, b in pairs
         ):
             memory, known = Memory(), []
         stored = [call or (step.answered if step else None) for step, call in zip(steps, calls, strict=True)]
-        for step, call, said in list(zip(steps, calls, exchanges, strict=True))[len(known) :]:
-            words = said or (step and step.answered.turn)
+        for step, call, exchange in list(zip(steps, calls, exchanges, strict=True))[len(known) :]:
+            turn = exchange or (step and step.answered.turn)
             memory.add_turn(
-                query=words.query if words else "",
-                answer=words.answer if words else "",
-                sources=call.sources if call else tool_sources(said.results if said else ()),
+                query=turn.query if turn else "",
+                answer=turn.answer if turn else "",
+                sources=call.sources if call else tool_sources(exchange.results if exchange else ()),
                 at=(call or step.answered).turn.at if step else None,
-                nodes=[SPEAKER] if call else [],
+                nodes=[PROXY_NODE] if call else [],
             )
         numbers = {at: call.turn for at, call in enumerate(stored, 1) if call}
         last = next(filter(None, reversed(calls)), None)
-        return Borrowed(memory, numbers, last, [*known, *wanted[len(known) :]])
+        return BorrowedMemory(memory, numbers, last, [*known, *wanted[len(known) :]])
 
-    def give_back(self, link: CallLink, borrowed: "Borrowed") -> None:
+    def give_back(self, link: CallLink, borrowed: "BorrowedMemory") -> None:
         with self._lock:
             self._memories[link.node] = borrowed.memory, borrowed.known
             if len(self._memories) > 8:
                 del self._memories[next(iter(self._memories))]
 
 
-class Borrowed(NamedTuple):
+class BorrowedMemory(NamedTuple):
     memory: Memory
     stored_turns: dict[int, PastTurn]
-    """By the memory's turn, the same one in the stored conversation."""
+    """Maps the memory's turn numbers to the stored turns."""
     last_call: StoredCall | None
-    """The node's own."""
-    known: list[_Known]
+    """The previous call of the same node."""
+    known: list[_MemoryTurn]
 
 
 def node_of(chat: Chat) -> str:

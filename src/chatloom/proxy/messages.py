@@ -10,16 +10,16 @@ from chatloom.prompts.limits import MESSAGE_TOKENS
 
 
 class LeftUnchanged(Exception):
-    """Says why a request goes through as it came. The reason never quotes the request."""
+    """Carries the reason why a request is forwarded unchanged. The reason never quotes the request."""
 
 
 @dataclass(frozen=True)
 class RequestMessage:
     given: Mapping[str, Any]
     texts: Sequence[Sequence[Part]]
-    """One for each text in the message's content, and at least one."""
+    """The parts of each text in the message's content. There is at least one text."""
     turn: int | None = None
-    """For a question or an answer of the history, its turn."""
+    """The turn number, if this is a question or an answer in the history."""
     cache_mark: bool = False
 
     @classmethod
@@ -66,11 +66,11 @@ class RequestMessage:
 
     @cached_property
     def tool_calls(self) -> list[tuple[str, str, str]]:
-        """The id, name and arguments of each."""
+        """The id, name and arguments of each call."""
         calls = self.given.get("tool_calls") or ()
         if not isinstance(calls, list | tuple) or not all(isinstance(call, Mapping) for call in calls):
             raise LeftUnchanged("a message's tool calls are not a list of objects")
-        if isinstance(function := self.given.get("function_call"), Mapping):  # the form before tools
+        if isinstance(function := self.given.get("function_call"), Mapping):  # OpenAI's older form
             calls = [*calls, {"id": function.get("name"), "function": function}]
         found = []
         for call in calls:
@@ -88,11 +88,11 @@ class RequestMessage:
     def rewritten(self, rewrite: Callable[[Sequence[Part]], Sequence[Part]]) -> Self:
         return replace(self, texts=[rewrite(text) for text in self.texts])
 
-    def of(self, origin: Origin, turn: int | None = None) -> Self:
+    def with_origin(self, origin: Origin, turn: int | None = None) -> Self:
         texts = [[Part(part.text, origin, None, turn) for part in text] for text in self.texts]
         return replace(self, texts=texts, turn=turn)
 
-    def saying(self, part: Part) -> Self:
+    def with_text(self, part: Part) -> Self:
         return replace(self, texts=[[part], *([] for _ in self.texts[1:])])
 
     def defused(self) -> Self:
@@ -105,7 +105,7 @@ class RequestMessage:
     def followed_by(self, part: Part) -> Self:
         return replace(self, texts=[*self.texts[:-1], [*self.texts[-1], *[BREAK] * bool(self.text), part]])
 
-    def written(self) -> dict[str, Any]:
+    def to_openai(self) -> dict[str, Any]:
         content, texts = self.given.get("content"), [_joined(text) for text in self.texts]
         if not content or isinstance(content, str):
             if not (self.cache_mark and texts[0]):

@@ -1,4 +1,4 @@
-"""Compiles a request at its place in a conversation, and explains it as the runtime explains its calls."""
+"""Compiles a request at its position in a conversation, and builds its `CallRecord`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,11 +11,11 @@ from chatloom.models.base import ModelInfo, Role, ToolCall
 from chatloom.prompts.appending import cache_of
 from chatloom.prompts.call import room_in
 from chatloom.prompts.explanation import explain
-from chatloom.prompts.fitted import Fitted
+from chatloom.prompts.fitted import FittedPrompt
 from chatloom.prompts.layout import SourcedMessage
 from chatloom.proxy.chat import Chat
-from chatloom.proxy.compiling import Compiled, Terms, compile_chat
-from chatloom.proxy.lineage import CallLink, StoredCall, Tree
+from chatloom.proxy.compiling import CompiledChat, CompileSettings, compile_chat
+from chatloom.proxy.lineage import CallLink, CallTree, StoredCall
 from chatloom.proxy.messages import RequestMessage, count_messages
 from chatloom.settings import Budget
 from chatloom.store.journal.records import PastTurn
@@ -50,17 +50,17 @@ class ProxiedRequest:
 
 @dataclass(frozen=True)
 class Placed:
-    """A request that was compiled at its place in a stored conversation."""
+    """A request that was compiled at its position in a stored conversation."""
 
     request: ProxiedRequest
     budget: Budget | None
-    compiled: Compiled
+    compiled: CompiledChat
     stored_turns: Mapping[int, PastTurn]
     last_call: StoredCall | None
 
-    def as_it_came(self) -> "Placed":
+    def uncompiled(self) -> "Placed":
         original = self.compiled.original
-        return replace(self, budget=None, compiled=Compiled(original, original, self.compiled.sources))
+        return replace(self, budget=None, compiled=CompiledChat(original, original, self.compiled.sources))
 
     def record(self, *, in_full: bool = False) -> Json:
         request, compiled = self.request, self.compiled
@@ -68,8 +68,8 @@ class Placed:
             *compiled.notes,
             *[f"It went through unchanged: {compiled.unchanged}."] * bool(compiled.unchanged),
         ]
-        fitted = Fitted(
-            [self._said(message) for message in compiled.messages],
+        fitted = FittedPrompt(
+            [self._sourced(message) for message in compiled.messages],
             count_messages(compiled.messages),
             count_messages(compiled.original),
             compiled.mode,
@@ -89,12 +89,12 @@ class Placed:
         return as_json(record)
 
     def repeated_turn(self, message: RequestMessage) -> int | None:
-        """The stored turn whose query or answer it is, word for word."""
+        """The stored turn whose query or answer the message repeats exactly."""
         turn = self.stored_turns.get(message.turn or 0)
-        said = turn and (turn.query if message.role == "user" else turn.answer)
-        return turn.number if turn and message.text == said else None
+        stored_text = turn and (turn.query if message.role == "user" else turn.answer)
+        return turn.number if turn and message.text == stored_text else None
 
-    def _said(self, message: RequestMessage) -> SourcedMessage:
+    def _sourced(self, message: RequestMessage) -> SourcedMessage:
         """Turns are given their stored numbers, so that a trace can refer to text that is stored already."""
         numbers = {p.turn: turn.number for p in message.parts if (turn := self.stored_turns.get(p.turn or 0))}
         parts = [
@@ -110,7 +110,7 @@ class Placed:
         )
 
     def _faithful_start(self) -> FaithfulStart:
-        """How much of the request, as it came, the provider would have seen before."""
+        """How much of the original request's prefix the provider would have cached."""
         original, chat, last = self.compiled.original, self.request.chat, self.last_call
         parts = (part for message in takewhile(lambda m: m.is_system, original) for part in message.parts)
         steady = sum(count_tokens(part.text) for part in takewhile(lambda p: p.origin == "template", parts))
@@ -120,23 +120,29 @@ class Placed:
             return {"steady": steady, "repeated": repeated, "last_turn": None, "idle_seconds": 0}
         if last is None:
             return {"steady": steady, "repeated": 0, "last_turn": None, "idle_seconds": None}
-        now, then = _texts(self.compiled.sources), _texts(last.sources)
-        same = takewhile(lambda pair: pair[0] == pair[1], zip(now, then, strict=False))
+        texts, last_texts = _texts(self.compiled.sources), _texts(last.sources)
+        same = takewhile(lambda pair: pair[0] == pair[1], zip(texts, last_texts, strict=False))
         repeated = steady + sum(count_tokens(text) for text, _ in same)
-        if now == then and chat.history:
+        if texts == last_texts and chat.history:
             repeated = count_messages(original[: chat.history[-1].last])
         idle = round(max(self.request.at - last.turn.at, 0), 3)
         return {"steady": steady, "repeated": repeated, "last_turn": last.turn.number, "idle_seconds": idle}
 
 
 def compile_at(
-    request: ProxiedRequest, tree: Tree, link: CallLink, budget: Budget, options: Options, *, sets_marks: bool
+    request: ProxiedRequest,
+    tree: CallTree,
+    link: CallLink,
+    budget: Budget,
+    options: Options,
+    *,
+    sets_marks: bool,
 ) -> Placed:
     borrowed, parameters = tree.borrow_memory(link, request.chat), request.parameters
     last, cache = borrowed.last_call, cache_of(request.model)
     has_changed = budget == "auto" and cache.discount and last and last.link.instructions != link.instructions
     reply = {"max_tokens": parameters.get("max_completion_tokens") or parameters.get("max_tokens")}
-    terms = Terms(
+    settings = CompileSettings(
         budget=budget,
         options=options,
         cache=PromptCache(discount=0) if has_changed else cache,
@@ -144,7 +150,7 @@ def compile_at(
         sets_marks=sets_marks and not any(message.has_cache_control for message in request.chat.messages),
         now=request.at,
     )
-    compiled = compile_chat(request.chat, borrowed.memory, terms)
+    compiled = compile_chat(request.chat, borrowed.memory, settings)
     tree.give_back(link, borrowed)
     if has_changed and not compiled.unchanged:
         compiled = replace(compiled, notes=[*compiled.notes, _CHANGED])

@@ -25,11 +25,11 @@ from chatloom.store.queries.bills import total_bill
 from chatloom.values import Json, clean, clean_text, dumps, redact
 
 _SHORTEST_KEY = 12
-"""A shorter one is a stand-in such as `EMPTY`, and masking it would spoil ordinary text."""
+"""A shorter key is a placeholder such as `EMPTY`, and masking it would spoil ordinary text."""
 
 
 @dataclass(frozen=True, slots=True)
-class Recorded:
+class RecordedCall:
     run: RunRecord
     result: RunResult
     sources: list[Json]
@@ -41,9 +41,9 @@ class Recorded:
         add_call(connection, turn, self.row, trace, is_first=self.is_first)
 
 
-def record(passing: Passing, reply: UpstreamReply, settings: ProxySettings) -> Recorded:
+def record(incoming: Passing, reply: UpstreamReply, settings: ProxySettings) -> RecordedCall:
     keys = [
-        word for given in passing.credentials for word in given.split()[-1:] if len(word) >= _SHORTEST_KEY
+        word for given in incoming.credentials for word in given.split()[-1:] if len(word) >= _SHORTEST_KEY
     ]
 
     def storable(value: Json) -> Json:
@@ -52,42 +52,42 @@ def record(passing: Passing, reply: UpstreamReply, settings: ProxySettings) -> R
         masked: Json = value if is_plain else redact(clean(value), keys)
         return masked
 
-    place, placed, elapsed = passing.place, passing.placed, time() - passing.at
+    place, placed, elapsed = incoming.place, incoming.placed, time() - incoming.at
     reply.end()
-    status, error = _ending(reply)
-    said = storable({"query": placed.request.chat.query if placed else "", "answer": reply.text})
+    status, error = _status_of(reply)
+    texts = storable({"query": placed.request.chat.query if placed else "", "answer": reply.text})
     conversation_id = place.tree.id if place else str(uuid4())
     usage = reply.usage(placed.request.model, elapsed) if placed else Usage()
-    result = RunResult(passing.run_id, conversation_id, status, said["answer"], error=error, usage=usage)
-    result.started_at, result.elapsed, result.warnings = passing.at, elapsed, clean(_warnings(passing))
+    result = RunResult(incoming.run_id, conversation_id, status, texts["answer"], error=error, usage=usage)
+    result.started_at, result.elapsed, result.warnings = incoming.at, elapsed, clean(_warnings(incoming))
     sources, link = [], CallLink("", "")
     if place and placed:
-        brought = [source for source in placed.compiled.sources if source.passages or source.data]
-        sources = [storable(source_to_json(source)) for source in brought]
+        nonempty = [source for source in placed.compiled.sources if source.passages or source.data]
+        sources = [storable(source_to_json(source)) for source in nonempty]
         evidence = [[s["name"], s["data"], [p["text"] for p in s["passages"]]] for s in sources]
         link = replace(place.link, evidence=digest(dumps(evidence)))
-        saved = saved_request(placed, settings.tags, sets_marks=passing.sets_marks)
-        node = NodeRun(1, link.node[:8], NODE_TYPE, "", None, (), passing.at, storable(saved), {})
+        saved = saved_request(placed, settings.tags, sets_marks=incoming.sets_marks)
+        node = NodeRun(1, link.node[:8], NODE_TYPE, "", None, (), incoming.at, storable(saved), {})
         node.title = "Chat completion"
         node.status = "failed" if error else "succeeded"
-        node.outputs, node.error, node.elapsed, node.usage = {"text": said["answer"]}, error, elapsed, usage
+        node.outputs, node.error, node.elapsed, node.usage = {"text": texts["answer"]}, error, elapsed, usage
         node.calls = (storable(_call(placed, reply, usage, is_watching=settings.watch, failed=bool(error))),)
         result.nodes, result.bill = [node], total_bill(node.calls)
     run = RunRecord(
-        passing.run_id, APP, passing.caller.user, conversation_id, said["query"], {}, [], passing.at
+        incoming.run_id, APP, incoming.caller.user, conversation_id, texts["query"], {}, [], incoming.at
     )
-    run.status, run.answer, run.error, run.elapsed = status, said["answer"], error, elapsed
+    run.status, run.answer, run.error, run.elapsed = status, texts["answer"], error, elapsed
     run.usage, run.steps = usage.to_json(), len(result.nodes)
-    row = search_row(passing.caller, run.query, "" if error else run.answer) | {"link": asdict(link)}
-    return Recorded(run, result, sources, row, is_first=not (place and place.tree.calls))
+    row = search_row(incoming.caller, run.query, "" if error else run.answer) | {"link": asdict(link)}
+    return RecordedCall(run, result, sources, row, is_first=not (place and place.tree.calls))
 
 
 def _call(placed: Placed, reply: UpstreamReply, usage: Usage, *, is_watching: bool, failed: bool) -> Json:
-    call = as_record((placed.as_it_came() if is_watching else placed).record())
+    call = as_record((placed.uncompiled() if is_watching else placed).record())
     if is_watching:
-        call["watched"] = would = as_record(placed.record())
+        call["watched"] = watched = as_record(placed.record())
         call["notes"] = [
-            f"The proxy was watching. Under its budget it would have sent {would['tokens']:,} tokens."
+            f"The proxy was watching. Under its budget it would have sent {watched['tokens']:,} tokens."
         ]
     if not failed:
         call |= {
@@ -100,7 +100,7 @@ def _call(placed: Placed, reply: UpstreamReply, usage: Usage, *, is_watching: bo
     return as_json(call)
 
 
-def _ending(reply: UpstreamReply) -> tuple[Status, str | None]:
+def _status_of(reply: UpstreamReply) -> tuple[Status, str | None]:
     if reply.status not in (0, 200):
         return "failed", f"The upstream answered with status {reply.status}."
     if reply.error:
@@ -108,10 +108,10 @@ def _ending(reply: UpstreamReply) -> tuple[Status, str | None]:
     return "stopped" if reply.was_abandoned and not reply.is_whole else "succeeded", None
 
 
-def _warnings(passing: Passing) -> list[str]:
-    warnings = [] if passing.placed else [f"The request went through unchanged: {passing.unchanged}."]
-    if passing.place and passing.place.doubt and passing.place.link.history:
-        warnings.append(f"No evidence was carried: {passing.place.doubt}.")
-    if advice := passing.advice:
+def _warnings(incoming: Passing) -> list[str]:
+    warnings = [] if incoming.placed else [f"The request went through unchanged: {incoming.unchanged}."]
+    if incoming.place and incoming.place.doubt and incoming.place.link.history:
+        warnings.append(f"No evidence was carried: {incoming.place.doubt}.")
+    if advice := incoming.advice:
         warnings.append(f"{advice} The line begins: {advice.sample}")
     return warnings

@@ -1,4 +1,4 @@
-"""Keeps a request as it came, and compiles it again under other settings. No model is called."""
+"""Saves a request as it arrived, and compiles it again under other settings. No model is called."""
 
 from decimal import Decimal
 
@@ -9,7 +9,7 @@ from chatloom.config import AppSettings
 from chatloom.errors import NotFoundError
 from chatloom.models.base import ModelInfo
 from chatloom.proxy.chat import read_chat
-from chatloom.proxy.lineage import Tree
+from chatloom.proxy.lineage import CallTree
 from chatloom.proxy.messages import RequestMessage
 from chatloom.proxy.placing import Placed, ProxiedRequest, compile_at
 from chatloom.proxy.settings import with_config
@@ -22,7 +22,7 @@ NODE_TYPE = "proxy"
 
 
 def saved_request(placed: Placed, tags: tuple[str, ...], *, sets_marks: bool) -> Json:
-    """History that is stored already is named by its turn, so that storage grows only with what was said."""
+    """History that is already stored is saved as its turn number, so that storage grows linearly."""
 
     def saved(message: RequestMessage) -> Json:
         turn = placed.repeated_turn(message)
@@ -43,8 +43,8 @@ def saved_request(placed: Placed, tags: tuple[str, ...], *, sets_marks: bool) ->
     }
 
 
-def read_tree(connection: Connection, conversation_id: str) -> Tree:
-    tree = Tree(conversation_id)
+def read_tree(connection: Connection, conversation_id: str) -> CallTree:
+    tree = CallTree(conversation_id)
     tree.extend(read_calls(connection, conversation_id))
     return tree
 
@@ -53,8 +53,10 @@ def is_proxied(node: Json) -> bool:
     return bool(node["node_type"] == NODE_TYPE)
 
 
-def recompile(tree: Tree, run: RunRecord, node: Json, budget: Budget | None, settings: AppSettings) -> Placed:
-    """`node` is from the run's trace. With no budget, the request is as it came."""
+def recompile(
+    tree: CallTree, run: RunRecord, node: Json, budget: Budget | None, settings: AppSettings
+) -> Placed:
+    """`node` is from the run's trace. With no budget, the request is left unchanged."""
     if not (is_proxied(node) and run.turn in tree.calls):
         raise NotFoundError(f"The proxy could not read the request of run {run.id}.")
     saved, call = node["inputs"], as_record(node["calls"][0])
@@ -70,10 +72,10 @@ def recompile(tree: Tree, run: RunRecord, node: Json, budget: Budget | None, set
     placed = compile_at(
         request, tree, link, budget or 10**9, settings.context, sets_marks=saved["sets_marks"]
     )
-    return placed if budget else placed.as_it_came()
+    return placed if budget else placed.uncompiled()
 
 
-def _restored(message: Json, tree: Tree) -> Json:
+def _restored(message: Json, tree: CallTree) -> Json:
     if message.keys() != {"role", "repeats_turn"} or message["repeats_turn"] not in tree.calls:
         return message
     turn = tree.calls[message["repeats_turn"]].turn

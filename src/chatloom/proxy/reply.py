@@ -15,7 +15,7 @@ _MOST_BYTES = 32 * 1024 * 1024
 class UpstreamReply:
     def __init__(self) -> None:
         self.status = 0
-        """0 until the upstream answers."""
+        """The HTTP status, or 0 until the upstream answers."""
         self.error = ""
         """Never the upstream's own words, since they may quote the key."""
         self.was_abandoned = False
@@ -32,7 +32,7 @@ class UpstreamReply:
 
     @property
     def is_closed(self) -> bool:
-        """The stream has said that no more follows."""
+        """Whether the stream's end marker has arrived."""
         return self._reader.framing.closed
 
     @property

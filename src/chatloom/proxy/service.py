@@ -12,9 +12,9 @@ from uuid import uuid4
 
 from chatloom.config import AppSettings
 from chatloom.errors import StoreError
-from chatloom.proxy.advice import Advice, Templates
+from chatloom.proxy.advice import Advice, RecentInstructions
 from chatloom.proxy.chat import Chat, read_chat
-from chatloom.proxy.conversations import Caller, Conversations, Place, new_place
+from chatloom.proxy.conversations import Caller, CallPosition, Conversations, new_position
 from chatloom.proxy.library import compile_messages
 from chatloom.proxy.messages import LeftUnchanged
 from chatloom.proxy.placing import Placed, ProxiedRequest, compile_at
@@ -27,7 +27,7 @@ from chatloom.values import Json, clean_text
 log = logging.getLogger("chatloom.proxy")
 
 _SHARED_USERS = ("", "DEFAULT-USER")
-"""Dify gives the second to all callers who name no user."""
+"""User names that identify nobody. Dify sends the second for every caller who names no user."""
 _LEAST_SEARCHED_SECONDS = 3600
 _STORE_SECONDS = 2
 _LONGEST_NAME = 255
@@ -35,16 +35,16 @@ _LONGEST_NAME = 255
 
 @dataclass(eq=False)
 class Passing:
-    """One request on its way through."""
+    """The state of one request, from its arrival until it is recorded."""
 
     body: bytes
-    """What goes to the upstream."""
+    """The body to send to the upstream."""
     credentials: Sequence[str] = field(repr=False)
     conversation_header: str
     run_id: str = field(default_factory=lambda: str(uuid4()))
     at: float = field(default_factory=time)
     caller: Caller = field(default_factory=lambda: Caller("", "", False))
-    place: Place | None = None
+    place: CallPosition | None = None
     placed: Placed | None = None
     sets_marks: bool = False
     unchanged: str = ""
@@ -55,36 +55,35 @@ class Proxy:
     def __init__(
         self, upstream: str, budget: Budget, settings: ProxySettings, app: AppSettings, database: Database
     ) -> None:
-        self.upstream, self.budget, self.settings, self.app, self.database = (
-            upstream,
-            budget,
-            settings,
-            app,
-            database,
-        )
+        self.upstream = upstream
+        self.budget = budget
+        self.settings = settings
+        self.app = app
+        self.database = database
         self.conversations = Conversations(max(app.context.result_seconds, _LEAST_SEARCHED_SECONDS))
-        self._catalogue, self._templates = Catalogue(upstream, settings.provider, app), Templates()
+        self._catalogue = Catalogue(upstream, settings.provider, app)
+        self._recent_instructions = RecentInstructions()
         self._salt = b""
 
     async def start(self) -> None:
         self._salt = await self.database.write(lambda connection: shared_key(connection, "proxy callers"))
         await asyncio.to_thread(self._warm_up)
 
-    async def compile(self, passing: Passing) -> None:
-        """Never raises: a request that cannot be compiled keeps its body, and is told why."""
+    async def compile(self, incoming: Passing) -> None:
+        """Never raises: a request that cannot be compiled keeps its body, and `unchanged` says why."""
         try:
-            body, chat = await asyncio.to_thread(self._read, passing)
-            place = await self._find(passing, chat)
-            await asyncio.to_thread(self._compile, passing, body, chat, place)
+            body, chat = await asyncio.to_thread(self._read, incoming)
+            place = await self._find(incoming, chat)
+            await asyncio.to_thread(self._compile, incoming, body, chat, place)
         except LeftUnchanged as reason:
-            passing.unchanged = str(reason)
+            incoming.unchanged = str(reason)
         except Exception as error:
             log_fault("A request could not be compiled", error)
-            passing.placed, passing.unchanged = None, "the proxy met an error, which is in its log"
+            incoming.placed, incoming.unchanged = None, "the proxy met an error, which is in its log"
 
-    def _read(self, passing: Passing) -> tuple[Json, Chat]:
+    def _read(self, incoming: Passing) -> tuple[Json, Chat]:
         try:
-            body = json.loads(passing.body, parse_constant=_refuse)
+            body = json.loads(incoming.body, parse_constant=_refuse)
         except (ValueError, RecursionError):
             raise LeftUnchanged("its body is not JSON") from None
         if not isinstance(body, dict):
@@ -93,41 +92,39 @@ class Proxy:
         user = str(named).strip() if isinstance(named, str | int) else ""
         user = "" if user in _SHARED_USERS else user
         identity = json.dumps(
-            [self.upstream, passing.credentials, user, passing.conversation_header]
+            [self.upstream, incoming.credentials, user, incoming.conversation_header]
         ).encode()
         signed = hmac.digest(self._salt, identity, "sha256").hex()
-        passing.caller = Caller(signed, clean_text(user)[:_LONGEST_NAME], bool(passing.conversation_header))
-        return body, read_chat(body.get("messages"), self.settings.tags, self._templates)
+        incoming.caller = Caller(signed, clean_text(user)[:_LONGEST_NAME], bool(incoming.conversation_header))
+        return body, read_chat(body.get("messages"), self.settings.tags, self._recent_instructions)
 
-    async def _find(self, passing: Passing, chat: Chat) -> Place:
-        caller = passing.caller
+    async def _find(self, incoming: Passing, chat: Chat) -> CallPosition:
+        caller = incoming.caller
         if not caller.is_known:
-            return new_place(chat, "the request names no user and no conversation")
+            return new_position(chat, "the request names no user and no conversation")
         try:
             async with asyncio.timeout(_STORE_SECONDS):
                 return await self.database.read(
-                    lambda c: self.conversations.find(c, caller, chat, passing.at)
+                    lambda c: self.conversations.find(c, caller, chat, incoming.at)
                 )
         except (StoreError, TimeoutError) as error:
             log.warning("No evidence was carried. %s", str(error) or "The database is slow.")
-            return new_place(chat, "the database did not answer")
+            return new_position(chat, "the database did not answer")
 
-    def _compile(self, passing: Passing, body: Json, chat: Chat, place: Place) -> None:
+    def _compile(self, incoming: Passing, body: Json, chat: Chat, place: CallPosition) -> None:
         model = self._catalogue.model(clean_text(str(body.get("model")))[:_LONGEST_NAME])
-        request = ProxiedRequest.of(chat, body, model.info, passing.at)
-        passing.advice, passing.sets_marks = (
-            self._templates.note(passing.caller.digest, chat),
-            model.needs_marks,
-        )
+        request = ProxiedRequest.of(chat, body, model.info, incoming.at)
+        incoming.advice = self._recent_instructions.note(incoming.caller.digest, chat)
+        incoming.sets_marks = model.needs_marks
         placed = compile_at(
             request, place.tree, place.link, self.budget, self.app.context, sets_marks=model.needs_marks
         )
         if not (placed.compiled.unchanged or self.settings.watch):
-            sent = body | {"messages": [message.written() for message in placed.compiled.messages]}
-            # Half a character becomes its JSON escape again.
+            sent = body | {"messages": [message.to_openai() for message in placed.compiled.messages]}
+            # A lone surrogate becomes its JSON escape again.
             text = json.dumps(sent, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
-            passing.body = text.encode(errors="backslashreplace")
-        passing.place, passing.placed, passing.unchanged = place, placed, placed.compiled.unchanged
+            incoming.body = text.encode(errors="backslashreplace")
+        incoming.place, incoming.placed, incoming.unchanged = place, placed, placed.compiled.unchanged
 
     def _warm_up(self) -> None:
         """Loads the vocabulary and the catalogue, which the first request would otherwise wait for."""
@@ -137,7 +134,7 @@ class Proxy:
 
 
 def log_fault(what: str, error: Exception) -> None:
-    """With the traceback but not the message, which may quote a customer."""
+    """Logs the traceback but not the error's message, which may quote a customer."""
     where = "".join(traceback.format_tb(error.__traceback__))
     log.error("%s: %s", what, type(error).__name__, extra={"fields": {"traceback": where}})
 

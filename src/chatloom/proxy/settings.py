@@ -1,4 +1,4 @@
-"""What the proxy is told: the `[proxy]` table, and the config's `budget`, `[context]` and `[models]`."""
+"""The proxy's settings: the `[proxy]` table, and the config's `budget`, `[context]` and `[models]`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ APP = "proxy"
 """The app under which proxied calls are stored and configured."""
 
 _MAKERS = ("openai", "deepseek", "moonshot", "zhipuai", "tongyi")
-"""Behind a gateway, a model that one of these lists is taken to be theirs."""
+"""Behind a gateway, a model is assumed to be from the first of these providers that lists it."""
 
 
 def _known_provider(name: str) -> str:
@@ -33,19 +33,19 @@ def _known_provider(name: str) -> str:
 class ProxySettings(Settings):
     tags: Annotated[tuple[str, ...], AfterValidator(tag_names)] = ("context",)
     provider: Annotated[str, AfterValidator(_known_provider)] = ""
-    """Whose prices and cache terms apply. By default it is told from the upstream's host."""
+    """The provider whose prices and cache terms apply. By default it is inferred from the upstream's host."""
     watch: bool = False
     store: bool = True
 
 
 @dataclass(frozen=True, slots=True)
-class Priced:
+class UpstreamModel:
     info: ModelInfo
     needs_marks: bool
 
 
 class Catalogue:
-    """What is known of the models that requests name."""
+    """The prices, window and cache terms of the models that requests name."""
 
     def __init__(self, upstream: str, provider: str, settings: AppSettings) -> None:
         host = urlsplit(upstream).hostname
@@ -55,19 +55,17 @@ class Catalogue:
         self._models: Mapping[str, ModelSettings] = settings.models
         self.model = lru_cache(maxsize=256)(self._model)
 
-    def _model(self, name: str) -> Priced:
+    def _model(self, name: str) -> UpstreamModel:
         provider = self._provider or next(
             (maker for maker in _MAKERS if catalog_entry(maker, name)), "upstream"
         )
         known = PROVIDERS.get(provider, CUSTOM)
         profile = profile_of(provider, known, name, ModelSettings())
-        info, needs_marks = (
-            profile.info,
-            profile.cache_marks and bool(self._provider) and known.wire == "openai",
-        )
+        info = profile.info
+        needs_marks = profile.cache_marks and bool(self._provider) and known.wire == "openai"
         if profile.cache_marks and not needs_marks:  # this upstream may not take marks
             info = replace(info, cache_discount=profile.unmarked_discount or 0.0, cache_surcharge=0.0)
-        return Priced(with_config(info, self._models), needs_marks)
+        return UpstreamModel(with_config(info, self._models), needs_marks)
 
 
 def with_config(info: ModelInfo, models: Mapping[str, ModelSettings]) -> ModelInfo:

@@ -1,4 +1,4 @@
-"""Finds the tagged stretches of a system message.
+"""Finds the tagged spans of a system message.
 
 A template's own tags are told from two other kinds: those that its instructions mention ("the text inside
 <context></context> tags"), and those that stand inside a passage.
@@ -44,31 +44,31 @@ def tag_names(given: Iterable[str]) -> tuple[str, ...]:
     return names
 
 
-def find_stretches(text: str, names: tuple[str, ...], typed: Iterable[str] = ()) -> list[TaggedSpan]:
-    """`typed` is what the customer wrote. Where a template repeats it, its tags mean nothing."""
+def find_spans(text: str, names: tuple[str, ...], user_texts: Iterable[str] = ()) -> list[TaggedSpan]:
+    """`user_texts` are the customer's messages. Where the template repeats one, its tags are ignored."""
     if not names:
         return []
     pattern = _pattern(names)
-    for said in (said.strip() for said in typed if pattern.search(said)):
+    for user_text in (user_text.strip() for user_text in user_texts if pattern.search(user_text)):
         # A customer who types one bare tag must not hide the template's own.
-        if pattern.sub("", said).strip():
-            text = text.replace(said, "_" * len(said))
+        if pattern.sub("", user_text).strip():
+            text = text.replace(user_text, "_" * len(user_text))
     tags: list[_Tag] = []
     for found in pattern.finditer(text):
         if len(tags) == MOST_TAGS:
             raise LeftUnchanged(f"a system message holds more than {MOST_TAGS:,} tags")
         tags.append(_tag(text, found))
-    stretches: list[TaggedSpan] = []
+    spans: list[TaggedSpan] = []
     position = 0
     while position < len(tags):
         opening, position = tags[position], position + 1
         later = [tag for tag in tags[position:] if tag.name == opening.name]
-        if not opening.closes and not _is_mention(text, opening, later, is_only=not stretches):
+        if not opening.closes and not _is_mention(text, opening, later, is_only=not spans):
             closing = _closing(opening, later)
             attributes = {key.lower(): value for key, value in _ATTRIBUTE.findall(opening.attributes)}
-            stretches.append(TaggedSpan(opening.name, opening.end, closing.start, attributes))
+            spans.append(TaggedSpan(opening.name, opening.end, closing.start, attributes))
             position = tags.index(closing, position) + 1
-    return stretches
+    return spans
 
 
 def without_tags(text: str, names: tuple[str, ...]) -> str:
@@ -104,15 +104,15 @@ def _is_mention(text: str, opening: _Tag, later: Sequence[_Tag], *, is_only: boo
 
 
 def _closing(opening: _Tag, later: Sequence[_Tag]) -> _Tag:
-    """The last tag that can close it. A stretch ends early only where the next one plainly begins."""
+    """The last tag that can close `opening`. A span ends early only where the next one plainly begins."""
     if opening.ends_line and any(tag.closes and tag.starts_line for tag in later):
         # The template puts these tags on lines of their own, so one within a line is not the template's.
-        own = [tag for tag in later if tag.starts_line and (tag.closes or tag.ends_line)]
+        candidates = [tag for tag in later if tag.starts_line and (tag.closes or tag.ends_line)]
     else:
-        own = list(later)
+        candidates = list(later)
     following = dict(pairwise(later))
     depth, closing = 1, None
-    for tag in own:
+    for tag in candidates:
         depth += -1 if tag.closes else 1
         if tag.closes:
             closing = tag
@@ -120,6 +120,6 @@ def _closing(opening: _Tag, later: Sequence[_Tag]) -> _Tag:
                 return tag
     if closing is None:
         raise LeftUnchanged(f"a <{opening.name}> tag is not closed")
-    if any(tag.closes and tag.start < closing.start and not following[tag].closes for tag in own):
+    if any(tag.closes and tag.start < closing.start and not following[tag].closes for tag in candidates):
         raise LeftUnchanged(f"it is not clear where a <{opening.name}> tag ends")
     return closing

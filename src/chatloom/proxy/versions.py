@@ -1,8 +1,8 @@
 """Gives passages ids, so that a new version of a text replaces the old one.
 
-A request does not say where its passages came from, so a version is known by its likeness. A mistake one
-way leaves a stale claim in the prompt, and the other way only stops a passage being carried. So texts that
-are alike are versions, unless they are plainly about different things.
+A request does not say where its passages came from, so versions are matched by similarity. A missed match
+leaves a stale claim in the prompt, while a false match only stops a passage being carried. So similar
+texts count as versions, unless they are plainly about different things.
 """
 
 import re
@@ -54,12 +54,12 @@ def _is_version(old: Passage, new: Passage, old_query: str, new_query: str) -> b
         # Two records that only start with the same field's name are about different things.
         return old.text.partition("\n")[0] == new.text.partition("\n")[0]
     is_bare_value = max(len(before), len(after)) <= _FEW_WORDS and not any(map(_is_name, before[1:]))
-    if is_bare_value and _same_start(before, after) == 0:
-        return not (_is_asked(before, 0, old_query) and _is_asked(after, 0, new_query)) or _negates(
+    if is_bare_value and _common_prefix(before, after) == 0:
+        return not (_is_in_query(before, 0, old_query) and _is_in_query(after, 0, new_query)) or _negates(
             before, after
         )
     if not (
-        _are_alike(old.text, new.text) or _BEFORE_A_VALUE & set(before[: _same_start(before, after)][-1:])
+        _are_alike(old.text, new.text) or _BEFORE_A_VALUE & set(before[: _common_prefix(before, after)][-1:])
     ):
         return False
     return not _subjects_differ(before, after, old_query, new_query)
@@ -67,10 +67,10 @@ def _is_version(old: Passage, new: Passage, old_query: str, new_query: str) -> b
 
 def _subjects_differ(before: Sequence[str], after: Sequence[str], old_query: str, new_query: str) -> bool:
     """Judged by the first word in which two texts differ."""
-    at = _same_start(before, after)
+    at = _common_prefix(before, after)
     if at in (len(before), len(after)) or _negates(before[at : at + 1], after[at : at + 1]):
         return False
-    if _is_asked(before, at, old_query) and _is_asked(after, at, new_query):
+    if _is_in_query(before, at, old_query) and _is_in_query(after, at, new_query):
         return True
     if next((word for word in after[at:] if word in _SENTENCE_ENDS), "") in ("?", "？"):
         return True
@@ -80,20 +80,20 @@ def _subjects_differ(before: Sequence[str], after: Sequence[str], old_query: str
     return at <= 1 or (_is_name(before[at]) and _is_name(after[at]))
 
 
-def _same_start(before: Sequence[str], after: Sequence[str]) -> int:
+def _common_prefix(before: Sequence[str], after: Sequence[str]) -> int:
     pairs = enumerate(zip(before, after, strict=False))
     return next((at for at, (a, b) in pairs if a.lower() != b.lower()), min(len(before), len(after)))
 
 
 def _negates(before: Sequence[str], after: Sequence[str]) -> bool:
-    """As "unpaid" does "paid"."""
+    """Whether one text negates the other, as "unpaid" does "paid"."""
     one, other = sorted(("".join(words).lower() for words in (before, after)), key=len)
     is_prefixed = other.removesuffix(one) in ("un", "in", "not", "non", "dis")
     return is_prefixed or {one[:1], other[:1]} in ({"已", "未"}, {"已", "待"}, {"有", "无"})
 
 
-def _is_asked(words: Sequence[str], at: int, query: str) -> bool:
-    """A Chinese character says too little by itself, so it counts with a neighbour."""
+def _is_in_query(words: Sequence[str], at: int, query: str) -> bool:
+    """Whether the word is in the query. A Chinese character must match together with a neighbour."""
     if at >= len(words):
         return False
     if words[at].isascii():
@@ -109,8 +109,8 @@ def _is_name(word: str) -> bool:
 
 def _are_alike(one: str, other: str) -> bool:
     is_long = min(len(_words(one)), len(_words(other))) > _MANY_WORDS
-    ours, theirs = _features(one, is_long), _features(other, is_long)
-    return len(ours & theirs) >= _LEAST_SHARED * min(len(ours), len(theirs))
+    first, second = _features(one, is_long), _features(other, is_long)
+    return len(first & second) >= _LEAST_SHARED * min(len(first), len(second))
 
 
 def _headings(text: str) -> list[str]:

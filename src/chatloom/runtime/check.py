@@ -16,8 +16,8 @@ from chatloom.runtime.typos import typos
 from chatloom.services import Overrides, Services, Shared
 from chatloom.values import dumps
 
-Status = Literal["ready", "needs-setup", "unsupported", "invalid"]
-Kind = Literal["blocker", "setup", "flaw", "advice"]
+CheckStatus = Literal["ready", "needs-setup", "unsupported", "invalid"]
+ProblemKind = Literal["blocker", "setup", "flaw", "advice"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,14 +26,14 @@ class Problem:
 
     node: str | None
     message: str
-    kind: Kind
+    kind: ProblemKind
     title: str = ""
 
 
 @dataclass(slots=True)
 class Report:
     path: Path
-    status: Status
+    status: CheckStatus
     problems: list[Problem] = field(default_factory=list)
 
 
@@ -43,11 +43,11 @@ def check(
     shared: Shared,
     also: Callable[[App], Iterable[Problem]] = lambda _: (),
 ) -> Report:
-    """Every problem of an export, with those that `also` finds. Opens no database, connection or process."""
+    """Every problem of an export, plus those that `also` finds. Opens no database, connection or process."""
     try:
         app = App.load(path, config=config_file)
     except ExportError as error:
-        status: Status = "unsupported" if isinstance(error, UnsupportedExport) else "invalid"
+        status: CheckStatus = "unsupported" if isinstance(error, UnsupportedExport) else "invalid"
         return Report(path, status, [Problem(None, str(error).removeprefix(f"{path}: "), "blocker")])
     except ChatloomError as error:
         return Report(path, "needs-setup", [Problem(None, str(error), "setup")])
@@ -70,14 +70,14 @@ async def check_live(report: Report, config_file: Path | None, overrides: Overri
         return []
     shared = Shared(None, overrides)
     try:
-        trials = await try_models(app, Services(app.name, app.export, app.settings, shared))
+        checks = await try_models(app, Services(app.name, app.export, app.settings, shared))
     finally:
         await shared.close()
-    failed = [Problem(None, trial.error, "setup") for trial in trials if trial.error]
+    failed = [Problem(None, result.error, "setup") for result in checks if result.error]
     report.problems += dict.fromkeys(failed)
     if failed and report.status == "ready":
         report.status = "needs-setup"
-    return trials
+    return checks
 
 
 def problems_of(app: App, services: Services) -> Iterator[Problem]:
@@ -86,24 +86,25 @@ def problems_of(app: App, services: Services) -> Iterator[Problem]:
         yield from _empty_secrets(app, services)
     except ChatloomError as error:
         yield Problem(None, str(error), "setup")
-    for node_id, site in app.plan.sites.items():
-        found: list[tuple[str | None, Kind]] = [(app.plan.blockers.get(node_id), "blocker")]
-        for need in site.needs:
+    for node_id, plan in app.plan.sites.items():
+        found: list[tuple[str | None, ProblemKind]] = [(app.plan.blockers.get(node_id), "blocker")]
+        for setup_check in plan.setup_checks:
             try:
-                found.append((need(services), "setup"))
+                found.append((setup_check(services), "setup"))
             except ChatloomError as error:
                 found.append((str(error), "setup"))
-        found += model_problems(site, services)
-        found += [(flaw, "flaw") for flaw in site.flaws]
-        found += [(advice, "advice") for advice in site.advice]
-        if site.prompt:
-            budget = services.budget(site.prompt.settings)
-            model = _model(site.prompt, services) if budget == "auto" else None
+        found += model_problems(plan, services)
+        found += [(flaw, "flaw") for flaw in plan.flaws]
+        found += [(advice, "advice") for advice in plan.advice]
+        if plan.prompt:
+            budget = services.budget(plan.prompt.settings)
+            model = _model(plan.prompt, services) if budget == "auto" else None
             found += [
-                (said, "advice") for said in advise(site.prompt, budget, model, is_chat=app.export.is_chat)
+                (advice, "advice")
+                for advice in advise(plan.prompt, budget, model, is_chat=app.export.is_chat)
             ]
-        yield from (Problem(node_id, message, kind, site.spec.title) for message, kind in found if message)
-    if not any(site.spec.type in ("answer", "end") for site in app.plan.sites.values()):
+        yield from (Problem(node_id, message, kind, plan.spec.title) for message, kind in found if message)
+    if not any(plan.spec.type in ("answer", "end") for plan in app.plan.sites.values()):
         yield Problem(None, "The start leads to no answer or end node, so a run gives nothing.", "flaw")
 
 

@@ -1,4 +1,4 @@
-"""What a process holds of conversations between their turns. Losing one costs only a read."""
+"""An LRU cache of conversations between their turns. A miss costs only a database read."""
 
 from collections import OrderedDict
 from time import monotonic
@@ -13,25 +13,27 @@ _IDLE_SECONDS = 600
 
 class ConversationCache(Generic[T]):
     def __init__(self) -> None:
-        self._held: OrderedDict[str, tuple[T, int, float]] = OrderedDict()
-        """Each with its size in bytes, and when it was last used."""
+        self._entries: OrderedDict[str, tuple[T, int, float]] = OrderedDict()
+        """By id: the conversation, its size in bytes, and when it was last used."""
         self._bytes = 0
 
     def get(self, conversation_id: str) -> T | None:
-        return self._held[conversation_id][0] if conversation_id in self._held else None
+        return self._entries[conversation_id][0] if conversation_id in self._entries else None
 
-    def keep(self, conversation_id: str, held: T, size: int) -> None:
-        """Call it again when the conversation has grown. The latest stays, however large it is."""
+    def keep(self, conversation_id: str, conversation: T, size: int) -> None:
+        """Call this again when the conversation has grown. The latest entry stays, however large it is."""
         self.forget(conversation_id)
-        self._held[conversation_id] = (held, size, monotonic())
+        self._entries[conversation_id] = (conversation, size, monotonic())
         self._bytes += size
-        while len(self._held) > 1 and (self._bytes > MOST_BYTES or len(self._held) > _MOST_CONVERSATIONS):
-            self.forget(next(iter(self._held)))
+        while len(self._entries) > 1 and (
+            self._bytes > MOST_BYTES or len(self._entries) > _MOST_CONVERSATIONS
+        ):
+            self.forget(next(iter(self._entries)))
 
     def forget(self, conversation_id: str) -> None:
-        self._bytes -= self._held.pop(conversation_id, (None, 0, 0))[1]
+        self._bytes -= self._entries.pop(conversation_id, (None, 0, 0))[1]
 
     def forget_idle(self) -> None:
         """This is also how a conversation that another process deleted leaves this one's memory."""
-        for key in [key for key, (*_, used) in self._held.items() if used < monotonic() - _IDLE_SECONDS]:
+        for key in [key for key, (*_, used) in self._entries.items() if used < monotonic() - _IDLE_SECONDS]:
             self.forget(key)

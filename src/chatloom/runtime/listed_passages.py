@@ -1,4 +1,4 @@
-"""The passages that Dify lists beside a message, as the evidence of a turn that did not run here."""
+"""Converts Dify's `retriever_resources` to the evidence of a turn that did not run here."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from chatloom.values import Json
 
 
 def sources_from(app: App, resources: Sequence[Json]) -> list[Json]:
-    """A passage is credited to the retrieval nodes that search its dataset. With no dataset, to the first."""
+    """A passage goes to the retrieval nodes that search its dataset. With no dataset, to the first node."""
     nodes = [node for node in app.export.nodes.values() if node.type == "knowledge-retrieval"]
     items: dict[str, list[Json]] = {node.id: [] for node in nodes}
     for resource in resources:

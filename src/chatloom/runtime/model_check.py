@@ -11,7 +11,7 @@ from chatloom.dsl.references import Text
 from chatloom.errors import ChatloomError, ModelError, SetupError
 from chatloom.models.base import Message, Model, Request, ToolSpec, ToolsRefused
 from chatloom.models.remote import RemoteModel
-from chatloom.nodes.registry import Site
+from chatloom.nodes.registry import NodePlan
 from chatloom.prompts.prompt import ModelConfig
 from chatloom.prompts.reply import read_reply
 from chatloom.services import Services
@@ -30,11 +30,11 @@ class LiveCheck:
 
 
 def model_problems(
-    site: Site, services: Services
+    plan: NodePlan, services: Services
 ) -> Iterator[tuple[str, Literal["setup", "flaw", "advice"]]]:
-    for config in site.models:
+    for config in plan.models:
         try:
-            model = services.model(site.settings, config.provider, config.name)
+            model = services.model(plan.settings, config.provider, config.name)
         except SetupError as error:
             yield str(error), "advice"  # An app that lacks only a model is ready.
             continue
@@ -53,12 +53,12 @@ def model_problems(
 
 
 async def try_models(app: App, services: Services) -> list[LiveCheck]:
-    """One at a time, so that a small account's rate limit is not taken for a fault."""
-    trials: dict[tuple[str, str], LiveCheck] = {}
+    """One at a time, so that a small account's rate limit is not mistaken for a failure."""
+    checks: dict[tuple[str, str], LiveCheck] = {}
     for kind, name, call in _calls(app, services):
-        if (kind, name) not in trials:
-            trials[kind, name] = LiveCheck(kind, name, await _error_of(call))
-    return list(trials.values())
+        if (kind, name) not in checks:
+            checks[kind, name] = LiveCheck(kind, name, await _error_of(call))
+    return list(checks.values())
 
 
 def _calls(app: App, services: Services) -> Iterator[tuple[Any, str, Callable[[], Awaitable[object]]]]:
@@ -72,10 +72,10 @@ def _calls(app: App, services: Services) -> Iterator[tuple[Any, str, Callable[[]
             await chat(find, parameters, has_tools=False)
 
     # Agents first: a model's one call should hold tools if any node will send them.
-    sites = sorted(app.plan.sites.values(), key=lambda site: not (site.prompt and site.prompt.has_tools))
-    for site in sites:
-        for config in site.models:
-            find = partial(services.model, site.settings, config.provider, config.name)
+    plans = sorted(app.plan.sites.values(), key=lambda plan: not (plan.prompt and plan.prompt.has_tools))
+    for plan in plans:
+        for config in plan.models:
+            find = partial(services.model, plan.settings, config.provider, config.name)
             try:
                 name = _name(find())
             except SetupError:
@@ -83,14 +83,14 @@ def _calls(app: App, services: Services) -> Iterator[tuple[Any, str, Callable[[]
             yield (
                 "model",
                 name,
-                partial(chat, find, _fixed_parameters(config), bool(site.prompt and site.prompt.has_tools)),
+                partial(chat, find, _fixed_parameters(config), bool(plan.prompt and plan.prompt.has_tools)),
             )
     settings, models = app.settings, services.models
-    nodes = [site.settings for site in sites if site.prompt]
+    nodes = [plan.settings for plan in plans if plan.prompt]
     for summary in (settings.summary, *(node.evidence_summary for node in nodes)):
         if summary.enabled and summary.model:
             yield "model", summary.model, partial(chat, partial(models.from_spec, summary.model), {}, False)
-    searches = any(site.searches for site in sites)
+    searches = any(plan.searches for plan in plans)
     embedders = [node.scorer for node in nodes] + [settings.retrieval.embedder] * searches
     for spec in filter(None, embedders):
         yield "embedder", spec, partial(lambda spec: models.embedder(spec).embed([_PROBE]), spec)
@@ -110,7 +110,7 @@ async def _error_of(call: Callable[[], Awaitable[object]]) -> str | None:
 
 
 def _fixed_parameters(config: ModelConfig) -> dict[str, Any]:
-    """Without those that a run fills in, and the stop words, which are no parameter of a request."""
+    """Leaves out parameters that refer to variables, and `stop`, which a request carries separately."""
     given = config.completion_params
     return {name: value for name, value in given.items() if name != "stop" and not isinstance(value, Text)}
 

@@ -1,4 +1,4 @@
-"""What a run that waits for a person must keep, so that any process can go on with it."""
+"""Saves and restores a run that waits for a person, so that any process can resume it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -31,7 +31,7 @@ def save_pause(state: State, execution: Execution, turn: Turn) -> Json:
     }
     unmasked = {
         "data": to_json(data),
-        "files": list(_file_paths(data, [])),  # by place, so that no user's JSON can pass for a file
+        "files": list(_file_paths(data, [])),  # by path, so that no user's JSON can pass for a file
         "sources": [source_to_json(source) for source in evidence.sources],
     }
     sealed, salt = seal(list(unmasked.values()), turn.services.secrets)

@@ -11,10 +11,10 @@ from chatloom.values import Json, redact
 
 
 async def replay(app: App, services: Services, run: RunRecord, node_id: str, recorded: Json) -> Json:
-    """The new reply, under the names that a call's record uses. It goes to the model the node has today."""
+    """The new reply, with the keys of a `CallRecord`. The request goes to the node's current model."""
     call = as_record(recorded)
-    site = app.plan.sites.get(node_id)
-    if not (site and (prompt := site.prompt)):
+    plan = app.plan.sites.get(node_id)
+    if not (plan and (prompt := plan.prompt)):
         raise NotFoundError(f"{app.name} no longer has a node {node_id} that calls a model.")
 
     async def attachment(described: FileRecord) -> Attachment:
@@ -29,7 +29,7 @@ async def replay(app: App, services: Services, run: RunRecord, node_id: str, rec
             message["role"],
             message["text"],
             [await attachment(file) for file in message["files"]],
-            [ToolCall(**asked) for asked in message.get("tool_calls", ())],
+            [ToolCall(**tool_call) for tool_call in message.get("tool_calls", ())],
             message.get("tool_call_id", ""),
             message.get("cache_mark", False),
         )
@@ -48,6 +48,6 @@ async def replay(app: App, services: Services, run: RunRecord, node_id: str, rec
     reply = await read_reply(
         services.model(prompt.settings, prompt.model.provider, prompt.model.name), request
     )
-    asked = [{"name": tool.name, "arguments": tool.arguments} for tool in reply.tool_calls]
-    answer: Json = redact({"reply": reply.text, "tool_calls": asked}, services.secrets)
+    tool_calls = [{"name": tool.name, "arguments": tool.arguments} for tool in reply.tool_calls]
+    answer: Json = redact({"reply": reply.text, "tool_calls": tool_calls}, services.secrets)
     return answer

@@ -1,7 +1,7 @@
 """Keeps a conversation's rolling summary up to date.
 
-A summary records the last turn that it covers and changes nothing else. One that fails is tried again,
-ever less often. One whose process dies is taken over by another.
+A summary records the last turn that it covers and changes nothing else. A failed one is retried with
+backoff. If its process dies, another process takes it over.
 """
 
 import asyncio
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 class Summaries:
     def __init__(self, journal: Journal, on_summary: Callable[[RunRecord, Usage], None]) -> None:
-        """`on_summary` is told of each one that is written in the background, after its run has ended."""
+        """`on_summary` is called for each summary that is written in the background, after its run ended."""
         self._journal, self._on_summary = journal, on_summary
         self._tasks = BackgroundTasks()
 
@@ -37,7 +37,7 @@ class Summaries:
     def every(self, app: App, turn: Turn) -> int | None:
         """The turns between summaries, if the app has them written in the background."""
         settings = app.settings.summary
-        is_wanted = settings.enabled and settings.when == "background" and _readers(app, turn)
+        is_wanted = settings.enabled and settings.when == "background" and _prompts_using_summary(app, turn)
         return settings.every if is_wanted else None
 
     def write_soon(self, app: App, turn: Turn, run: RunRecord) -> None:
@@ -45,7 +45,7 @@ class Summaries:
         self._tasks.start(self._write(app, turn, run))
 
     async def close(self) -> None:
-        """Give summaries a moment, or a command that runs one turn would never get one."""
+        """Wait briefly for summaries, or a command that runs one turn would never get one."""
         if tasks := list(self._tasks):
             for late in (await asyncio.wait(tasks, timeout=_SECONDS_AT_CLOSE))[1]:
                 late.cancel()
@@ -61,13 +61,13 @@ class Summaries:
             self._on_summary(run, usage)
             with suppress(StoreError):
                 await self._journal.charge_summary(run, usage.to_json())
-        with suppress(StoreError):  # its lease then lapses, and whoever adopts it finds nothing due
+        with suppress(StoreError):  # the lease then expires, and the process that adopts it finds nothing due
             await self._journal.end_summary(run)
 
     async def _update(self, app: App, turn: Turn) -> None:
         conversation, settings = turn.conversation, app.settings.summary
-        readers = _readers(app, turn)
-        if not (conversation and readers):
+        prompts = _prompts_using_summary(app, turn)
+        if not (conversation and prompts):
             return
         if not (due := await conversation.compute(lambda memory: memory.summary_due(every=settings.every))):
             return
@@ -76,7 +76,7 @@ class Summaries:
             return
         text, last_turn = due
         try:
-            model = model_for(readers[-1], turn)
+            model = model_for(prompts[-1], turn)
             summary, usage = await summarise(turn.services, settings, model, CONVERSATION_PROMPT, text)
             turn.summaries.append(usage)
             if summary:
@@ -87,6 +87,6 @@ class Summaries:
             log.warning("Conversation %s was not summarised: %s", conversation.id, error)
 
 
-def _readers(app: App, turn: Turn) -> list[NodePrompt]:
-    prompts = [site.prompt for site in app.plan.sites.values() if site.prompt and site.prompt.memory]
+def _prompts_using_summary(app: App, turn: Turn) -> list[NodePrompt]:
+    prompts = [plan.prompt for plan in app.plan.sites.values() if plan.prompt and plan.prompt.memory]
     return [p for p in prompts if turn.services.budget(p.settings) and not p.stays_faithful]

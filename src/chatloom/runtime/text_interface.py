@@ -1,4 +1,4 @@
-"""A run as a person types and reads it, at the command line or in a test file: all of it text."""
+"""Runs whose input and output are plain text, as at the command line or in a test file."""
 
 from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
@@ -17,19 +17,19 @@ from chatloom.values import File, dumps
 
 
 def open_texts(app: App, given: Container[str]) -> list[Input]:
-    """The inputs of free text that were not given."""
+    """The free-text inputs that were not given."""
     return [f for f in app.export.inputs if f.type in ("text-input", "paragraph") and f.variable not in given]
 
 
 def input_for_query(app: App, given: Container[str]) -> Input | None:
-    """A workflow has no query, so one goes to its only open text input, or else its only required one."""
+    """The input that takes a workflow's query: its only unfilled text input, or only required one."""
     texts = open_texts(app, given)
     choices = texts if len(texts) == 1 else [field for field in texts if field.required]
     return choices[0] if len(choices) == 1 else None
 
 
 def unknown_inputs(declared: Sequence[Input], given: Mapping[str, Any]) -> str | None:
-    """A run ignores what it does not declare, as in Dify, but a person should hear of a typo."""
+    """A warning about undeclared inputs. A run ignores them, as Dify does, but they may be typos."""
     names = [field.variable for field in declared]
     if unknown := [name for name in given if name not in names]:
         return f"There is no input `{'`, `'.join(unknown)}`. The inputs are: {', '.join(names) or 'none'}."
@@ -45,7 +45,7 @@ async def start_typed(
     conversation_id: str | None,
     folder: Path = Path(),
 ) -> Run:
-    """Paths, those given for file inputs too, are relative to `folder`."""
+    """All paths, including those of file inputs, are relative to `folder`."""
     if query and not app.export.is_chat:
         if field := input_for_query(app, inputs):
             query, inputs = "", {**inputs, field.variable: query}
@@ -61,8 +61,8 @@ async def submit_typed(
     host: Host, app: App, token: str, action: str, inputs: Mapping[str, Any], folder: Path = Path()
 ) -> Run:
     declared = [Input(**field) for field in (await host.journal.form(token)).form["inputs"]]
-    if fault := unknown_inputs(declared, inputs):
-        raise InputError(fault)
+    if problem := unknown_inputs(declared, inputs):
+        raise InputError(problem)
     values = await with_files(host, app, declared, inputs, folder)
     return await host.submit(app, token, action, values, DEFAULT_USER)
 
@@ -70,7 +70,7 @@ async def submit_typed(
 async def with_files(
     host: Host, app: App, declared: Sequence[Input], given: Mapping[str, Any], folder: Path = Path()
 ) -> dict[str, Any]:
-    """The inputs, with what each file input names stored as a file."""
+    """The inputs, with each path that was given for a file input replaced by the stored file."""
 
     def paths(value: Any) -> Any:
         if isinstance(value, list):

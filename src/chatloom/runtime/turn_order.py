@@ -1,4 +1,4 @@
-"""Lets the turns of one conversation through one at a time, in the order they came."""
+"""Runs the turns of one conversation one at a time, in order of arrival."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -18,18 +18,18 @@ class _Queue:
 
 class TurnOrder:
     def __init__(self) -> None:
-        self._lines: dict[str, _Queue] = {}
+        self._queues: dict[str, _Queue] = {}
 
     @asynccontextmanager
     async def turn(self, key: str) -> AsyncIterator[None]:
-        line = self._lines.setdefault(key, _Queue())
-        if line.length > MAX_WAITING_TURNS:
+        queue = self._queues.setdefault(key, _Queue())
+        if queue.length > MAX_WAITING_TURNS:
             raise BusyError(f"{MAX_WAITING_TURNS} turns already wait on this conversation. Try again later.")
-        line.length += 1
+        queue.length += 1
         try:
-            async with line.lock:
+            async with queue.lock:
                 yield
         finally:
-            line.length -= 1
-            if not line.length:
-                del self._lines[key]
+            queue.length -= 1
+            if not queue.length:
+                del self._queues[key]

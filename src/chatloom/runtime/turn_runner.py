@@ -43,15 +43,15 @@ class TurnRunner:
         self._app, self._run, self._turn = app, run, turn
         self._secrets = turn.services.secrets
         self._masker = Masker(self._secrets)
-        self._is_for_person = claim.is_handed_off and turn.reply is None
-        self._said = [run.record.answer]
+        self._is_handed_off = claim.is_handed_off and turn.reply is None
+        self._answer_parts = [run.record.answer]
         self._variables = _variables(app, claim)
         self._state = self._fresh_state(claim)
         emit = self._emit_masked if self._secrets else run.emit
         self._execution = Execution(turn, turn.add_evidence, emit, app.settings.limits.steps)
 
     async def outcome(self, saved: Json | None) -> Outcome:
-        """`saved` is the state of a run that goes on after a pause."""
+        """`saved` is the state of a run that resumes after a pause."""
         run, result, turn = self._run, self._run.result, self._turn
         try:
             if saved:
@@ -59,16 +59,16 @@ class TurnRunner:
         except SetupError as error:
             result.status, result.error, result.error_type = "failed", str(error), type(error).__name__
         run.emit(RunStarted(run.id, result.conversation_id, turn.inputs, resumed=turn.reply is not None))
-        if self._is_for_person:
+        if self._is_handed_off:
             result.status = "succeeded"
         elif run.preset_answer is not None:
-            self._say(run.preset_answer, ())
+            self._emit_text(run.preset_answer, ())
             result.status = "succeeded"
         elif result.status == "running":
-            await self._walk()
+            await self._run_graph()
         citations = turn.evidence.citations
         if result.status in SUCCEEDED and self._app.settings.citations_in_answer and citations:
-            self._say(citation_block(citations), ())
+            self._emit_text(citation_block(citations), ())
         size = self._size()
         return await offload(partial(self._outcome, size), size)
 
@@ -80,7 +80,7 @@ class TurnRunner:
 
     def _outcome(self, size: int) -> Outcome:
         run, result, turn = self._run, self._run.result, self._turn
-        self._conclude()
+        self._fill_result()
         values = self._state["values"]["conversation"]
         written = self._execution.written if result.status in SUCCEEDED else ()
         variables = {name: to_json(values[name]) for name in written}
@@ -95,7 +95,7 @@ class TurnRunner:
             pause=save_pause(self._state, self._execution, turn) if paused else None,
             forms=[asdict(form) for form in result.forms],
             size=size,
-            is_for_person=self._is_for_person,
+            is_for_person=self._is_handed_off,
             handoff_reason=self._app.settings.handoff.reason_in(variables),
         )
 
@@ -105,14 +105,14 @@ class TurnRunner:
         self._execution.handled_failures = self._run.record.handled_failures
         self._turn.add_evidence(TurnEvidence(citations=self._run.record.citations))
 
-    async def _walk(self) -> None:
+    async def _run_graph(self) -> None:
         run, result, seconds = self._run, self._run.result, self._app.settings.limits.seconds
         if run.stop_requested:
             result.status = "stopped"
             return
         try:
             async with asyncio.timeout(seconds) as run.deadline:
-                await Scheduler(self._app.plan.graph, self._state, self._execution, self._say).run()
+                await Scheduler(self._app.plan.graph, self._state, self._execution, self._emit_text).run()
             result.status = "partial-succeeded" if self._execution.handled_failures else "succeeded"
         except Paused:
             result.status, result.forms = "paused", self._execution.forms
@@ -132,7 +132,7 @@ class TurnRunner:
         finally:
             run.deadline = None
 
-    def _conclude(self) -> None:
+    def _fill_result(self) -> None:
         """Fill in the result, and the record that is stored."""
         result, record, execution = self._run.result, self._run.record, self._execution
         result.nodes, result.warnings = execution.nodes, self._turn.warnings
@@ -140,10 +140,10 @@ class TurnRunner:
         result.usage = sum(used, Usage())
         calls = (call for node in execution.nodes for call in node.calls)
         result.bill = total_bill(calls, (usage.to_json() for usage in self._turn.summaries))
-        result.answer = record.answer = "".join(self._said)
+        result.answer = record.answer = "".join(self._answer_parts)
         result.citations = record.citations = list(self._turn.evidence.citations)
         shown: Json = {"answer": result.answer, "files": self._turn.evidence.shown_files}
-        if self._is_for_person:
+        if self._is_handed_off:
             shown["handoff"] = {"kind": "message"}
         result.outputs = record.outputs = to_json(
             execution.outputs if self._app.mode == "workflow" else shown
@@ -155,15 +155,15 @@ class TurnRunner:
         found = [outputs["result"] for outputs in searches if outputs and "result" in outputs]
         record.found_nothing = bool(found) and not any(found)
 
-    def _say(self, text: str, source: tuple[str, ...]) -> None:
-        self._said.append(text)
+    def _emit_text(self, text: str, source: tuple[str, ...]) -> None:
+        self._answer_parts.append(text)
         self._run.emit(TextDelta(text, source))
 
     def _emit_masked(self, event: Event) -> None:
         if isinstance(event, NodeFinished):
             self._masker.mask(event.node)
         elif isinstance(event, NodeRetried):
-            # Its values may yet change, which a masker that remembers them would miss.
+            # The node's values may still change, which the run's masker would miss, since it caches them.
             Masker(self._secrets).mask(event.node)
             event.error = redact(event.error, self._secrets)
         self._run.emit(event)

@@ -7,14 +7,14 @@ from glob import escape
 from chatloom.app import App
 from chatloom.config import AppSettings
 
-_ALIKE = 0.75
+_MIN_SIMILARITY = 0.75
 
 
 def typos(app: App) -> Iterator[str]:
     settings, nodes = app.settings, app.export.nodes
     if app.name not in (names := app.config.app_names):
         for name in names:
-            if _like(name, [app.name, app.path.name]) and not any(
+            if _closest(name, [app.name, app.path.name]) and not any(
                 app.path.parent.glob(f"{escape(name)}.y*ml")
             ):
                 yield f"The config has a table for the app `{name}`, but this app is `{app.name}`."
@@ -27,10 +27,12 @@ def typos(app: App) -> Iterator[str]:
     for name in sorted(settings.env.keys() - declared):
         if name in AppSettings.model_fields:
             yield f"`{name}` stands under [env], where it has no effect. Move it above that heading."
-        elif near := _like(name, declared):
+        elif near := _closest(name, declared):
             yield f"The app has no environment variable `{name}`. Did you mean `{near}`?"
 
 
-def _like(name: str, known: Iterable[str]) -> str | None:
+def _closest(name: str, known: Iterable[str]) -> str | None:
     folded = {other.casefold(): other for other in known}
-    return next((folded[near] for near in get_close_matches(name.casefold(), folded, 1, _ALIKE)), None)
+    return next(
+        (folded[near] for near in get_close_matches(name.casefold(), folded, 1, _MIN_SIMILARITY)), None
+    )

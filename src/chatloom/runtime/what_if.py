@@ -45,10 +45,10 @@ async def recompile(
 
     The saved values go into the app's prompt as it is today, so an edit to the app can be tried too.
     """
-    site = app.plan.sites.get(node["node_id"])
-    if not (site and site.prompt and node["calls"]):
+    plan = app.plan.sites.get(node["node_id"])
+    if not (plan and plan.prompt and node["calls"]):
         raise NotFoundError(f"{app.name} has no node {node['node_id']} that called a model in this run.")
-    prompt, call, turns = site.prompt, as_record(node["calls"][0]), []
+    prompt, call, turns = plan.prompt, as_record(node["calls"][0]), []
     if conversation_id := run.conversation_id:
         turns = await services.shared.database.read(
             lambda connection: read_turns(connection, conversation_id, through=run.turn)
@@ -58,16 +58,16 @@ async def recompile(
         if past.number < run.turn if run.turn else past.at < run.created_at:
             conversation.add(past)
     conversation.set_summary(*call.get("summary", ("", 0)))
-    itself = next((past for past in turns if past.number == run.turn), None)
+    stored_turn = next((past for past in turns if past.number == run.turn), None)
     values = await services.shared.database.scan(partial(_values, app, services, run, node))
-    frame = _frame(prompt, values, node["inputs"], itself, call.get("searched", ""))
+    frame = _frame(prompt, values, node["inputs"], stored_turn, call.get("searched", ""))
     explanations, instruction = [], call.get("instruction", "")
     parameters, stop = parameters_of(prompt, frame)
     for wanted in budgets:
         budget = None if prompt.stays_faithful else wanted
         turn = Turn(services, {}, run.end_user, run.query, _no_sub_apps, {}, now=run.created_at)
         turn.conversation = conversation if run.conversation_id else None
-        turn.evidence = TurnEvidence(_met_before(prompt, itself))
+        turn.evidence = TurnEvidence(_earlier_sources(prompt, stored_turn))
         model = model_for(prompt, turn)
         fitter = Fitter(prompt, frame, turn, model, turn.add_evidence, instruction)
         room = room_in(model.info, parameters, call["tool_tokens"])
@@ -78,26 +78,26 @@ async def recompile(
             "parameters": redact(parameters, services.secrets),
             "stop": stop,
             "tool_tokens": call["tool_tokens"],
-            "faithful_start": await faithful_start(prompt, frame, turn, fitter.slots, fitted, instruction),
+            "faithful_start": await faithful_start(prompt, frame, turn, fitter.filler, fitted, instruction),
         }
         explanations.append(as_json(record))
     return explanations
 
 
 def _values(app: App, services: Services, run: RunRecord, node: Json, connection: Connection) -> Json:
-    """All that the node could have read, since an edit may refer to more than it did."""
+    """Every value that the node could have read, since an edited prompt may refer to more than it did."""
     variables = {variable.name: variable.value for variable in app.export.conversation_variables}
     if run.conversation_id and run.turn:
         variables |= written_through(connection, run.conversation_id, run.turn - 1)
     values = {"env": services.environment, "conversation": variables}
     trace, rounds = read_trace(connection, run.id), node["rounds"]
-    for visit in trace["nodes"] if trace else ():
+    for earlier in trace["nodes"] if trace else ():
         if (
-            visit["index"] < node["index"]
-            and visit["outputs"]
-            and visit["rounds"] == rounds[: len(visit["rounds"])]
+            earlier["index"] < node["index"]
+            and earlier["outputs"]
+            and earlier["rounds"] == rounds[: len(earlier["rounds"])]
         ):
-            values[visit["node_id"]] = visit["outputs"]
+            values[earlier["node_id"]] = earlier["outputs"]
     start = values.get(app.export.start, {})
     values["sys"] = {
         name.removeprefix("sys."): value for name, value in start.items() if name.startswith("sys.")
@@ -108,7 +108,7 @@ def _values(app: App, services: Services, run: RunRecord, node: Json, connection
 
 
 def _frame(prompt: NodePrompt, values: Json, inputs: Json, turn: PastTurn | None, searched: str) -> Frame:
-    """What the node did read comes first: a variable may have been assigned since the turn began."""
+    """The recorded inputs win, since a variable may have been assigned after the turn began."""
     frame = Frame(with_files(values))
     for path in sorted(inputs, key=len):
         *owners, name = selector = path.split(".")
@@ -133,8 +133,8 @@ def _frame(prompt: NodePrompt, values: Json, inputs: Json, turn: PastTurn | None
     return frame
 
 
-def _met_before(prompt: NodePrompt, turn: PastTurn | None) -> list[Source]:
-    """What earlier nodes of the turn were shown. Citation numbers go on from theirs."""
+def _earlier_sources(prompt: NodePrompt, turn: PastTurn | None) -> list[Source]:
+    """The sources that earlier nodes of the turn were shown. Citation numbers continue from theirs."""
     own = {str(leaf.selector) for leaf in prompt.leaves}
     earlier = takewhile(lambda source: source["name"] not in own, turn.sources if turn else ())
     return [source_from_json(source) for source in earlier]
