@@ -1,7 +1,7 @@
 """The context benchmark's data, its scoring, and the peer that the compiler is measured against.
 
 A suite is a file of conversations, one a line: `{"id", "lang", "turns": [{"query", "passages", "tool",
-"answer", "needs", "fresh"}]}`. A turn with `needs` is scored. docs/compiler.md says where they come from.
+"answer", "needs", "fresh"}]}`. A turn with `needs` is scored. See docs/compiler-figures.md for their sources.
 """
 
 import json

@@ -1,7 +1,7 @@
 """Conversations full of follow-ups, made by script from the wordings in context_follow_ups.yml.
 
-People's own questions hold few comparisons, corrections and requests about the talk, and the ranking has to
-be fitted on some. To teach it a new wording, add that to the file and fit again.
+People's own questions hold few comparisons, corrections and requests about earlier answers, and the ranking
+has to be fitted on some. To teach it a new wording, add that to the file and fit again.
 """
 
 import random
@@ -10,14 +10,14 @@ from pathlib import Path
 import yaml
 from context_data import words_of
 
-_TALKS_PER_FIELD = 12
+_CONVERSATIONS_PER_FIELD = 12
 
 
-class _Talk:
-    def __init__(self, wordings: dict, field: dict, chance: random.Random) -> None:
-        self.wordings, self.field, self.chance = wordings, field, chance
+class _ScriptedConversation:
+    def __init__(self, wordings: dict, field: dict, rng: random.Random) -> None:
+        self.wordings, self.field, self.rng = wordings, field, rng
         self.turns: list[dict] = []
-        self.is_table, is_file = chance.random() < 0.4, chance.random() < 0.5
+        self.is_table, is_file = rng.random() < 0.4, rng.random() < 0.5
         self.pages = [self._page(at, is_file) for at in range(len(field["names"]))]
         self.pages += (
             {"id": title, "title": title, "text": text} for title, text, *_ in wordings["policies"]
@@ -35,14 +35,14 @@ class _Talk:
         return f"| {label} | {values[thing]} |" if self.is_table else sentence.format(values[thing])
 
     def _word(self, kind: str, **slots: str) -> str:
-        return self.chance.choice(self.wordings[kind]).format(**slots)
+        return self.rng.choice(self.wordings[kind]).format(**slots)
 
     def say(self, query: str, answer: str, needs: list[str], pages: list[dict] | None = None) -> None:
         """Retrieval is by shared words, filled up with strays as a search by meaning would be."""
         asked = set(words_of(query))
         shared = [len(asked & set(words_of(page["title"] + " " + page["text"]))) for page in self.pages]
-        order = sorted(range(len(shared)), key=lambda at: self.chance.random() * 0.9 - shared[at])
-        count = self.chance.choice([1, 2, 3, 3] if any(shared) else [0, 2, 3])
+        order = sorted(range(len(shared)), key=lambda at: self.rng.random() * 0.9 - shared[at])
+        count = self.rng.choice([1, 2, 3, 3] if any(shared) else [0, 2, 3])
         passages = pages or [self.pages[at] for at in order[:count]]
         self.turns.append(
             {"query": query, "answer": answer, "needs": needs, "passages": passages, "tool": None}
@@ -53,33 +53,33 @@ class _Talk:
         answer = " ".join(self._word("answer", fact=fact[1].format(own["value"]), **own) for own in slots)
         self.say(query, answer, [self._fact(thing, fact) for thing in things])
 
-    def play(self) -> list[dict]:
-        chance, wordings, names = self.chance, self.wordings, self.field["names"]
-        things = chance.sample(range(3), 3)
-        fact = chance.choice(self.field["facts"])
-        if chance.random() < 0.25:
-            asking, listing = map(chance.choice, wordings["list"])
+    def script(self) -> list[dict]:
+        rng, wordings, names = self.rng, self.wordings, self.field["names"]
+        things = rng.sample(range(3), 3)
+        fact = rng.choice(self.field["facts"])
+        if rng.random() < 0.25:
+            asking, listing = map(rng.choice, wordings["list"])
             self.say(asking, listing.format(*(names[at] for at in things)), [], self.pages[:3])
             self._by_order(things)
             return self.turns
         self._introduce(things[0])
-        self.ask(chance.choice(fact[3]), things[:1], fact)
-        if chance.random() < 0.6:
-            *_, queries, need = chance.choice(wordings["policies"])
-            self.say(chance.choice(queries), f"{need}.", [need])
-        move = chance.choice(["same_question", "same_question", "against_it", "named", "introduce"])
+        self.ask(rng.choice(fact[3]), things[:1], fact)
+        if rng.random() < 0.6:
+            *_, queries, need = rng.choice(wordings["policies"])
+            self.say(rng.choice(queries), f"{need}.", [need])
+        move = rng.choice(["same_question", "same_question", "against_it", "named", "introduce"])
         if move == "introduce":
             self._introduce(things[1])
         else:
-            query = self._word(move, A=names[things[1]], label=fact[0], ask=chance.choice(fact[3]))
+            query = self._word(move, A=names[things[1]], label=fact[0], ask=rng.choice(fact[3]))
             self.ask(query, things[:2] if move == "against_it" else things[1:2], fact)
         for _ in range(2):
-            fact = chance.choice(self.field["facts"])
-            both = chance.choice([*fact[4], *fact[4], self._word("both", label=fact[0])])
+            fact = rng.choice(self.field["facts"])
+            both = rng.choice([*fact[4], *fact[4], self._word("both", label=fact[0])])
             self.ask(both, things[:2], fact)
-            if chance.random() < 0.6:
+            if rng.random() < 0.6:
                 break
-        self._end(things, chance.choice(self.field["facts"]))
+        self._end(things, rng.choice(self.field["facts"]))
         return self.turns
 
     def _introduce(self, thing: int) -> None:
@@ -88,28 +88,26 @@ class _Talk:
         self.say(self._word("introduce", A=name), self._word("describe", A=name, about=about), [about])
 
     def _by_order(self, things: list[int]) -> None:
-        fact, at = self.chance.choice(self.field["facts"]), self.chance.randrange(len(things))
-        ask, nth = self.chance.choice(fact[3]), self.wordings["ordinals"][at]
+        fact, at = self.rng.choice(self.field["facts"]), self.rng.randrange(len(things))
+        ask, nth = self.rng.choice(fact[3]), self.wordings["ordinals"][at]
         self.ask(self._word("by_order", ask=ask, nth=nth), [things[at]], fact)
 
     def _end(self, things: list[int], fact: list) -> None:
-        chance, names = self.chance, self.field["names"]
-        match chance.choice(["order", "other", "third"]):
+        rng, names = self.rng, self.field["names"]
+        match rng.choice(["order", "other", "third"]):
             case "order":
                 self._introduce(things[2])
                 self._by_order(things)
             case "other":
-                self.ask(
-                    self._word("named", A=names[things[0]], ask=chance.choice(fact[3])), things[:1], fact
-                )
+                self.ask(self._word("named", A=names[things[0]], ask=rng.choice(fact[3])), things[:1], fact)
                 self.ask(self._word("the_other"), things[1:2], fact)
             case "third":
                 self._introduce(things[2])
-                self.ask(chance.choice(fact[3]), things[2:], fact)
+                self.ask(rng.choice(fact[3]), things[2:], fact)
         # An answer is told from the documents' sentences by its turn's number.
         for number, turn in enumerate(self.turns):
             turn["answer"] += f" #{number}0"
-        match chance.choice(["rework", "rework", "recap", "unrelated"]):
+        match rng.choice(["rework", "rework", "recap", "unrelated"]):
             case "rework":
                 self.say(self._word("rework"), "…", [self.turns[-1]["answer"]])
             case "recap":
@@ -119,11 +117,11 @@ class _Talk:
 
 
 def talks() -> list[list[dict]]:
-    chance = random.Random(0)
+    rng = random.Random(0)
     languages = yaml.safe_load(Path(__file__).with_suffix(".yml").read_text("utf-8"))
     return [
-        _Talk(wordings, field, chance).play()
+        _ScriptedConversation(wordings, field, rng).script()
         for wordings in languages.values()
         for field in wordings["fields"]
-        for _ in range(_TALKS_PER_FIELD)
+        for _ in range(_CONVERSATIONS_PER_FIELD)
     ]

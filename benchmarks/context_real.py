@@ -2,7 +2,7 @@
 
 python benchmarks/context_real.py FOLDER [BUDGET ...]
 
-The format is that of context_data.py, and docs/compiler.md says where the suites come from.
+The format is that of context_data.py, and docs/compiler-figures.md says where the suites come from.
 """
 
 import argparse

@@ -3,7 +3,7 @@
 python benchmarks/fit_ranking.py DATA            writes src/chatloom/context/weights.py
 python benchmarks/fit_ranking.py DATA --check    leaves out each family of suites in turn, and scores it
 
-DATA holds `real-bench`, `context-bench` and `app-bench`, which are not shipped: see docs/compiler.md.
+DATA holds `real-bench`, `context-bench` and `app-bench`, which are not shipped: see docs/compiler-figures.md.
 The app `campus` and the half `held_out` are never fitted on.
 """
 
@@ -16,7 +16,7 @@ import context_follow_ups
 import context_support
 from apps import lines_of
 from context_data import missing, text_of
-from ranking_examples import Example, Talks, app_talks, cases_of, examples_of
+from ranking_examples import Conversations, Example, app_conversations, cases_of, examples_of
 from ranking_regression import fit
 
 from chatloom.context import weights
@@ -32,19 +32,19 @@ _BUDGETS = {"slim": 300, "carry": 300, "history": 300, "tool": 150, "tuning": 20
 _BUDGETS |= {"hotel": 300, "bank": 300}
 
 
-def load(data: Path) -> dict[str, Talks]:
+def load(data: Path) -> dict[str, Conversations]:
     files = [*sorted(data.glob("real-bench/*.jsonl")), *sorted(data.glob("context-bench/*.jsonl"))]
     if not files:
         raise SystemExit(f"{data} holds neither real-bench nor context-bench.")
     suites = {path.stem: [talk["turns"] for talk in lines_of(path)] for path in files}
     apps = [HERE / "shop", HERE / "hotel", HERE / "bank", data / "app-bench/travel"]
-    suites |= {folder.name: app_talks(folder) for folder in apps}
+    suites |= {folder.name: app_conversations(folder) for folder in apps}
     tuning = [turns for _, _, turns in context_support.talks("tuning")]
     return suites | {"tuning": tuning, "follow-ups": context_follow_ups.talks()}
 
 
-def fit_all(suites: dict[str, Talks]) -> None:
-    """Sets the weights in place. Each stage's chances are features of the next, so order matters."""
+def fit_all(suites: dict[str, Conversations]) -> None:
+    """Sets the weights in place. Each stage's probabilities are features of the next, so order matters."""
     for models in (["subject"], ["passage", "unit", "field"], ["result", "message"]):
         fit_models({name: examples_of(talks, models) for name, talks in suites.items()}, models)
 
@@ -59,14 +59,14 @@ def fit_models(examples: dict[str, dict[str, list[Example]]], models: list[str])
         weights.WEIGHTS[model] = fit(model, pooled, importance)
 
 
-def pass_rate(name: str, talks: Talks) -> float:
+def pass_rate(name: str, talks: Conversations) -> float:
     budget = _BUDGETS.get(name, 600)
     return 100 * mean(
         not missing(case, text_of(case.compile(budget))) for case in cases_of(talks) if case.turn["needs"]
     )
 
 
-def check(suites: dict[str, Talks]) -> None:
+def check(suites: dict[str, Conversations]) -> None:
     """Every model is fitted anew, on examples whose features were worked out with the shipped weights."""
     models = list(weights.WEIGHTS)
     examples = {name: examples_of(talks, models) for name, talks in suites.items()}

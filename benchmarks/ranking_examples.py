@@ -15,13 +15,13 @@ from context_data import Case, squash, turns_of
 
 from chatloom.context import Passage
 from chatloom.context.memory import recall
-from chatloom.context.rank.body import Body
 from chatloom.context.rank.candidates import Candidates
+from chatloom.context.rank.cuttable import CuttableText
 from chatloom.context.rank.fields import JsonFields
-from chatloom.context.select import rank
+from chatloom.context.ranking import rank
 from chatloom.context.sources import default_source
 
-Talks = list[list[dict]]
+Conversations = list[list[dict]]
 _ALLOWANCE = 300
 
 
@@ -32,7 +32,7 @@ class Example:
     """For each need, the candidates that hold it. Any one of them will do."""
 
 
-def app_talks(folder: Path) -> Talks:
+def app_conversations(folder: Path) -> Conversations:
     """An app's conversations, each turn with what the runtime retrieved and looked up for it."""
     talks = [talk["turns"] for talk in lines_of(folder / "talks.jsonl")]
     waiting = iter([turn for talk in talks for turn in talk])
@@ -50,11 +50,11 @@ def app_talks(folder: Path) -> Talks:
     return talks
 
 
-def cases_of(talks: Talks) -> Iterator[Case]:
+def cases_of(talks: Conversations) -> Iterator[Case]:
     return (case for talk in talks for case in turns_of("", "", talk))
 
 
-def examples_of(talks: Talks, models: Sequence[str]) -> dict[str, list[Example]]:
+def examples_of(talks: Conversations, models: Sequence[str]) -> dict[str, list[Example]]:
     """By model. A guard's limit counts as a need."""
     examples = defaultdict(list)
     for case in cases_of(talks):
@@ -76,7 +76,7 @@ def examples_of(talks: Talks, models: Sequence[str]) -> dict[str, list[Example]]
 
 def _candidates(case: Case, passages: Sequence[Passage]) -> Candidates:
     source = default_source(passages, case.turn.get("tool"))
-    return rank(case.turn["query"], [source], case.memory, _ALLOWANCE).found
+    return rank(case.turn["query"], [source], case.memory, _ALLOWANCE).candidates
 
 
 def _holders(needs: Iterable[str], texts: Iterable[str]) -> dict[str, list[int]]:
@@ -96,25 +96,25 @@ def _examples(found: Candidates, needs: list[str]) -> Iterator[tuple[str, Exampl
     ]
     yield "subject", Example(list(found.reading.features.values()), [*filter(None, of_subjects)])
     for at in sorted({at for holders in in_passages.values() for at in holders}):
-        if (body := passages[at].body).features and (units := _units(body, needs)):
-            yield "unit", Example(body.features, units)
+        if (cuttable := passages[at].cuttable).features and (units := _units(cuttable, needs)):
+            yield "unit", Example(cuttable.features, units)
 
     needs = [need for need in needs if need not in in_passages]
-    records = [looked for looked in found.results if looked.fields]
-    in_results = _holders(needs, (looked.result.text for looked in records))
-    yield "result", Example([looked.features for looked in records], list(in_results.values()))
-    for looked in records:
-        if fields := _fields(looked.fields, list(in_results)):
-            yield "field", Example(looked.fields.features, fields)
+    records = [candidate for candidate in found.results if candidate.fields]
+    in_results = _holders(needs, (candidate.result.text for candidate in records))
+    yield "result", Example([candidate.features for candidate in records], list(in_results.values()))
+    for candidate in records:
+        if fields := _fields(candidate.fields, list(in_results)):
+            yield "field", Example(candidate.fields.features, fields)
 
-    messages = [message for said in found.turns for message in (said.asked, said.answered)]
+    messages = [message for exchange in found.turns for message in (exchange.question, exchange.answer)]
     in_messages = _holders((need for need in needs if need not in in_results), (m.text for m in messages))
     yield "message", Example([message.features for message in messages], list(in_messages.values()))
 
 
-def _units(body: Body, needs: Sequence[str]) -> list[list[int]]:
+def _units(cuttable: CuttableText, needs: Sequence[str]) -> list[list[int]]:
     """Every unit that a need runs through is needed."""
-    texts = [squash(body.piece(index).text) for index in body.scored]
+    texts = [squash(cuttable.piece(index).text) for index in cuttable.scored]
     whole, ends = "".join(texts), list(accumulate(map(len, texts)))
     spans = [(start, start + len(need)) for need in needs if (start := whole.find(need)) >= 0]
     return [

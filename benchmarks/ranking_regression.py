@@ -1,11 +1,11 @@
-"""Fit the weights of `chatloom.context.chances`, by Newton's method."""
+"""Fit the weights of `chatloom.context.scoring`, by Newton's method."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from ranking_examples import Example
 
-from chatloom.context.chances import RIVALRY
+from chatloom.context.scoring import RIVALRY
 
 _SHRINKAGE = 0.5
 """The penalty on squared weights, against one example's log-likelihood."""
@@ -55,19 +55,21 @@ def fit(model: str, examples: Sequence[Example], importance: Sequence[float]) ->
         odds = np.exp(np.minimum(scores, 30))
         weighted = odds[:, None] * features
         if is_softmax:
-            chances = odds / over_example(odds)
-            slopes, spread = features - over_example(weighted) / over_example(odds)[:, None], chances
+            probabilities = odds / over_example(odds)
+            slopes, spread = features - over_example(weighted) / over_example(odds)[:, None], probabilities
         else:
             rivals = 1 + np.maximum(over_example(odds) - odds, 0)
-            chances = odds / (odds + rivals ** weights[-1])
+            probabilities = odds / (odds + rivals ** weights[-1])
             slopes = features - weights[-1] * (over_example(weighted) - weighted) / rivals[:, None]
-            slopes, spread = np.column_stack([slopes, -np.log(rivals)]), chances * (1 - chances)
-        # Where several candidates hold a need, it is credited to them by their present chances.
+            slopes, spread = np.column_stack([slopes, -np.log(rivals)]), probabilities * (1 - probabilities)
+        # Where several candidates hold a need, it is credited to them by their present probabilities.
         labels = np.zeros(len(features))
-        np.maximum.at(labels, holders, chances[holders] / np.bincount(need_of, chances[holders])[need_of])
+        np.maximum.at(
+            labels, holders, probabilities[holders] / np.bincount(need_of, probabilities[holders])[need_of]
+        )
         if is_softmax:
             labels /= over_example(labels)
-        gradient = slopes.T @ (row_weights * (labels - chances)) - _SHRINKAGE * weights
+        gradient = slopes.T @ (row_weights * (labels - probabilities)) - _SHRINKAGE * weights
         curvature = slopes.T @ ((row_weights * spread)[:, None] * slopes) + _SHRINKAGE * np.eye(len(weights))
         free = ~(((weights <= lowest) & (gradient < 0)) | ((weights >= highest) & (gradient > 0)))
         step = np.zeros(len(weights))

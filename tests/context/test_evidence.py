@@ -1,7 +1,7 @@
 import pytest
 
 from chatloom.context import Options, Passage, compile_prompt
-from chatloom.context.select import candidate_texts
+from chatloom.context.ranking import candidate_texts
 from chatloom.context.sources import Source
 from chatloom.context.tokens import count_tokens
 from tests.context.selecting import select

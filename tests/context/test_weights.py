@@ -4,7 +4,7 @@ from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 
-from chatloom.context.chances import RIVALRY
+from chatloom.context.scoring import RIVALRY
 from chatloom.context.weights import WEIGHTS
 
 
@@ -15,4 +15,6 @@ def test_every_feature_has_a_weight_and_every_weight_a_feature(monkeypatch):
     features = defaultdict(set)
     for model, examples in import_module("ranking_examples").examples_of(talks, list(WEIGHTS)).items():
         features[model].update(name for example in examples for row in example.candidates for name in row)
+        # Scoring takes the order of the weights from the first candidate.
+        assert len({tuple(row) for example in examples for row in example.candidates}) == 1
     assert features == {model: set(weights) - {RIVALRY} for model, weights in WEIGHTS.items()}

@@ -1,7 +1,7 @@
 """Fit evidence, history and tool data into a prompt. Synchronous, deterministic, and free of I/O.
 
-The stages are `text`, `memory`, `query`, `rank`, `pack` and `render`, and `select` runs them. The runtime,
-which has templates of its own, enters there: it gives `sources.Source`s and gets a `selection.Selection`.
+The stages are `text`, `memory`, `query`, `rank`, `pack` and `render`, and `ranking` runs them. The runtime
+has its own templates, so it skips `compile_prompt` and calls `ranking.rank` directly.
 """
 
 from chatloom.context.auto.cache import PromptCache

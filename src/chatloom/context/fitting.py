@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from chatloom.context.select import Ranking
+from chatloom.context.ranking import Ranking
 from chatloom.context.selection import Exchange, Origin, Part, Selection
 
 T = TypeVar("T")
@@ -32,11 +32,11 @@ async def fit(
 ) -> Fit[T]:
     """Pack, lay out and count, packing less each time, until the request is within `fixed + allowance`.
 
-    It does no I/O itself. The steps are awaited since the runtime renders templates in another process.
+    The steps are awaited because the runtime renders templates in another process.
 
     Args:
-        pack: Chooses from a ranking that is already made, within so many tokens.
-        reserve: What the layout is expected to add, held back on the first try.
+        pack: Selects from an existing ranking, within a number of tokens.
+        reserve: Tokens that the layout is expected to add, held back on the first try.
         is_stuck: Whether the last layout showed that packing less would not help.
     """
     asked = allowance - reserve
@@ -59,7 +59,7 @@ def fit_now(
     reserve: int,
     history: Sequence[Exchange] = (),
 ) -> Fit[T]:
-    """`fit`, for steps that never wait. It needs no event loop. `history`, if given, goes in whole."""
+    """`fit` for synchronous steps, with no event loop. `history`, if given, is sent whole."""
 
     async def pack(tokens: int) -> Selection:
         selection = ranking.pack(tokens)
@@ -94,7 +94,7 @@ class Span:
 
 
 def spans_of(parts: Sequence[Part], message: int = 0) -> list[Span]:
-    """They cover the message in order and without gaps. Neighbouring template text is one span."""
+    """Spans that cover the message in order, without gaps. Adjacent template text is merged."""
     spans: list[Span] = []
     end = 0
     for part in parts:

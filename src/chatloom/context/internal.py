@@ -14,14 +14,14 @@ from chatloom.context.auto.fence import (
 )
 from chatloom.context.auto.planner import TurnPlan, is_behind, plan_turn
 from chatloom.context.auto.setup import Setup, limit_for
-from chatloom.context.auto.standing import Standing
+from chatloom.context.auto.validity import Standing
 from chatloom.context.fitting import fit, fit_now, spans_of
 from chatloom.context.memory import Memory, recall
 from chatloom.context.memory.ledger import Entry, content_key
 from chatloom.context.memory.past import Recall
 from chatloom.context.options import Options
 from chatloom.context.query.rewrite import rewrite_query
-from chatloom.context.select import Ranking, candidate_texts, rank
+from chatloom.context.ranking import Ranking, candidate_texts, rank
 from chatloom.context.selection import (
     BREAK,
     Dropped,

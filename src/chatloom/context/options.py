@@ -1,4 +1,4 @@
-"""What an owner can decide about selection."""
+"""The settings of selection."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,11 +15,11 @@ class Options:
     never_cut: Sequence[str] = ()
     """Documents, knowledge bases and sources whose passages are kept or dropped whole. `*` is a wildcard."""
     pin_lines: Sequence[str] = ()
-    """Regular expressions. A line of evidence or a message of the user's that holds one is kept first."""
+    """Regular expressions. Matching lines of evidence and matching user messages are kept first."""
     min_tokens: Mapping[str, int] = field(default_factory=dict)
-    """By source: tokens that it gets before the rest is shared by relevance."""
+    """By source: the tokens it gets before the rest are shared by relevance."""
     max_tokens: Mapping[str, int] = field(default_factory=dict)
-    """By source: the most that it may take."""
+    """By source: the most tokens it may take."""
     carry: bool | int = True
     """Use the evidence of earlier turns: all of them, none, or the last so many."""
     result_seconds: float = 3600
@@ -31,7 +31,7 @@ class Options:
     deny_fields: Sequence[str] = ()
     """Fields of tool data that are never kept."""
     field_rules: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """By keyword: fields that are kept when the query holds it."""
+    """By keyword: fields that are kept when the query contains the keyword."""
     echoed_tags: Sequence[str] = ()
     """Tags in which answers repeat their evidence. Their content moves from history to evidence."""
     citations: bool = False

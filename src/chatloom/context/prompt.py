@@ -13,13 +13,13 @@ from chatloom.context.auto.setup import Setup, limit_for
 from chatloom.context.fitting import Span, fit_now, spans_of
 from chatloom.context.memory import Memory
 from chatloom.context.options import Options
-from chatloom.context.select import candidate_texts, rank
+from chatloom.context.ranking import candidate_texts, rank
 from chatloom.context.selection import Dropped, Excerpt, Exchange, Part, Selection, spaced
 from chatloom.context.sources import DEFAULT_SOURCE, Passage, Source, default_source
 from chatloom.context.tokens import Counter, count_tokens
 
 Message = tuple[str, Sequence[Part]]
-"""A role, and what it says."""
+"""A role and its content."""
 
 
 class BudgetError(ValueError):
@@ -45,7 +45,7 @@ class Prompt:
     sources: list[Excerpt]
     """The passages that the model will see, in its order. Under `auto`, the likeliest to matter first."""
     evidence_found: bool
-    """Whether there is any evidence or data: this turn's, or earlier ones that bear on the query."""
+    """Whether there is any evidence or data: this turn's, or earlier material relevant to the query."""
     spans: list[Span]
     """These cover every message, in order and without gaps."""
     dropped: list[Dropped]
@@ -74,8 +74,8 @@ def compile_prompt(
         data: A tool's result: JSON text, a parsed value or plain text.
         counter: Counts a text's tokens. The default is o200k_base.
         now: The time in seconds, on the clock of `Memory.add_turn`'s `at`.
-        scorer: Says how near in meaning each of a few dozen texts is to the query, as a cosine does.
-        cache: For `auto`, the provider's terms. The default is 90% off, and always warm.
+        scorer: Gives the cosine similarity to the query of each of a few dozen texts.
+        cache: For `auto`, the provider's cache pricing. The default is 90% off, with no expiry.
     """
     if not isinstance(query, str) or not (isinstance(budget, int) or budget == "auto"):
         raise TypeError('The query must be a string, and the budget a whole number of tokens or "auto".')
@@ -130,7 +130,7 @@ def compile_prompt(
 def _appended(
     setup: Setup, system: str, query: str, sources: Sequence[Source], memory: Memory, now: float | None
 ) -> Prompt | None:
-    """None if there is no cache to use, or the turn has to be cut to fit."""
+    """The prompt that extends the last one, or None if there is no cache or the turn must be cut to fit."""
     wording = wording_for(system)
     planned = replace(setup, fixed=setup.fixed + setup.counter(wording.note))
     plan = plan_turn(planned, memory, query, sources, now) if setup.cache.discount else None

@@ -17,10 +17,10 @@ class Excerpt:
     passage: Passage
     text: str
     number: int | None
-    """Its citation number, stable for the conversation. Evidence echoed in an answer has none."""
+    """The citation number, stable for the conversation. Evidence echoed in an answer has none."""
     carried: bool
     turn: int
-    """The last turn that retrieved it."""
+    """The last turn that retrieved the passage."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,7 @@ class Data:
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """A stretch of rendered text, and where it came from."""
+    """A run of rendered text, and its origin."""
 
     text: str
     origin: Origin
@@ -52,7 +52,7 @@ BREAK = Part("\n\n", "template")
 
 
 def spaced(groups: Iterable[Sequence[Part]]) -> list[Part]:
-    """The groups that hold any text, with a blank line between each two."""
+    """Join the non-empty groups of parts with blank lines."""
     return [part for group in groups if any(p.text for p in group) for part in (BREAK, *group)][1:]
 
 
@@ -90,9 +90,9 @@ class Dropped:
     reason: Reason
     pieces: int
     preview: str
-    """The start of the best of them."""
+    """The start of the most valuable piece."""
     texts: Sequence[str] = ()
-    """All of them, whole."""
+    """The full text of each piece."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,9 +102,9 @@ class Selection:
     history: Sequence[Exchange]
     summary: str
     tokens: int
-    """The sources' texts, each side of each exchange and the summary: never above the allowance."""
+    """Of the sources' texts, the exchanges and the summary together. Never above the allowance."""
     evidence_found: bool
-    """Whether any kept evidence or data is this turn's own or bears on the query."""
+    """Whether any evidence or data was kept: this turn's, or earlier material relevant to the query."""
     dropped: Sequence[Dropped]
     """At most `MAX_DROPPED`, the nearest misses first. Old material that no search found is not listed."""
 

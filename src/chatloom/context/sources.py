@@ -1,4 +1,4 @@
-"""What a turn brings to the compiler."""
+"""The compiler's inputs: passages and tool results, grouped by source."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,13 +11,13 @@ DEFAULT_SOURCE = "context"
 
 @dataclass(frozen=True, slots=True)
 class Passage:
-    """A retrieved text. One with the same `id` and `title` in a later turn is its new version."""
+    """A retrieved text. A later passage with the same `id` and `title` is its new version."""
 
     id: str = ""
     title: str = ""
     text: str = ""
     metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    """Any JSON, given back with what was kept. Only `dataset_name` and `segment_position` are read."""
+    """Any JSON, returned with the excerpt. Only `dataset_name` and `segment_position` are read."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str):
@@ -29,7 +29,7 @@ class Passage:
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """What one node yielded this turn. An empty one still asks for its earlier yields to be carried.
+    """One node's output in this turn. An empty source still lets the node's earlier output be carried.
 
     A node that ran several times gives several sources of one name.
     """
@@ -40,14 +40,14 @@ class Source:
     data: Any = None
     """A tool's result: JSON text, a parsed value, or plain text."""
     arguments: str | None = ""
-    """What the tool was asked: a result replaces the last one to the same arguments, and a carried
-    one is labelled with them. If None, the ids inside the result tell it from others."""
+    """The tool's arguments. A result replaces the last result for the same arguments, and is labelled
+    with them when carried. If None, the ids inside the result identify it."""
     summary: str = ""
-    """A model's summary of this source for this query. It leads the source's text, and is not kept."""
+    """A model's summary of this source for this query. It precedes the source's text, and is not stored."""
 
 
 def as_passage(item: Any) -> Passage:
-    """Also from a string, a dict, LangChain's `Document` or a LlamaIndex node, which are known by shape."""
+    """Convert a string, a dict, a LangChain `Document` or a LlamaIndex node, by duck typing."""
     if isinstance(item, Passage):
         return item
     if isinstance(item, str):

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 Counter = Callable[[str], int]
 
 GAP = "…"
-"""Stands where text was left out."""
+"""Marks the place where text was left out."""
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _IN_WORDS = string.ascii_letters + string.digits
@@ -32,7 +32,7 @@ def _count(text: str) -> int:
 
 
 _count_sentence = lru_cache(maxsize=32_768)(_count)
-_count_answer = lru_cache(maxsize=1024)(_count)  # each turn weighs the earlier ones again
+_count_answer = lru_cache(maxsize=1024)(_count)  # each turn counts earlier answers again
 
 
 @cache
@@ -50,13 +50,13 @@ def _o200k() -> Counter:
 
 
 def rough_tokens(text: str) -> float:
-    """Near enough to rank by, at a small part of the cost of counting."""
+    """An estimate for ranking and packing, much cheaper than counting."""
     return len(text if text.isascii() else text.encode(errors="replace")) / 4 + 1
 
 
 def shorten(text: str, limit: int, counter: Counter = count_tokens) -> str:
-    """Cut the middle out of a text until it fits. The result is empty if nothing of it does."""
-    # No token is nearly so long in real text, and it bounds the work by the limit.
+    """Cut the middle out of a text until it fits `limit` tokens. Returns "" if nothing fits."""
+    # Real text averages far fewer than 32 characters a token, so longer text need not be counted.
     longest = max(limit, 0) * 32
     if len(text) <= longest and counter(text) <= limit:
         return text
@@ -64,7 +64,7 @@ def shorten(text: str, limit: int, counter: Counter = count_tokens) -> str:
     def ends(length: int) -> str:
         end, start = length - length // 3, len(text) - length // 3
         head, tail = text[:end], text[start:]
-        # Half a word or a number would read as another one.
+        # Half of a word or number could be read as a different one.
         if text[end] in _IN_WORDS:
             head = head.rstrip(_IN_WORDS) or head
         if text[start - 1] in _IN_WORDS:

@@ -1,4 +1,4 @@
-"""Turns a plan into text: the blocks before each question, and the record of what they hold."""
+"""Render a plan: the blocks before each question, and the record of their contents."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from itertools import groupby
 from chatloom.context.auto.fence import FenceWording, age_in_words, defused, fenced
 from chatloom.context.auto.planner import TurnPlan
 from chatloom.context.auto.setup import Setup
-from chatloom.context.auto.standing import Item, Standing
+from chatloom.context.auto.validity import EvidenceItem, Standing
 from chatloom.context.memory import Memory, recall
 from chatloom.context.selection import (
     BREAK,
@@ -33,7 +33,7 @@ from chatloom.context.text.terms import fold
 @dataclass(frozen=True, slots=True)
 class Arrangement:
     selection: Selection
-    """All that the request holds. Each source's excerpts are in order of their bearing on this turn."""
+    """All that the request contains. Each source's excerpts are in order of relevance to this turn."""
     blocks: Mapping[int, list[Part]]
     """By turn, what goes before its question in every request."""
     passing: list[Part]
@@ -50,58 +50,60 @@ def arrange(
     wording: FenceWording,
     turn_sources: Sequence[Source] = (),
 ) -> Arrangement:
-    """The plan knows nothing of deletions. Whatever `memory` no longer holds is left out here."""
+    """Plans ignore deletions, so passages that `memory` has forgotten are left out here."""
     past = recall(memory)
-    standing = Standing(setup, past, sources, now, turn_sources)
-    blocks = {turn: list(filter(standing.holds, items)) for turn, items in plan.blocks.items()}
-    writer = _BlockWriter(setup, standing)
+    valid = Standing(setup, past, sources, now, turn_sources)
+    blocks = {turn: list(filter(valid.holds, items)) for turn, items in plan.blocks.items()}
+    writer = _BlockWriter(setup, valid)
     written = {turn: writer.block(items, turn) for turn, items in blocks.items()}
     items = [item for block in blocks.values() for item in block]
 
     history = [
         Exchange(turn.number, turn.query, take_echoes(turn.answer, setup.options.echoed_tags)[0] or "…")
-        for turn in standing.history
-        if turn.number >= plan.first_whole
+        for turn in valid.history
+        if turn.number >= plan.first_full_turn
     ]
-    folded = [turn for turn in standing.history if turn.number < plan.first_whole]
+    folded = [turn for turn in valid.history if turn.number < plan.first_full_turn]
     if folded:
         lines = [Part(f"\n- {turn.query}", "history", turn=turn.number) for turn in folded]
-        first = history[0].turn if history else standing.turn
+        first = history[0].turn if history else valid.turn
         opening = [Part(wording.folded, "template"), *defused(lines), BREAK]
         written[first] = [*opening, *written.get(first, ())]
 
     summary = past.summary[0] if folded and not setup.own_history else ""
     passing = fenced([Part(summary, "summary")], source="summary") if summary else []
     ages = [
-        wording.earlier_data.format(
-            item.serial, age_in_words(wording, standing.age(turn), standing.turn - turn)
-        )
+        wording.earlier_data.format(item.serial, age_in_words(wording, valid.age(turn), valid.turn - turn))
         for item in items
-        if item.is_data and (turn := standing.results[item].turn) < standing.turn
+        if item.is_data and (turn := valid.results[item].turn) < valid.turn
     ]
     passing += fenced([Part("\n".join(ages), "template")]) if ages else []
 
-    by_bearing = sorted(items, key=lambda item: -plan.needs.chances.get(item, 0))
+    by_relevance = sorted(items, key=lambda item: -plan.needs.probabilities.get(item, 0))
     kept = {
-        wire: Kept(
-            [writer.excerpt(item) for item in by_bearing if item.source == wire and not item.is_data],
-            [writer.data(item) for item in items if item.source == wire and item.is_data],
-            spaced([writer.as_context(item, wording) for item in items if item.source == wire]),
+        source_name: Kept(
+            [
+                writer.excerpt(item)
+                for item in by_relevance
+                if item.source == source_name and not item.is_data
+            ],
+            [writer.data(item) for item in items if item.source == source_name and item.is_data],
+            spaced([writer.as_context(item, wording) for item in items if item.source == source_name]),
         )
-        for wire in setup.wires
+        for source_name in setup.wires
     }
-    is_found = any(map(standing.holds, plan.needs.items))
-    dropped = list(_dropped(standing, items, [turn.number for turn in folded]))
+    is_found = any(map(valid.holds, plan.needs.items))
+    dropped = list(_dropped(valid, items, [turn.number for turn in folded]))
     selection = Selection(kept, history, summary, plan.tokens - setup.fixed, is_found, dropped[:MAX_DROPPED])
-    return Arrangement(selection, written, passing, standing.turn)
+    return Arrangement(selection, written, passing, valid.turn)
 
 
 class _BlockWriter:
-    def __init__(self, setup: Setup, standing: Standing) -> None:
-        self._options, self._standing = setup.options, standing
-        self._data: dict[Item, Data] = {}
+    def __init__(self, setup: Setup, valid: Standing) -> None:
+        self._options, self._valid = setup.options, valid
+        self._data: dict[EvidenceItem, Data] = {}
 
-    def block(self, items: Sequence[Item], turn: int) -> list[Part]:
+    def block(self, items: Sequence[EvidenceItem], turn: int) -> list[Part]:
         parts: list[Part] = []
         for (source, serial), group in groupby(items, lambda item: (item.source, item.serial)):
             members = list(group)
@@ -114,33 +116,33 @@ class _BlockWriter:
                 parts += fenced(spaced([self._passage(item) for item in members]), source=source)
         return parts
 
-    def excerpt(self, item: Item) -> Excerpt:
-        held = self._standing.passage(item)
-        assert held is not None
-        return Excerpt(held.passage, item.text, held.number, held.turn < self._standing.turn, held.turn)
+    def excerpt(self, item: EvidenceItem) -> Excerpt:
+        numbered = self._valid.passage(item)
+        assert numbered is not None
+        return Excerpt(
+            numbered.passage, item.text, numbered.number, numbered.turn < self._valid.turn, numbered.turn
+        )
 
-    def data(self, item: Item) -> Data:
+    def data(self, item: EvidenceItem) -> Data:
         if item not in self._data:
             self._data[item] = self._read_data(item)
         return self._data[item]
 
-    def _read_data(self, item: Item) -> Data:
-        standing, denied = self._standing, self._options.deny_fields
-        result, text = standing.results[item], deny_fields(item.text, denied)
-        arguments, is_carried = deny_fields(result.arguments, denied), result.turn < standing.turn
-        return Data(
-            read_record(text).value, text, arguments, is_carried, result.turn, standing.age(result.turn)
-        )
+    def _read_data(self, item: EvidenceItem) -> Data:
+        valid, denied = self._valid, self._options.deny_fields
+        result, text = valid.results[item], deny_fields(item.text, denied)
+        arguments, is_carried = deny_fields(result.arguments, denied), result.turn < valid.turn
+        return Data(read_record(text).value, text, arguments, is_carried, result.turn, valid.age(result.turn))
 
-    def as_context(self, item: Item, wording: FenceWording) -> list[Part]:
+    def as_context(self, item: EvidenceItem, wording: FenceWording) -> list[Part]:
         """For a caller that places the evidence itself, with no block to tell a result's age."""
         if not item.is_data:
             return self._passage(item)
         data = self.data(item)
-        age = wording.ago.format(age_in_words(wording, data.age, self._standing.turn - data.turn))
+        age = wording.ago.format(age_in_words(wording, data.age, self._valid.turn - data.turn))
         return [Part(f"({age}) {data.text}" if data.carried else data.text, "data", None, data.turn)]
 
-    def _passage(self, item: Item) -> list[Part]:
+    def _passage(self, item: EvidenceItem) -> list[Part]:
         """The title is a part of its own, so that the text can be found word for word in the ledger."""
         excerpt, title = self.excerpt(item), " ".join(item.name.split())[:200]
         title = (
@@ -161,14 +163,14 @@ def _opens_with(first_line: str, title: str) -> bool:
     return name in "".join(fold(first_line).split())
 
 
-def _dropped(standing: Standing, sent: Sequence[Item], folded: Sequence[int]) -> Iterator[Dropped]:
+def _dropped(valid: Standing, sent: Sequence[EvidenceItem], folded: Sequence[int]) -> Iterator[Dropped]:
     shown = {(item.name, item.text) for item in sent}
-    for item in standing.retrieved:
+    for item in valid.retrieved:
         if (item.name, item.text) not in shown:
             preview = item.text[:80].strip()
             yield Dropped(
-                "evidence", item.source, item.name[:80], standing.turn, "irrelevant", 1, preview, [item.text]
+                "evidence", item.source, item.name[:80], valid.turn, "irrelevant", 1, preview, [item.text]
             )
-    answers = {turn.number: turn.answer for turn in standing.history}
+    answers = {turn.number: turn.answer for turn in valid.history}
     for number in reversed(folded):
         yield Dropped("history", "", "", number, "budget", 1, answers[number][:80].strip(), [answers[number]])

@@ -1,20 +1,20 @@
-"""What a provider charges for the start of a request that it has seen before."""
+"""What a provider charges for a prefix that it has cached."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
 class PromptCache:
-    """A provider's terms. `PromptCache(discount=0)` says that it has no cache."""
+    """A provider's cache pricing. `PromptCache(discount=0)` means that there is no cache."""
 
     discount: float = 0.9
     """The share of the price taken off a cached token."""
     surcharge: float = 0
     """The share of the price added to a token that is written to the cache."""
     minimum: int = 0
-    """The shortest start that is cached, in tokens."""
+    """The shortest prefix that is cached, in tokens."""
     lifetime: float | None = None
-    """Seconds that an unused start stays cached. None if it is always taken to be there."""
+    """Seconds that an unused prefix stays cached, or None to assume that it never expires."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.discount <= 1:

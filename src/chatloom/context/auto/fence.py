@@ -1,4 +1,4 @@
-"""Sets evidence apart from what the customer wrote, in a way that neither of them can imitate."""
+"""Fence evidence off from the user's text, with tags that neither can imitate."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _LATIN_WORD = re.compile("[A-Za-z]+")
 
 
 class FenceWording(NamedTuple):
-    """What the layout says to the model. It is in the instructions' language, so as not to sway replies."""
+    """The layout's notes to the model. They follow the instructions' language, as the reply should."""
 
     note: str
     reference: str

@@ -1,4 +1,4 @@
-"""Decides, turn by turn, whether a request adds to the last one or starts again.
+"""Decide, turn by turn, whether a request extends the last one or restarts the prefix.
 
 Nothing is stored. A plan follows from the conversation's turns alone, so any process arrives at the same
 one by going through them.
@@ -11,9 +11,9 @@ from itertools import takewhile
 from weakref import WeakKeyDictionary
 
 from chatloom.context.auto.cache import bill, is_warm
-from chatloom.context.auto.needs import Needs, needs_of
+from chatloom.context.auto.needs import NeededEvidence, needs_of
 from chatloom.context.auto.setup import Setup
-from chatloom.context.auto.standing import Item, Standing
+from chatloom.context.auto.validity import EvidenceItem, Standing
 from chatloom.context.memory import Memory, recall
 from chatloom.context.memory.conversation import is_only_turns
 from chatloom.context.memory.past import PastTurn
@@ -21,39 +21,39 @@ from chatloom.context.sources import Source
 from chatloom.context.text.records import as_text
 
 _HORIZON = 5
-"""Starting again must pay for itself within so many turns."""
+"""A restart must pay for itself within this many turns."""
 _NEEDED_AGAIN = 0.25
 """The share of dropped evidence that is expected to be sent again, at the full price."""
 _LEAST_SAVING = 300
-"""Full-price tokens a turn. Less is not worth the loss of evidence that a later turn may need."""
+"""Full-price tokens a turn. A smaller saving is not worth losing evidence that a later turn may need."""
 _EPOCH = 64
-"""Every so many turns a plan starts again anyway, which bounds the work of a process that is new to it."""
+"""The plan always restarts after this many turns, which bounds the replay in a process with a cold cache."""
 _HISTORY_SHARE, _RECENT_SHARE = 0.5, 0.15
-"""History that takes more than the first share of the room keeps its answers only within the second."""
+"""If history exceeds the first share of the room, only the latest turns within the second keep answers."""
 _OVERHEAD = {"passage": 2, "data": 18, "turn": 18, "folded": 2}
-"""The tokens of fences and of messages' own marks."""
+"""Estimated tokens of fences and message framing."""
 
-Stretch = tuple[Hashable, int]
-"""A part of a request, and its tokens."""
+RequestPart = tuple[Hashable, int]
+"""The identity of a part of a request, and its tokens."""
 
 
 @dataclass(frozen=True, slots=True)
 class TurnPlan:
-    blocks: Mapping[int, Sequence[Item]] = field(default_factory=dict)
+    blocks: Mapping[int, Sequence[EvidenceItem]] = field(default_factory=dict)
     """By turn, the evidence that stands before its question."""
-    first_whole: int = 1
-    """Of the turns before this one, history holds only what the customer said."""
-    stretches: Sequence[Stretch] = ()
+    first_full_turn: int = 1
+    """History keeps only the user's messages from turns before this number."""
+    parts: Sequence[RequestPart] = ()
     at: float | None = None
     restart: str = ""
-    """Why it does not add to the last request, if it does not: `cold`, `ceiling` or `cheaper`."""
+    """Why the request does not extend the last one, if so: `cold`, `ceiling` or `cheaper`."""
     expects_reuse: bool = True
-    """False once the cache has gone cold twice running, so that writing to it is likely to be wasted."""
-    needs: Needs = field(default_factory=lambda: Needs([], {}))
+    """False once the cache was cold twice in a row, so that writing to it is probably wasted."""
+    needs: NeededEvidence = field(default_factory=lambda: NeededEvidence([], {}))
 
     @property
     def tokens(self) -> int:
-        return sum(tokens for _, tokens in self.stretches)
+        return sum(tokens for _, tokens in self.parts)
 
 
 class _Planner:
@@ -67,7 +67,7 @@ class _Planner:
         self._last_turn: PastTurn | None = None
         self._last: TurnPlan | None = None
         self._planned: tuple[object, TurnPlan | None] | None = None
-        """The latest plan and what it was made from, so that it is not made again when its turn arrives."""
+        """The latest plan with its inputs, so that it is not made again once its turn is in memory."""
         self._sizes: dict[Hashable, int] = {}
 
     def can_follow(self, turns: Sequence[PastTurn]) -> bool:
@@ -98,7 +98,7 @@ class _Planner:
     def plan(
         self, memory: Memory, query: str, sources: Sequence[Source], now: float | None
     ) -> TurnPlan | None:
-        """None if not even a new start is within the limits, or the request is too short to be cached."""
+        """The turn's plan, or None if even a restart is over the limits, or is too short to be cached."""
         # A turn stores its sources in the order in which any node first read them.
         sources = sorted(sources, key=lambda source: self.setup.wires.index(source.name))
         given = [
@@ -116,53 +116,57 @@ class _Planner:
         self, memory: Memory, query: str, sources: Sequence[Source], now: float | None
     ) -> TurnPlan | None:
         setup = self.setup
-        standing = Standing(setup, recall(memory), sources, now)
-        last = self._last if standing.turn % _EPOCH else None
-        needs = needs_of(setup, memory, standing, query, sources, now)
-        start = TurnPlan(
-            {standing.turn: needs.items}, self._first_whole(standing.history), at=now, needs=needs
-        )
-        fresh = self._measured(start, standing, query)
-        if self._is_too_long(fresh):
+        valid = Standing(setup, recall(memory), sources, now)
+        last = self._last if valid.turn % _EPOCH else None
+        needs = needs_of(setup, memory, valid, query, sources, now)
+        start = TurnPlan({valid.turn: needs.items}, self._first_full_turn(valid.history), at=now, needs=needs)
+        restarted = self._measured(start, valid, query)
+        if self._is_too_long(restarted):
             return None
         if last is None:
-            return replace(fresh, restart="ceiling" if fresh.first_whole > 1 else "")
+            return replace(restarted, restart="ceiling" if restarted.first_full_turn > 1 else "")
         if not is_warm(setup.cache, last.at, now):
-            return replace(fresh, restart="cold", expects_reuse=last.restart != "cold")
+            return replace(restarted, restart="cold", expects_reuse=last.restart != "cold")
         blocks = {
-            turn.number: [item for item in last.blocks[turn.number] if standing.holds(item)]
-            for turn in standing.history
+            turn.number: [item for item in last.blocks[turn.number] if valid.holds(item)]
+            for turn in valid.history
             if turn.number in last.blocks
         }
         sent = {_identity(item) for block in blocks.values() for item in block}
-        blocks[standing.turn] = [item for item in needs.items if _identity(item) not in sent]
-        longer = self._measured(replace(start, blocks=blocks, first_whole=last.first_whole), standing, query)
-        if self._is_too_long(longer):
-            return replace(fresh, restart="ceiling")
-        return replace(fresh, restart="cheaper") if self._pays(last, longer, fresh, standing) else longer
+        blocks[valid.turn] = [item for item in needs.items if _identity(item) not in sent]
+        extended = self._measured(
+            replace(start, blocks=blocks, first_full_turn=last.first_full_turn), valid, query
+        )
+        if self._is_too_long(extended):
+            return replace(restarted, restart="ceiling")
+        return (
+            replace(restarted, restart="cheaper")
+            if self._restart_pays(last, extended, restarted, valid)
+            else extended
+        )
 
     def _is_too_long(self, plan: TurnPlan) -> bool:
-        items = [(part.source, tokens) for part, tokens in plan.stretches if isinstance(part, Item)]
+        items = [(part.source, tokens) for part, tokens in plan.parts if isinstance(part, EvidenceItem)]
         return plan.tokens > self.setup.limit or any(
             sum(tokens for source, tokens in items if source == name) > most
             for name, most in self.setup.options.max_tokens.items()
         )
 
-    def _pays(self, last: TurnPlan, longer: TurnPlan, fresh: TurnPlan, standing: Standing) -> bool:
-        """Whether starting again costs less, over the next few turns, than adding to the last request."""
-        cache, dropped = self.setup.cache, longer.tokens - fresh.tokens
+    def _restart_pays(self, last: TurnPlan, extended: TurnPlan, restarted: TurnPlan, valid: Standing) -> bool:
+        """Whether a restart costs less, over the next few turns, than extending the last request."""
+        cache, dropped = self.setup.cache, extended.tokens - restarted.tokens
         # Once evidence begins to expire, a little more of it would spoil the cache on every turn.
-        is_expiring = standing.since == 1 and any(
-            not standing.holds(item) and number < standing.first_fresh_turn()
+        is_expiring = valid.since == 1 and any(
+            not valid.holds(item) and number < valid.first_fresh_turn()
             for number, block in last.blocks.items()
             for item in block
         )
-        now, without = (bill(cache, plan.tokens, _shared(last, plan)) for plan in (fresh, longer))
+        now, without = (bill(cache, plan.tokens, _shared(last, plan)) for plan in (restarted, extended))
         if max(dropped * (1 - cache.discount), without - now) < _LEAST_SAVING and not is_expiring:
             return False
         return now - without < dropped * (_HORIZON * (1 - cache.discount) - _NEEDED_AGAIN)
 
-    def _first_whole(self, history: Sequence[PastTurn]) -> int:
+    def _first_full_turn(self, history: Sequence[PastTurn]) -> int:
         room = self.setup.limit - self.setup.fixed
         sizes = [self._size(t.query) + self._size(t.answer) + _OVERHEAD["turn"] for t in history]
         if not history or sum(sizes) <= room * _HISTORY_SHARE:
@@ -172,23 +176,23 @@ class _Planner:
             first -= 1
         return history[first].number if first else 1
 
-    def _measured(self, plan: TurnPlan, standing: Standing, query: str) -> TurnPlan:
-        stretches: list[Stretch] = [("instructions", self.setup.fixed)]
+    def _measured(self, plan: TurnPlan, valid: Standing, query: str) -> TurnPlan:
+        parts: list[RequestPart] = [("instructions", self.setup.fixed)]
 
         def ask(number: int, question: str) -> None:
             for item in plan.blocks.get(number, ()):
                 besides = _OVERHEAD["data"] if item.is_data else self._size(item.name) + _OVERHEAD["passage"]
-                stretches.append((item, self._size(item.text) + besides))
-            stretches.append((("query", number), self._size(question) + _OVERHEAD["turn"]))
+                parts.append((item, self._size(item.text) + besides))
+            parts.append((("query", number), self._size(question) + _OVERHEAD["turn"]))
 
-        for turn in standing.history:
-            if turn.number < plan.first_whole:
-                stretches.append((("folded", turn.number), self._size(turn.query) + _OVERHEAD["folded"]))
+        for turn in valid.history:
+            if turn.number < plan.first_full_turn:
+                parts.append((("folded", turn.number), self._size(turn.query) + _OVERHEAD["folded"]))
             else:
                 ask(turn.number, turn.query)
-                stretches.append((("answer", turn.number), self._size(turn.answer)))
-        ask(standing.turn, query)
-        return replace(plan, stretches=stretches)
+                parts.append((("answer", turn.number), self._size(turn.answer)))
+        ask(valid.turn, query)
+        return replace(plan, parts=parts)
 
     def _size(self, text: str) -> int:
         if text not in self._sizes:
@@ -196,13 +200,13 @@ class _Planner:
         return self._sizes[text]
 
 
-def _identity(item: Item) -> Hashable:
+def _identity(item: EvidenceItem) -> Hashable:
     """A passage that two sources found is one passage."""
     return item if item.is_data else (item.name, item.text)
 
 
 def _shared(last: TurnPlan, plan: TurnPlan) -> int:
-    pairs = zip(last.stretches, plan.stretches, strict=False)
+    pairs = zip(last.parts, plan.parts, strict=False)
     return sum(tokens for (_, tokens), _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 

@@ -1,4 +1,4 @@
-"""What stays the same from turn to turn for one prompt."""
+"""The settings of `auto` for one prompt, which stay the same from turn to turn."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from chatloom.context.sources import Passage
 from chatloom.context.tokens import Counter, count_tokens
 
 _CHARACTERS_IN_A_TOKEN = 32
-"""No token is nearly so long in real text."""
+"""An upper bound for real text."""
 
 
 def limit_for(options: Options, fixed: int, room: int | None = None) -> int:
@@ -25,22 +25,22 @@ class Setup:
     wires: tuple[str, ...]
     """The names of the prompt's sources."""
     fixed: int
-    """The tokens of its instructions."""
+    """The tokens of the prompt's instructions."""
     limit: int
     """The most that a request should hold: see `limit_for`."""
     cache: PromptCache
     options: Options
     window: int | None = None
-    """History is the last so many turns."""
+    """The number of latest turns that history includes."""
     node: str | None = None
-    """The node that sends the prompt. It sent nothing in turns where it did not speak."""
+    """The node that sends the prompt. Turns in which it did not answer get no plan."""
     own_history: bool = False
     documents: frozenset[str] = frozenset()
-    """The sources that are the customer's own files. These cannot change, and are never useless."""
+    """The sources that are the user's own files. These cannot change, and are never left out as useless."""
     is_rechecked: Callable[[Passage], bool] = field(default=lambda _: False, compare=False)
     """Whether the caller would learn that a passage was changed or deleted. If not, it expires."""
     is_fragment: Callable[[Passage], bool] = field(default=lambda _: False, compare=False)
-    """Whether a passage may be only part of one. It is then never useless beside the others of its turn."""
+    """Whether a passage may be a fragment of a longer one. If so, it is never left out as useless."""
     counter: Counter = field(default=count_tokens, compare=False)
 
     @property
@@ -48,15 +48,15 @@ class Setup:
         return self.node if self.own_history else None
 
     def history(self, turns: Sequence[PastTurn]) -> list[PastTurn]:
-        spoken = (
+        answered = (
             turn
             for turn in reversed(turns)
             if turn.query.strip()
             and turn.answer.strip()
             and (not self.own_history or self.node in turn.nodes)
         )
-        return list(islice(spoken, self.window))[::-1]
+        return list(islice(answered, self.window))[::-1]
 
     def size(self, text: str) -> int:
-        """A text's tokens. One that is far past the limit is only counted that far."""
+        """Count a text's tokens, but stop far past the limit."""
         return self.counter(text[: max(self.limit, 1) * _CHARACTERS_IN_A_TOKEN])

@@ -28,7 +28,7 @@ class Memory:
         self._forgotten: list[tuple[int, list[str]]] = []
         self._summary = ""
         self._summary_turn = 0
-        self._recall = Recall(self._turns, self._ledger)
+        self._index = Recall(self._turns, self._ledger)
         self._lock = threading.Lock()
 
     @property
@@ -46,7 +46,7 @@ class Memory:
         at: float | None = None,
         nodes: Iterable[str] = (),
     ) -> None:
-        """Record a turn. `at` is its time in seconds, and `nodes` names the nodes that spoke in it.
+        """Record a turn. `at` is its time in seconds, and `nodes` names the nodes that answered in it.
 
         A turn with no answer adds its evidence, and stays out of history.
         """
@@ -64,7 +64,7 @@ class Memory:
     def set_answer(self, answer: str) -> None:
         """Complete the last turn, if there is one."""
         if self._turns:
-            self._recall.reopen(self._turns[-1])
+            self._index.reopen(self._turns[-1])
             self._turns[-1] = replace(self._turns[-1], answer=strip_reasoning(answer))
 
     def forget(self, ids: Iterable[str]) -> None:
@@ -87,19 +87,19 @@ class Memory:
             return None
         counter = counter or count_tokens
         # After a long outage, catch up in steps that leave each turn some room.
-        spoken = [turn for turn in waiting if turn.query.strip() or turn.answer.strip()]
-        spoken = spoken[: max(every, max_tokens // 100, 1)]
+        turns = [turn for turn in waiting if turn.query.strip() or turn.answer.strip()]
+        turns = turns[: max(every, max_tokens // 100, 1)]
         earlier = shorten(self._summary, max_tokens // 3, counter)
         lines = [f"Summary so far: {earlier}"] if earlier else []
         room = max_tokens - counter("".join(lines))
-        said = [
-            f"{role}: {text}" for t in spoken for role, text in (("User", t.query), ("Assistant", t.answer))
+        messages = [
+            f"{role}: {text}" for t in turns for role, text in (("User", t.query), ("Assistant", t.answer))
         ]
-        for done, index in enumerate(sorted(range(len(said)), key=lambda index: len(said[index]))):
-            said[index] = shorten(said[index], room // (len(said) - done) - 1, counter)
-            room -= counter(said[index]) + 1
-        text = shorten("\n".join(filter(None, lines + said)), max_tokens, counter)
-        return (text, spoken[-1].number) if any(said) else None
+        for done, index in enumerate(sorted(range(len(messages)), key=lambda index: len(messages[index]))):
+            messages[index] = shorten(messages[index], room // (len(messages) - done) - 1, counter)
+            room -= counter(messages[index]) + 1
+        text = shorten("\n".join(filter(None, lines + messages)), max_tokens, counter)
+        return (text, turns[-1].number) if any(messages) else None
 
     def set_summary(self, text: str, last_turn: int) -> None:
         """Keep a summary of the turns up to `last_turn`. An empty or outdated one is ignored."""
@@ -187,6 +187,6 @@ def recall(memory: Memory | None) -> Recall:
     """The compiler's view of a memory, with its indexes brought up to date."""
     memory = memory or Memory()
     with memory._lock:
-        memory._recall.catch_up()
-        memory._recall.summary = memory._summary, memory._summary_turn
-    return memory._recall
+        memory._index.catch_up()
+        memory._index.summary = memory._summary, memory._summary_turn
+    return memory._index

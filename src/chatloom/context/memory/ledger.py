@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from chatloom.context.sources import Passage, Source
 from chatloom.context.text.records import as_text, identity
 
-Content = tuple[str, str]
+ContentKey = tuple[str, str]
 """A passage's title and text."""
 
 
@@ -17,7 +17,7 @@ class Entry:
     number: int
     """For citations. A new version takes over the number of the old."""
     turns: dict[str, int] = field(default_factory=dict)
-    """By source, the last turn in which it yielded this passage. Empty once replaced or forgotten."""
+    """By source, the last turn that retrieved this passage. Empty once it is replaced or forgotten."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,14 +31,14 @@ class LedgerResult:
 
 
 @dataclass(frozen=True, slots=True)
-class Arrival:
-    """What a turn's passages would change in a ledger."""
+class Numbering:
+    """The citation numbers that a turn's passages would get, and the numbers of the versions they replace."""
 
-    numbers: dict[Content, int]
+    numbers: dict[ContentKey, int]
     replaced: set[int]
 
 
-def content_key(passage: Passage) -> Content:
+def content_key(passage: Passage) -> ContentKey:
     return passage.title, passage.text
 
 
@@ -55,8 +55,8 @@ def results_of(sources: Iterable[Source], turn: int, at: float | None) -> list[L
     return list(results.values())
 
 
-def emptied(sources: Iterable[Source]) -> set[tuple[str, str]]:
-    """The sources and arguments for which a tool gave nothing. That also replaces its last result."""
+def empty_results(sources: Iterable[Source]) -> set[tuple[str, str]]:
+    """The (source, arguments) pairs whose result was empty. An empty result also replaces the last one."""
     return {
         (source.name, source.arguments)
         for source in sources
@@ -65,7 +65,7 @@ def emptied(sources: Iterable[Source]) -> set[tuple[str, str]]:
 
 
 def _name(passage: Passage) -> tuple[str, str] | None:
-    """What a passage's versions share. A small number with no title is only a position in a list."""
+    """The key that a passage's versions share. A small number with no title is only a list position."""
     is_position = not passage.title and passage.id.isdecimal() and len(passage.id) <= 2
     return (passage.id, passage.title) if passage.id and not is_position else None
 
@@ -73,16 +73,16 @@ def _name(passage: Passage) -> tuple[str, str] | None:
 class Ledger:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
-        """In order of arrival, with those that were replaced or forgotten."""
+        """In order of arrival, including replaced and forgotten entries."""
         self.results: list[LedgerResult] = []
-        self._current: dict[Content, Entry] = {}
+        self._current: dict[ContentKey, Entry] = {}
         self._named: dict[tuple[str, str], list[Entry]] = {}
         self._latest: dict[tuple[str, str], LedgerResult] = {}
         self._last_number = 0
 
-    def arrival(self, sources: Sequence[Source]) -> Arrival:
+    def numbering(self, sources: Sequence[Source]) -> Numbering:
         """Number a turn's passages, without recording them. Earlier sources' numbers ignore later ones."""
-        numbers: dict[Content, int] = {}
+        numbers: dict[ContentKey, int] = {}
         outdated: set[int] = set()
         last_number = self._last_number
         for source in sources:
@@ -109,26 +109,26 @@ class Ledger:
                     numbers[key] = older[0]
                 else:
                     numbers[key] = last_number = last_number + 1
-        return Arrival(numbers, outdated)
+        return Numbering(numbers, outdated)
 
     def record(self, sources: Sequence[Source], turn: int, at: float | None) -> list[tuple[Entry, int]]:
-        """Add a turn's yield. Returns the entry of each passage, with its rank in its source."""
+        """Add a turn's passages and results. Returns each passage's entry, with its rank in its source."""
         results = results_of(sources, turn, at)
-        arrival = self.arrival(sources)
+        numbering = self.numbering(sources)
         names = {name for source in sources for passage in source.passages if (name := _name(passage))}
         for name in names:
             for entry in self._named.pop(name, ()):
-                if entry.number in arrival.replaced:
+                if entry.number in numbering.replaced:
                     self._retire(entry)
         ranked = []
         named = defaultdict(list)
         for source in sources:
             for rank, passage in enumerate(source.passages):
                 key = content_key(passage)
-                if key not in arrival.numbers:
+                if key not in numbering.numbers:
                     continue
                 if key not in self._current:
-                    self.entries.append(Entry(passage, arrival.numbers[key]))
+                    self.entries.append(Entry(passage, numbering.numbers[key]))
                     self._current[key] = self.entries[-1]
                 entry = self._current[key]
                 entry.passage, entry.turns[source.name] = passage, turn
@@ -138,13 +138,13 @@ class Ledger:
                     named[versions_share].append(entry)
         self._named.update(named)
         self.results += results
-        for key in emptied(sources):
+        for key in empty_results(sources):
             self._latest.pop(key, None)
         self._latest.update(((result.source, result.key), result) for result in results)
         return ranked
 
-    def current(self, passage: Content) -> Entry | None:
-        """None if it was never seen, or was replaced or forgotten."""
+    def current(self, passage: ContentKey) -> Entry | None:
+        """The passage's entry, or None if it was never seen, or was replaced or forgotten."""
         return self._current.get(passage)
 
     def is_latest(self, result: LedgerResult) -> bool:

@@ -1,4 +1,4 @@
-"""Indexes over a memory, and what each of its turns drew on. They are built when first needed."""
+"""Indexes over a memory, and the passages that each turn used. They are built when first needed."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from chatloom.context.lazy import lazy
-from chatloom.context.memory.ledger import Content, Entry, Ledger, content_key
+from chatloom.context.memory.ledger import ContentKey, Entry, Ledger, content_key
 from chatloom.context.sources import Source
 from chatloom.context.text.analysis import analyse
 from chatloom.context.text.index import Index
@@ -18,11 +18,11 @@ from chatloom.context.text.terms import clip, fold, word_terms
 
 _HITS_PER_TERM = 16
 MOST_RANKS = 10
-"""Of a retrieval, only so many passages can become a subject."""
+"""Only this many of a retrieval's best passages can become subjects."""
 _OPENING = 200
 """Characters. A message says early what it is about."""
-_FOLLOWED_TURNS = 3
-_FOLLOWED_PASSAGES = 4
+_EARLIER_TURNS = 3
+_EARLIER_PASSAGES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,40 +45,40 @@ class PastTurn:
         return fold(self.answer)
 
     @lazy
-    def told(self) -> str:
-        """What the user said of themselves in it."""
+    def user_statement(self) -> str:
+        """The statements in the query, such as what users say of themselves."""
         return statement(clip(self.query))
 
 
-class Focus(NamedTuple):
-    """The passages that a turn drew on. The retriever's order is a guess, and the answer is evidence."""
+class Attribution(NamedTuple):
+    """The passages that a turn's answer probably used, judged by its words and the retriever's order."""
 
-    passages: dict[Content, float]
-    """The likeliest is at 1."""
+    passages: dict[ContentKey, float]
+    """Each passage's likelihood, relative to the likeliest."""
     subject: str = ""
-    """That of the likeliest."""
+    """The subject of the likeliest passage."""
     support: float = 0
-    """About how many of the turn's words only the likeliest holds."""
+    """Roughly how many of the turn's words occur only in the likeliest passage."""
 
 
-def _focus(turn: PastTurn, ranks: dict[Content, tuple[Entry, int]]) -> Focus:
+def _attribute(turn: PastTurn, ranks: dict[ContentKey, tuple[Entry, int]]) -> Attribution:
     if not ranks:
-        return Focus({})
-    said = f"{turn.query[:_OPENING]}\n{turn.answer[:_OPENING]}"
-    folded, answered = fold(said), fold(turn.answer[:_OPENING])
+        return Attribution({})
+    opening = f"{turn.query[:_OPENING]}\n{turn.answer[:_OPENING]}"
+    folded, answered = fold(opening), fold(turn.answer[:_OPENING])
     texts = [titled(title[:200], analyse(text).searchable) for title, text in ranks]
     support = [2.0 * names_title(folded, name_of(entry.passage)) for entry, _ in ranks.values()]
-    for (needle,), term in word_terms(said).items():
+    for (needle,), term in word_terms(opening).items():
         if term.is_key and len(needle) > 1:
-            holding = search(term, texts)
+            positions = search(term, texts)
             # The retriever went by the query's words, so they prove less than the answer's.
             weight = term.weight * (1 if needle in answered else 0.5)
-            for index in holding:
-                support[index] += weight / len(holding)
+            for index in positions:
+                support[index] += weight / len(positions)
     odds = [(0.5 + own) / (1 + rank) ** 0.3 for own, (_, rank) in zip(support, ranks.values(), strict=True)]
     best = odds.index(max(odds))
     relative = {passage: own / odds[best] for passage, own in zip(ranks, odds, strict=True)}
-    return Focus(relative, subject_of(list(ranks.values())[best][0].passage), support[best])
+    return Attribution(relative, subject_of(list(ranks.values())[best][0].passage), support[best])
 
 
 class Recall:
@@ -89,14 +89,14 @@ class Recall:
         self.turn_index = Index(_HITS_PER_TERM)
         self.entry_index = Index(_HITS_PER_TERM)
         self.result_index = Index(_HITS_PER_TERM)
-        self.foci: list[Focus] = []
+        self.attributions: list[Attribution] = []
         """One for each turn."""
-        self.subjects: dict[str, dict[Content, Entry]] = {}
+        self.subjects: dict[str, dict[ContentKey, Entry]] = {}
         """The passages of each subject. Both are in the order of their last retrieval."""
-        self.spoken: defaultdict[str | None, list[int]] = defaultdict(list)
-        """The turns that history may hold: all under None, and by node those in which it spoke."""
-        self.telling: list[int] = []
-        """The turns in which the user said something of themselves."""
+        self.history_turns: defaultdict[str | None, list[int]] = defaultdict(list)
+        """The turns that history may use: all under None, and by node those in which the node answered."""
+        self.statement_turns: list[int] = []
+        """The turns whose query contains a statement."""
         self.last_reading: Any = None
         """The latest query's `QueryReading`, which rewriting and ranking both need. A new turn clears it."""
         self._entries_done = self._results_done = 0
@@ -110,28 +110,28 @@ class Recall:
             self.result_index.put(
                 position, titled(result.arguments, analyse(result.text, verbatim=True).searchable)
             )
-        for turn in self.turns[len(self.foci) :]:
-            self._follow(turn)
+        for turn in self.turns[len(self.attributions) :]:
+            self._index_turn(turn)
         self._entries_done, self._results_done = len(self.ledger.entries), len(self.ledger.results)
 
     def reopen(self, turn: PastTurn) -> None:
-        """Take back what was made of the last turn, since its answer is about to change."""
-        del self.foci[turn.number - 1 :]
-        for numbers in (self.telling, *self.spoken.values()):
+        """Undo the indexing of the last turn, since its answer is about to change."""
+        del self.attributions[turn.number - 1 :]
+        for numbers in (self.statement_turns, *self.history_turns.values()):
             if numbers[-1:] == [turn.number]:
                 numbers.pop()
 
     def latest_entries(self, subject: str, count: int) -> list[Entry]:
         return list(islice(reversed(self.subjects.get(subject, {}).values()), count))
 
-    def _follow(self, turn: PastTurn) -> None:
+    def _index_turn(self, turn: PastTurn) -> None:
         self.last_reading = None
         self.turn_index.put(turn.number, (turn.folded_query + turn.folded_answer, UNFILTERED))
         if turn.query.strip() and turn.answer.strip():
             for node in {None, *turn.nodes}:
-                self.spoken[node].append(turn.number)
-            if turn.told:
-                self.telling.append(turn.number)
+                self.history_turns[node].append(turn.number)
+            if turn.user_statement:
+                self.statement_turns.append(turn.number)
         ranks = {
             content_key(entry.passage): (entry, rank) for entry, rank in turn.entries if rank < MOST_RANKS
         }
@@ -141,7 +141,7 @@ class Recall:
             entries.pop(passage, None)
             entries[passage] = entry
         # A follow-up is often answered from what an earlier turn retrieved.
-        for focus in reversed(self.foci[-_FOLLOWED_TURNS:]):
-            for entry in self.latest_entries(focus.subject, _FOLLOWED_PASSAGES):
+        for attribution in reversed(self.attributions[-_EARLIER_TURNS:]):
+            for entry in self.latest_entries(attribution.subject, _EARLIER_PASSAGES):
                 ranks.setdefault(content_key(entry.passage), (entry, 1))
-        self.foci.append(_focus(turn, ranks))
+        self.attributions.append(_attribute(turn, ranks))

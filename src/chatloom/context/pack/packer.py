@@ -1,4 +1,4 @@
-"""Share one allowance among offers of every kind, by chance for each token."""
+"""Fill an allowance greedily with offers of every kind, by value per token."""
 
 import heapq
 import math
@@ -19,31 +19,31 @@ _ROUGHNESS = 1.5
 
 
 class Packer:
-    """Packs once, when it is made."""
+    """The constructor does the packing."""
 
     def __init__(self, offers: Sequence[Offer], allowance: int, options: Options, counter: Counter) -> None:
         self.batches: list[list[Piece]] = []
-        """What was taken, the least wanted last. A batch needs nothing from a later one."""
+        """The pieces of each accepted offer, least valuable last. A batch never needs a later one."""
         self.over_limit: set[Piece] = set()
-        """What was refused only by its source's `max_tokens`."""
+        """The pieces that were refused only because of their source's `max_tokens`."""
         self._room, self._limits, self._counter = allowance, options.max_tokens, counter
         self._spent: defaultdict[str, int] = defaultdict(int)
         self._kept: set[Piece] = set()
-        self._said: set[Piece] = set()
+        self._covered: set[Piece] = set()  # the originals whose content a kept piece shows
         self._misses = 0
         tiers: list[list[Offer]] = [[] for _ in Tier]
         for offer in offers:
             tiers[offer.tier].append(offer)
-        self._serve(tiers[Tier.PINNED])
+        self._fill(tiers[Tier.PINNED])
         for source, least in options.min_tokens.items():
             for tier in tiers[Tier.LIKELY :]:
-                self._serve([offer for offer in tier if offer.pieces[0].owner.source == source], least)
+                self._fill([offer for offer in tier if offer.pieces[0].owner.source == source], least)
         for tier in tiers[Tier.LIKELY :]:
-            self._serve(tier)
+            self._fill(tier)
         self.spent = allowance - self._room
 
-    def _serve(self, offers: Sequence[Offer], until: float = math.inf) -> None:
-        """Take the best offer that fits, again and again. Each taking changes what the others would add."""
+    def _fill(self, offers: Sequence[Offer], until: float = math.inf) -> None:
+        """Repeatedly take the best offer that fits, until its source has `until` tokens."""
         if self._room <= 0:
             return
         queue: list[tuple[float, int, Offer, list[Piece]]] = []
@@ -56,9 +56,9 @@ class Packer:
             stack = [iter(offers)]
             while stack:
                 for offer in stack[-1]:
-                    batch, worth = self._missing(offer)
-                    if worth >= 0:
-                        heapq.heappush(queue, (-worth, next(order), offer, batch))
+                    batch, density = self._missing(offer)
+                    if density >= 0:
+                        heapq.heappush(queue, (-density, next(order), offer, batch))
                     elif batch and offer.smaller:
                         settled.add(offer)
                         stack.append(iter(offer.smaller()))
@@ -76,19 +76,19 @@ class Packer:
                 return
             if offer in settled:
                 continue
-            if not self._kept.isdisjoint(batch):  # some of it has come with another
+            if not self._kept.isdisjoint(batch):  # another offer has brought some of its pieces
                 enqueue([offer])
                 continue
             settled.add(offer)
             if self._take(batch):
-                # Its title and notes are now paid for, so its other parts cost less.
+                # The owner's title and qualifiers are now paid for, so its other offers cost less.
                 enqueue(waiting.pop(owner, ()))
             elif offer.smaller:
                 enqueue(offer.smaller())
 
     def _missing(self, offer: Offer) -> tuple[list[Piece], float]:
-        """What an offer and its needs would add, and its worth for each token: -1 if it cannot fit."""
-        kept, said = self._kept, self._said
+        """The pieces and needs that an offer would add, and its value per token: -1 if it cannot fit."""
+        kept, covered = self._kept, self._covered
         found, seen, is_frames_only = [], set(), True
         for piece in offer.pieces:
             if piece not in kept and piece not in seen:
@@ -97,29 +97,29 @@ class Packer:
                 is_frames_only = is_frames_only and piece.is_frame
         if is_frames_only:
             return [], -1
-        # Counting is slow, and late in the packing nearly everything is too large.
+        # Counting tokens is slow, so after several misses an estimate rejects what is far too large.
         largest = _ROUGHNESS * self._room if self._misses >= _MOST_MISSES else math.inf
-        chance, size = 0.0, 0.0
+        probability, size = 0.0, 0.0
         for piece in found:
             for need in piece.needs:
                 if need not in seen and need not in kept:
                     seen.add(need)
                     found.append(need)
-            if (piece.original or piece) not in said:
+            if (piece.original or piece) not in covered:
                 if not piece.size:
                     piece.size = rough_tokens(piece.text)
-                chance += piece.value
+                probability += piece.value
                 size += piece.size
                 if size > largest:
                     return found, -1
         # An answer needs all of its facts, so a near certainty outweighs several maybes of the same sum.
-        return found, -math.log1p(-_SUREST * (chance if chance < 1 else 1)) / (size + _OVERHEAD)
+        return found, -math.log1p(-_SUREST * (probability if probability < 1 else 1)) / (size + _OVERHEAD)
 
     def _take(self, batch: list[Piece]) -> bool:
-        said, room = self._said, self._room
+        covered, room = self._covered, self._room
         new, size = [], 0.0
         for piece in batch:
-            if (piece.original or piece) not in said:
+            if (piece.original or piece) not in covered:
                 new.append(piece)
                 size += piece.size
         if self._misses >= _MOST_MISSES and size > _ROUGHNESS * room:
@@ -136,7 +136,7 @@ class Packer:
         self._room -= cost
         self._spent[source] += cost
         self._kept.update(batch)
-        self._said.update(piece.original or piece for piece in new if not piece.is_stump)
+        self._covered.update(piece.original or piece for piece in new if not piece.is_fragment)
         self.batches.append(batch)
         return True
 

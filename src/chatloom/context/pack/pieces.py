@@ -8,7 +8,7 @@ from typing import NamedTuple
 from chatloom.context.selection import Origin
 
 LIKELY_ENOUGH = 0.02
-"""The chance from which a passage, a result or an answer bears on the query."""
+"""From this probability, a passage, a result or an answer counts as relevant to the query."""
 
 
 class PieceOwner(NamedTuple):
@@ -25,24 +25,24 @@ class Piece:
     owner: PieceOwner
     text: str
     value: float = 0
-    """Roughly the chance that the answer depends on it."""
+    """Roughly the probability that the answer depends on this piece."""
     needs: list["Piece"] = field(default_factory=list)
-    """It cannot be understood without these."""
+    """The pieces without which this one cannot be understood."""
     is_frame: bool = False
-    """It is a title, a bracket or the mark of a cut, and only there for others."""
+    """True for a title, a bracket or the mark of a cut, which is only shown with other pieces."""
     original: "Piece | None" = None
-    """Another piece that says the same. Only one of them is shown and paid for."""
-    is_stump: bool = False
-    """It says only a part of what its original does, and so cannot stand for that."""
+    """The piece that this one duplicates. Only one of the two is shown and paid for."""
+    is_fragment: bool = False
+    """True if a chunk's edge cut this duplicate short, so that it cannot stand in for its original."""
     size: float = 0
-    """In rough tokens, once the packer has looked."""
+    """In rough tokens, or 0 until the packer estimates it."""
 
 
 class Tier(IntEnum):
     PINNED = 0
     LIKELY = 1
     SPARE = 2
-    """A prompt with no budget would hold it, so it takes the room that is left."""
+    """Not relevant, but a prompt with no budget would include it, so it fills any room that is left."""
 
 
 @dataclass(eq=False, slots=True)
@@ -52,4 +52,4 @@ class Offer:
     pieces: Sequence[Piece]
     tier: Tier
     smaller: Callable[[], Iterable["Offer"]] | None = None
-    """What is offered in its place if it does not fit."""
+    """Makes the offers that replace this one if it does not fit."""

@@ -18,7 +18,9 @@ def nth_subjects(past: Recall, position: int) -> Iterator[str]:
     """The subject at a position, counted in two ways: each subject once, and each turn that retrieved."""
     span = slice(-_MOST_TURNS, None) if position < 0 else slice(_MOST_TURNS)
     by_turn = [
-        focus.subject for turn, focus in zip(past.turns[span], past.foci[span], strict=True) if turn.entries
+        attribution.subject
+        for turn, attribution in zip(past.turns[span], past.attributions[span], strict=True)
+        if turn.entries
     ]
     for subjects in (list(dict.fromkeys(by_turn)), by_turn):
         if subjects and position < len(subjects):
@@ -57,6 +59,6 @@ def _titles(turn: PastTurn) -> list[str]:
 
 
 def _enumerated(answer: str) -> list[str]:
-    """The things after a colon: "We have three: tea, coffee and juice."."""
+    """The items listed after a colon, as in "We have three: tea, coffee and juice"."""
     _, *after = re.split("[:：]", answer[:300], maxsplit=1)
     return _SEPARATOR.split(re.split(r"。|\.\s|\n", after[0].strip())[0]) if after else []

@@ -18,7 +18,7 @@ _JOINTS = (
 
 
 def questions(query: str) -> list[str]:
-    """At least one. A remark belongs to the question after it, or else to the last."""
+    """The query's questions, at least one. A remark joins the next question, or else the last."""
     found: list[str] = []
     waiting = ""
     is_terse = not _asks(query)
@@ -35,7 +35,7 @@ def _asks(text: str) -> bool:
 
 
 def _clauses(query: str) -> Iterator[str]:
-    """Sentences, each cut between any two of its question words that something parts."""
+    """Sentences, each split wherever a separator stands between two question words."""
     for sentence in _SENTENCE.findall(query):
         start = 0
         for first, second in pairwise(ASKS.finditer(sentence)):

@@ -22,7 +22,7 @@ def rewrite_query(query: str, memory: Memory | None) -> str:
     past = recall(memory)
     reading = read_query(query, past)
     # A wrong name leads the retriever astray, so only a comparison gets more than the likeliest.
-    most, least = (_MOST_SIDES, _LIKELY_SIDE) if reading.wording.compares else (1, _LIKELY)
+    most, least = (_MOST_SIDES, _LIKELY_SIDE) if reading.style.compares else (1, _LIKELY)
     likely = sorted(reading.subjects, key=lambda subject: -reading.subjects[subject])[:most]
     names = [
         _name(subject, past)
@@ -33,13 +33,13 @@ def rewrite_query(query: str, memory: Memory | None) -> str:
 
 
 def _is_left_out(subject: str, reading: QueryReading, past: Recall) -> bool:
-    """Of a subject that is named in part ("the Pro"), the rest of the name still helps."""
+    """Whether to add a subject's name. If the query has only part ("the Pro"), the rest still helps."""
     features = reading.features[subject]
-    if features["named_in_full"] or (features["new_name"] and not reading.wording.pronoun):
+    if features["named_in_full"] or (features["new_name"] and not reading.style.pronoun):
         return False
-    if not reading.wording.compares and not features["named"] and _takes_up_a_name(reading.query, past):
+    if not reading.style.compares and not features["named"] and _takes_up_a_name(reading.query, past):
         return False
-    return reading.points_back or features["known_words"] > _KNOWN
+    return reading.refers_back or features["known_words"] > _KNOWN
 
 
 def _takes_up_a_name(query: str, past: Recall) -> bool:
@@ -54,13 +54,13 @@ def _takes_up_a_name(query: str, past: Recall) -> bool:
 
 
 def _name(subject: str, past: Recall) -> str:
-    """Its own name. A file may be called anything, and then the user's words serve."""
+    """The subject's name. If that is an arbitrary file name, the user's words for it are used instead."""
     passage = past.latest_entries(subject, 1)[0].passage
     name = name_of(passage)
     turns = [
         turn
-        for turn, focus in zip(past.turns[-50:], past.foci[-50:], strict=True)
-        if focus.subject == subject
+        for turn, attribution in zip(past.turns[-50:], past.attributions[-50:], strict=True)
+        if attribution.subject == subject
     ]
     is_file_name = not passage.text.lstrip().startswith("#") and name != passage.title
     is_used = any(
@@ -78,8 +78,8 @@ def _question_left_out(reading: QueryReading, past: Recall) -> str:
     names = fold(
         " ".join(
             name_of(entry.passage)
-            for focus in past.foci[-_RESUMED_TURNS:]
-            for entry in past.latest_entries(focus.subject, 1)
+            for attribution in past.attributions[-_RESUMED_TURNS:]
+            for entry in past.latest_entries(attribution.subject, 1)
         )
     )
     for turn in reversed(past.turns[-_RESUMED_TURNS:]):
@@ -90,11 +90,11 @@ def _question_left_out(reading: QueryReading, past: Recall) -> str:
 
 
 def _only_names(reading: QueryReading) -> bool:
-    wording = reading.wording
-    is_named = wording.has_name or any(row["named"] > 0.5 for row in reading.features.values())
-    asks = any(term.is_attribute for term in reading.terms) or wording.compares
-    most = 1 if wording.pronoun else 3
-    return bool(is_named and wording.resumes and not asks and size(subject_words(reading.query)) <= most)
+    style = reading.style
+    is_named = style.has_name or any(row["named"] > 0.5 for row in reading.features.values())
+    asks = any(term.is_attribute for term in reading.terms) or style.compares
+    most = 1 if style.pronoun else 3
+    return bool(is_named and style.resumes and not asks and size(subject_words(reading.query)) <= most)
 
 
 def _without(word: str, folded_names: str) -> list[str]:

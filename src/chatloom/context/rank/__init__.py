@@ -1,1 +1,1 @@
-"""Collect what could go into a prompt, and give each piece its chance of being needed."""
+"""Collect what could go into a prompt, and give each piece its probability of being needed."""

@@ -11,23 +11,23 @@ from chatloom.context.rank.duplicates import link_duplicates, may_hold_copies
 from chatloom.context.rank.evidence import Evidence
 from chatloom.context.rank.passages import weigh_passages
 from chatloom.context.rank.request import RankingRequest
-from chatloom.context.rank.results import Looked
+from chatloom.context.rank.results import ResultCandidate
 from chatloom.context.selection import Reason
 from chatloom.context.sources import Passage
 from chatloom.context.text.clean import take_echoes
 from chatloom.context.text.terms import fold
 from chatloom.context.tokens import shorten
 
-_SUMMARY_CHANCE = 0.4
+_SUMMARY_PROBABILITY = 0.4
 
 
 class Candidates:
-    """Passages get their chances when this is made. All else is weighed by `weigh_pieces`."""
+    """Passages get their probabilities when this is made. All else is weighed by `weigh_pieces`."""
 
     def __init__(self, request: RankingRequest) -> None:
         self._request, self.reading = request, read_query(request.query, request.past)
         self.passages: list[Evidence] = []
-        self.results: list[Looked] = []
+        self.results: list[ResultCandidate] = []
         self.summaries: dict[str | None, Piece] = {}
         """By source, and under None the conversation's."""
         self.excluded: dict[Piece, Reason] = {}
@@ -44,11 +44,11 @@ class Candidates:
     def turns(self) -> list[history.HistoryCandidate]:
         return history.find_turns(self._request, self.reading)
 
-    def passage_chances(self) -> dict[int, float]:
-        """By ledger number, the chance that this turn needs each passage. One not listed has next to none."""
-        if may_hold_copies(self.passages):  # an original takes over its copy's chance
+    def passage_probabilities(self) -> dict[int, float]:
+        """By ledger number, the probability that this turn needs each passage. Others have next to none."""
+        if may_hold_copies(self.passages):  # an original takes over its copy's probability
             self.weigh_pieces()
-        return {passage.number: passage.body.chance for passage in self.passages if passage.number}
+        return {passage.number: passage.cuttable.probability for passage in self.passages if passage.number}
 
     def weigh_pieces(self) -> None:
         if self._is_weighed:
@@ -57,12 +57,12 @@ class Candidates:
         _add_summaries(self, request)
         for weigh in self._piece_weighings:
             weigh()
-        best = max((passage.body.chance for passage in self.passages), default=0)
+        best = max((passage.cuttable.probability for passage in self.passages), default=0)
         results.weigh_results(self.results, request, reading, best)
-        best = max([best, *(looked.chance for looked in self.results)])
+        best = max([best, *(candidate.probability for candidate in self.results)])
         rows = [
             *(passage.features for passage in self.passages),
-            *(looked.features for looked in self.results),
+            *(candidate.features for candidate in self.results),
         ]
         matched = max((row.get("words", 0) for row in rows), default=0)
         history.weigh_turns(self.turns, request, reading, best, matched)
@@ -77,14 +77,14 @@ class Candidates:
         pieces: list[Piece] = []
         for passage in self.passages:
             pieces += () if passage.is_copy else passage.pieces.values()
-        for looked in self.results:
-            pieces += looked.fields.pieces if looked.fields else ()
-        for said in self.turns:
-            pieces += said.asked.pieces + said.answered.pieces
+        for candidate in self.results:
+            pieces += candidate.fields.pieces if candidate.fields else ()
+        for exchange in self.turns:
+            pieces += exchange.question.pieces + exchange.answer.pieces
         return [*pieces, *self.summaries.values()]
 
     def unweighed(self) -> list[Piece]:
-        """A stand-in for each carried passage that was too unlikely to be split into pieces."""
+        """For the dropped list: one piece for each carried passage that was too unlikely to split."""
         return [
             Piece(passage.owner, passage.analysis.text) for passage in self.passages if not passage.pieces
         ]
@@ -103,27 +103,27 @@ class Candidates:
 
 
 def _add_passages(found: Candidates, request: RankingRequest) -> None:
-    arrival = request.past.ledger.arrival([*request.turn_sources, *request.sources])
+    numbering = request.past.ledger.numbering([*request.turn_sources, *request.sources])
     taken = set()
-    for passage in evidence.fresh(request.sources, arrival, request.turn):
+    for passage in evidence.retrieved_now(request.sources, numbering, request.turn):
         if content_key(passage.passage) in taken:
             found.exclude(passage.owner, passage.passage.text, "duplicate")
         else:
             taken.add(content_key(passage.passage))
             found.passages.append(passage)
     if request.since < request.turn:
-        found.passages += evidence.carried(request, found.reading, arrival, taken)
-    recent = request.past.turns[-3:] if arrival.replaced else ()
+        found.passages += evidence.carried(request, found.reading, numbering, taken)
+    recent = request.past.turns[-3:] if numbering.replaced else ()
     for entry in {entry.number: entry for turn in recent for entry, _ in turn.entries}.values():
-        for source, turn in entry.turns.items() if entry.number in arrival.replaced else ():
+        for source, turn in entry.turns.items() if entry.number in numbering.replaced else ():
             found.exclude(
                 PieceOwner("carried", source, entry.passage.title, turn), entry.passage.text, "replaced"
             )
 
 
 def _echoes(request: RankingRequest, turns: Sequence[history.HistoryCandidate]) -> Iterator[Evidence]:
-    source = next(iter(request.wires), "")
-    for turn in (said.turn for said in reversed(turns)):
+    source = next(iter(request.source_names), "")
+    for turn in (exchange.turn for exchange in reversed(turns)):
         for text in take_echoes(turn.answer, request.options.echoed_tags)[1] * (turn.number >= request.since):
             yield Evidence(Passage(text=text), PieceOwner("carried", source, "", turn.number), None)
 
@@ -133,21 +133,21 @@ def _add_results(found: Candidates, request: RankingRequest) -> None:
         if reason:
             found.exclude(PieceOwner("data", result.source, "", result.turn), "an earlier result", reason)
             continue
-        looked = results.look_at(result, request, found.reading)
-        found.results.append(looked)
-        if looked.prose:
-            found.passages.append(looked.prose)
-        if looked.is_censored:
-            owner = PieceOwner("data", result.source, looked.arguments, result.turn)
+        candidate = results.read_result(result, request, found.reading)
+        found.results.append(candidate)
+        if candidate.prose:
+            found.passages.append(candidate.prose)
+        if candidate.had_denied_fields:
+            owner = PieceOwner("data", result.source, candidate.arguments, result.turn)
             found.exclude(owner, "fields on the deny-list", "denied")
 
 
 def _add_summaries(found: Candidates, request: RankingRequest) -> None:
     summary, last_turn = request.past.summary
-    # A summary tells of every node's turns.
+    # The summary covers every node's turns, so it is not used for one node's own history.
     if summary and request.window != 0 and request.node is None:
         text = shorten(summary, request.allowance // 3, request.counter)
-        found.summaries[None] = Piece(PieceOwner("summary", "", "", last_turn), text, _SUMMARY_CHANCE)
+        found.summaries[None] = Piece(PieceOwner("summary", "", "", last_turn), text, _SUMMARY_PROBABILITY)
     for source in request.sources:
         if text := shorten(source.summary.strip(), request.allowance // 2, request.counter):
             found.summaries[source.name] = Piece(

@@ -12,7 +12,7 @@ from chatloom.context.rank.evidence import Evidence
 from chatloom.context.text.names import names_title
 
 _FILLER = re.compile(r"\b(?:the|also|very|please)\b|[的了也请]")
-# Marks inside a number, signs, currencies and symbols all stay.
+# Punctuation inside numbers, signs, currencies and symbols are kept, since they change the meaning.
 _PUNCTUATION = re.compile(r"""[.,;:、。](?!\d)|(?<!\d)[,、。]|[!"'“”‘’「」*`]|(?<!\d)\s|\s(?!\d)""")
 _STANDS_ALONE = 90  # bytes
 _MOST_COMPARED = 8
@@ -35,7 +35,7 @@ class _Place(NamedTuple):
 
 
 class _Originals(dict[Piece, Piece]):
-    """For each piece that repeats another, that one."""
+    """Maps each duplicate piece to the piece that it repeats."""
 
     def of(self, piece: Piece) -> Piece:
         while piece in self:
@@ -50,9 +50,9 @@ class _Originals(dict[Piece, Piece]):
 def _fingerprints(passages: Sequence[Evidence]) -> dict[Evidence, list[str]]:
     """Of each scored unit of the passages that may be sent. Only units that share one are compared."""
     return {
-        evidence: [traits.fingerprint for traits in map(evidence.analysis.traits, evidence.body.scored)]
+        evidence: [traits.fingerprint for traits in map(evidence.analysis.traits, evidence.cuttable.scored)]
         for evidence in passages
-        if evidence.is_new or evidence.body.chance >= LIKELY_ENOUGH
+        if evidence.is_new or evidence.cuttable.probability >= LIKELY_ENOUGH
     }
 
 
@@ -72,11 +72,11 @@ def link_duplicates(passages: Sequence[Evidence], folded_query: str, whole: bool
         first = copies.setdefault((evidence.owner.source, *fingerprints), evidence)
         if first is not evidence and _is_copy(first, evidence, folded_query):
             evidence.is_copy = True
-            first.body.chance = max(first.body.chance, evidence.body.chance)
+            first.cuttable.probability = max(first.cuttable.probability, evidence.cuttable.probability)
             for copy, original in zip(evidence.pieces.values(), first.pieces.values(), strict=True):
                 original.value = max(original.value, copy.value)
         elif not whole:
-            units = zip(evidence.body.scored, fingerprints, strict=True)
+            units = zip(evidence.cuttable.scored, fingerprints, strict=True)
             if repeated := {index: key for index, key in units if counts[key] > 1}:
                 _link_units(evidence, repeated, seen, originals)
     for duplicate in originals:
@@ -90,15 +90,15 @@ def _link_units(
     units = evidence.analysis.units
     needed = {need for index in evidence.pieces for need in units[index].needs}
     for index, key in repeated.items():
-        # What heads other units stays with them.
+        # A heading or lead-in stays with the units that need it.
         if index in needed and units[index].kind != "sentence":
             continue
         place, earlier = _Place(evidence, index), seen.setdefault(key, [])
         if same := next((other for other in earlier if _is_same(other, place, originals)), None):
             originals.link(place.piece, same.piece)
-            for stump, full in _stumps(same, place):
-                originals.link(stump, full)
-                stump.is_stump = stump in originals
+            for fragment, full in _fragments(same, place):
+                originals.link(fragment, full)
+                fragment.is_fragment = fragment in originals
         elif len(earlier) < _MOST_COMPARED:
             earlier.append(place)
 
@@ -142,30 +142,35 @@ def _is_same(earlier: _Place, later: _Place, originals: _Originals) -> bool:
         return True
     return (
         originals.of(before[0]) is originals.of(before[1])
-        or any(stump in before for stump, _ in _stumps(earlier, later))
+        or any(fragment in before for fragment, _ in _fragments(earlier, later))
         or (len(later.piece.text.encode()) > _STANDS_ALONE and not any(above))
     )
 
 
-def _stumps(earlier: _Place, later: _Place) -> Iterator[tuple[Piece, Piece]]:
-    """Beside a shared sentence, the stump of one that a chunk's edge cut, with the whole of it."""
+def _fragments(earlier: _Place, later: _Place) -> Iterator[tuple[Piece, Piece]]:
+    """Next to a shared sentence, each fragment that a chunk's edge cut off, with its whole sentence."""
     for cut, uncut in ((earlier, later), (later, earlier)):
-        for step, is_stump in ((-1, _is_end_of), (1, _is_start_of)):
-            stump, full = cut.beside(step), uncut.beside(step)
+        for step, is_fragment in ((-1, _is_end_of), (1, _is_start_of)):
+            fragment, full = cut.beside(step), uncut.beside(step)
             if (
-                stump
+                fragment
                 and full
                 and not cut.beside(2 * step)
-                and is_stump(stump.text.strip(), full.text.strip())
+                and is_fragment(fragment.text.strip(), full.text.strip())
             ):
-                yield stump, full
+                yield fragment, full
 
 
-def _is_end_of(stump: str, full: str) -> bool:
-    """A text that could be a sentence itself may be the other without its "not"."""
-    lost = full.removesuffix(stump)
-    return "" != lost != full and (lost[-1] in "，、；" or (stump[:1].islower() and full[0].isupper()))
+def _is_end_of(fragment: str, full: str) -> bool:
+    """A fragment that could be a sentence itself does not count: it may be the other without its "not"."""
+    lost = full.removesuffix(fragment)
+    return "" != lost != full and (lost[-1] in "，、；" or (fragment[:1].islower() and full[0].isupper()))
 
 
-def _is_start_of(stump: str, full: str) -> bool:
-    return stump != full and full.startswith(stump) and full[-1] in ".。!！" and not stump[-1:].isdigit()
+def _is_start_of(fragment: str, full: str) -> bool:
+    return (
+        fragment != full
+        and full.startswith(fragment)
+        and full[-1] in ".。!！"
+        and not fragment[-1:].isdigit()
+    )

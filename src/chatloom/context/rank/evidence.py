@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from chatloom.context.chances import Features
-from chatloom.context.memory.ledger import Arrival, Content, Entry, LedgerResult, content_key
+from chatloom.context.memory.ledger import ContentKey, Entry, LedgerResult, Numbering, content_key
 from chatloom.context.pack.pieces import LIKELY_ENOUGH, Offer, Piece, PieceOwner, Tier
 from chatloom.context.query.reading import PASSAGES_PER_SUBJECT, QueryReading
-from chatloom.context.rank.body import Body
+from chatloom.context.rank.cuttable import CuttableText
 from chatloom.context.rank.request import RankingRequest
+from chatloom.context.scoring import Features
 from chatloom.context.sources import Passage, Source
 from chatloom.context.text.analysis import LONG, Analysis, analyse
 from chatloom.context.text.names import is_file_name, subject_of
@@ -28,7 +28,7 @@ _SOME_WORDS = 0.1
 _LONGEST_NOTE = 110
 _NEARLY_AS_LIKELY = 0.3
 _ONE_SUBJECT = 32
-"""Beyond so many units, a passage is a document, whose title does not say what each paragraph is about."""
+"""A passage with more units is a whole document, whose title does not describe each paragraph."""
 
 
 @dataclass(eq=False, slots=True)
@@ -37,25 +37,25 @@ class Evidence:
     owner: PieceOwner
     number: int | None
     rank: int | None = None
-    """Its place in this turn's retrieval. A carried passage has none."""
+    """Its position in this turn's retrieval, or None if it is carried."""
     result: LedgerResult | None = None
     """Set if the text is from a tool's result."""
     is_new: bool = False
     is_copy: bool = False
-    """Another passage says all that it does."""
+    """True if another passage has the same content."""
     is_about_user: bool = False
-    """It is one of few passages to hold a word of what the user said of themselves."""
+    """True if it is one of few passages that contain a word from the user's statements."""
     features: Features = field(default_factory=dict)
     analysis: Analysis = field(init=False)
     subject: str = field(init=False)
-    body: Body = field(init=False)
+    cuttable: CuttableText = field(init=False)
 
     def __post_init__(self) -> None:
         self.analysis, self.subject = analyse(self.passage.text), subject_of(self.passage)
 
     @property
     def pieces(self) -> dict[int, Piece]:
-        return self.body.pieces
+        return self.cuttable.pieces
 
     def heading(self, citations: bool) -> str:
         title = " ".join(self.passage.title.split())[:200]
@@ -64,24 +64,24 @@ class Evidence:
         return title
 
 
-def fresh(sources: Sequence[Source], arrival: Arrival, turn: int) -> Iterator[Evidence]:
+def retrieved_now(sources: Sequence[Source], numbering: Numbering, turn: int) -> Iterator[Evidence]:
     for source in sources:
         for rank, passage in enumerate(source.passages):
-            if number := arrival.numbers.get(content_key(passage)):
+            if number := numbering.numbers.get(content_key(passage)):
                 owner = PieceOwner("evidence", source.name, passage.title, turn)
                 yield Evidence(passage, owner, number, rank, is_new=True)
 
 
 def carried(
-    request: RankingRequest, reading: QueryReading, arrival: Arrival, taken: set[Content]
+    request: RankingRequest, reading: QueryReading, numbering: Numbering, taken: set[ContentKey]
 ) -> Iterator[Evidence]:
-    """Earlier passages: the last turn's, those of recent and likely subjects, and those that words find."""
-    past, wires, since = request.past, request.wires, request.since
+    """Earlier passages: the last turn's best, those of recent and likely subjects, and search hits."""
+    past, source_names, since = request.past, request.source_names, request.since
 
-    def wire(entry: Entry) -> str | None:
-        if entry.number in arrival.replaced or content_key(entry.passage) in taken:
+    def source_of(entry: Entry) -> str | None:
+        if entry.number in numbering.replaced or content_key(entry.passage) in taken:
             return None
-        for name in wires:
+        for name in source_names:
             if entry.turns.get(name, 0) >= since:
                 return name
         return None
@@ -92,27 +92,29 @@ def carried(
     for subject in likeliest:
         if reading.subjects[subject] >= LIKELY_ENOUGH:
             found += past.latest_entries(subject, PASSAGES_PER_SUBJECT)
-    for focus in past.foci[-_RECENT_SUBJECTS:]:
-        found += past.latest_entries(focus.subject, 1)
+    for attribution in past.attributions[-_RECENT_SUBJECTS:]:
+        found += past.latest_entries(attribution.subject, 1)
     retrieved = (passage for source in request.sources for passage in source.passages[: 2 * _BEST_RANKS])
     for subject in dict.fromkeys(map(subject_of, retrieved)):
         sections = past.latest_entries(subject, PASSAGES_PER_SUBJECT)
         found += (entry for entry in sections if rough_tokens(entry.passage.text) <= _LONGEST_NOTE)
-    searches = [(asked, _FOUND_PER_QUESTION) for asked in (*reading.questions, terms(reading.item))]
-    for asked, limit in [*searches, (told_terms(request), 2)]:
-        positions = past.entry_index.search(asked, limit, lambda at: wire(entries[at]) is not None)
+    searches = [(asked, _FOUND_PER_QUESTION) for asked in (*reading.questions, terms(reading.listed_item))]
+    for asked, limit in [*searches, (statement_terms(request), 2)]:
+        positions = past.entry_index.search(asked, limit, lambda at: source_of(entries[at]) is not None)
         found += (entries[position] for position in positions)
     for entry in {entry.number: entry for entry in found if entry.turns}.values():
-        if (source := wire(entry)) is not None:
+        if (source := source_of(entry)) is not None:
             owner = PieceOwner("carried", source, entry.passage.title, entry.turns[source])
             yield Evidence(entry.passage, owner, entry.number)
 
 
-def told_terms(request: RankingRequest) -> Sequence[Term]:
+def statement_terms(request: RankingRequest) -> Sequence[Term]:
     """The terms of what the user first said of themselves: where they live, what they own."""
     past = request.past
-    told = " ".join(past.turns[number - 1].told[:100] for number in past.telling[:3])
-    return content_terms(told)
+    user_statement = " ".join(
+        past.turns[number - 1].user_statement[:100] for number in past.statement_turns[:3]
+    )
+    return content_terms(user_statement)
 
 
 def split_into_pieces(passages: Sequence[Evidence], request: RankingRequest, reading: QueryReading) -> None:
@@ -123,65 +125,70 @@ def split_into_pieces(passages: Sequence[Evidence], request: RankingRequest, rea
         if heading.text.strip():
             heading = headings.setdefault((owner.source, heading.text), heading)
         scored = analysis.candidates(reading.questions, request.allowance // 4)
-        is_nameless = not title or is_file_name(title) or len(analysis.units) > _ONE_SUBJECT
-        evidence.body = Body(analysis, owner, scored, heading, is_nameless=is_nameless)
+        is_untitled = not title or is_file_name(title) or len(analysis.units) > _ONE_SUBJECT
+        evidence.cuttable = CuttableText(analysis, owner, scored, heading, is_untitled=is_untitled)
 
 
 def offers(passages: Sequence[Evidence], request: RankingRequest, reading: QueryReading) -> Iterator[Offer]:
     _add_companions(passages)
-    is_answered = any(evidence.is_new and evidence.body.chance >= _ANSWERS for evidence in passages)
+    is_answered = any(evidence.is_new and evidence.cuttable.probability >= _ANSWERS for evidence in passages)
     rooms = {source: request.room(source) for source in {evidence.owner.source for evidence in passages}}
     yield from _sides_of_a_comparison(passages, request, reading)
     for evidence in passages:
-        body, is_likely = evidence.body, evidence.body.chance >= LIKELY_ENOUGH
+        cuttable, is_likely = evidence.cuttable, evidence.cuttable.probability >= LIKELY_ENOUGH
         if (
             evidence.is_copy
-            or not body.pieces
-            or not (evidence.is_new or _bears(evidence, reading, is_answered))
+            or not cuttable.pieces
+            or not (evidence.is_new or _is_relevant(evidence, reading, is_answered))
         ):
             continue
         tier = Tier.LIKELY if is_likely else Tier.SPARE
         is_whole = _is_never_cut(evidence, request)
-        pinned = [*map(body.piece, pinned_units(evidence.analysis, request.options.pin_lines))]
+        pinned = [*map(cuttable.piece, pinned_units(evidence.analysis, request.options.pin_lines))]
         if pinned:
-            yield body.whole(Tier.PINNED) if is_whole else Offer(pinned, Tier.PINNED)
-        if is_whole or (tier == Tier.SPARE and body.analysis.size <= request.allowance):
-            yield body.whole(tier)
+            yield cuttable.whole(Tier.PINNED) if is_whole else Offer(pinned, Tier.PINNED)
+        if is_whole or (tier == Tier.SPARE and cuttable.analysis.size <= request.allowance):
+            yield cuttable.whole(tier)
         else:
-            yield from body.offers(tier, rooms[evidence.owner.source])
+            yield from cuttable.offers(tier, rooms[evidence.owner.source])
 
 
 def _sides_of_a_comparison(
     passages: Sequence[Evidence], request: RankingRequest, reading: QueryReading
 ) -> list[Offer]:
-    """Where the sides do not all fit, each first gets the figure asked for, so that none is crowded out."""
+    """If the compared passages do not all fit, pin the requested figure from each, so none is crowded out."""
     if not any(term.is_attribute for term in reading.terms):
         return []
     sides: dict[str, Evidence] = {}
-    for evidence in sorted(passages, key=lambda evidence: -evidence.body.chance):
+    for evidence in sorted(passages, key=lambda evidence: -evidence.cuttable.probability):
         as_subject = max(reading.subjects.get(evidence.subject, 0), evidence.features["named_in_full"])
-        if min(as_subject, evidence.body.chance) >= _A_SIDE and not (evidence.is_copy or evidence.result):
+        if min(as_subject, evidence.cuttable.probability) >= _A_SIDE and not (
+            evidence.is_copy or evidence.result
+        ):
             sides.setdefault(evidence.subject, evidence)
     compared = list(sides.values())[:_MOST_SIDES]
     size = sum(request.counter(evidence.analysis.text[:2000]) for evidence in compared) if sides else 0
     if len(compared) < 2 or size <= _SIDES_SHARE * request.allowance:
         return []
-    return [e.body.gist(Tier.PINNED) for e in compared if e.body.scored and not _is_never_cut(e, request)]
+    return [
+        e.cuttable.gist(Tier.PINNED) for e in compared if e.cuttable.scored and not _is_never_cut(e, request)
+    ]
 
 
-def _bears(evidence: Evidence, reading: QueryReading, is_answered: bool) -> bool:
-    """Whether an earlier passage is worth sending again. A small chance needs a reason, or it is padding."""
-    chance, features = evidence.body.chance, evidence.features
-    may_follow_up = reading.points_back or not (is_answered or reading.wording.has_name)
+def _is_relevant(evidence: Evidence, reading: QueryReading, is_answered: bool) -> bool:
+    """Whether a carried passage is worth sending. A low probability needs other support, or it is padding."""
+    probability, features = evidence.cuttable.probability, evidence.features
+    may_follow_up = reading.refers_back or not (is_answered or reading.style.has_name)
     has_reason = may_follow_up or evidence.result or features["words"] > _SOME_WORDS
     if has_reason or features["sibling_retrieved"] or evidence.is_about_user:
-        return chance >= _WITH_REASON
-    return chance >= _WITHOUT_REASON * (2 if reading.wording.has_name else 1)
+        return probability >= _WITH_REASON
+    return probability >= _WITHOUT_REASON * (2 if reading.style.has_name else 1)
 
 
 def _add_companions(passages: Sequence[Evidence]) -> None:
-    """A chunker may have parted a rule from its exception. So a passage brings one later section of its
-    document, if that is short prose and nearly as likely, or speaks of what the user said of themselves.
+    """Give each passage one later section of its document, in case chunking split a rule from its exception.
+
+    The section must be short prose, and either nearly as likely or related to the user's statements.
     """
     documents: dict[tuple[str, str], list[Evidence]] = {}
     for evidence in passages:
@@ -190,18 +197,21 @@ def _add_companions(passages: Sequence[Evidence]) -> None:
 
     for sections in (sections for sections in documents.values() if sections[1:]):
         short = [section for section in sections if section.analysis.size <= _LONGEST_NOTE]
-        notes = [note for note in short if note.body.scored and not note.analysis.outline.has_records]
-        notes.sort(key=lambda note: (not note.is_about_user, -note.body.chance))
+        notes = [note for note in short if note.cuttable.scored and not note.analysis.outline.has_records]
+        notes.sort(key=lambda note: (not note.is_about_user, -note.cuttable.probability))
         for evidence in sections:
             later = (
                 note
                 for note in notes[:PASSAGES_PER_SUBJECT]
                 if note is not evidence
                 and _position(note, math.inf) > _position(evidence, 0)
-                and (note.is_about_user or note.body.chance >= _NEARLY_AS_LIKELY * evidence.body.chance)
+                and (
+                    note.is_about_user
+                    or note.cuttable.probability >= _NEARLY_AS_LIKELY * evidence.cuttable.probability
+                )
             )
             if note := next(later, None):
-                evidence.body.companions = [*map(note.body.piece, note.body.scored)]
+                evidence.cuttable.companions = [*map(note.cuttable.piece, note.cuttable.scored)]
 
 
 def _position(evidence: Evidence, default: float) -> float:

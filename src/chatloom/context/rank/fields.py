@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from chatloom.context.chances import Features, shares, worth
 from chatloom.context.pack.pieces import Offer, Piece, PieceOwner, Tier
 from chatloom.context.rank.sampling import count_fields, sample
+from chatloom.context.scoring import Features, packing_value, shares
 from chatloom.context.text.analysis import analyse
 from chatloom.context.text.marks import excerpt
 from chatloom.context.text.records import Path, dump_record, is_id
-from chatloom.context.text.terms import Term, fold, holders
+from chatloom.context.text.terms import Term, find_term, fold
 
 _LONG_TEXT = 240
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -26,7 +26,7 @@ _WEAKEST_ANCHOR = 0.7
 _LIST_END = 0.6
 """Below 1, so that a record's own fields come before those of the lists in it."""
 _LIKELY_FIELD = 0.001
-"""Below this value a field only takes room that is left."""
+"""A field of lower value only fills room that is left."""
 
 
 class Match(NamedTuple):
@@ -54,7 +54,7 @@ class _JsonNode:
     anchor: float = 0
     """How well the values in or near its record match the query."""
     is_latest: bool = False
-    """It is the newest record of a list in order of time."""
+    """True for the newest record of a chronological list."""
 
 
 @lru_cache(maxsize=4096)
@@ -71,7 +71,7 @@ def _is_small(value: list[Any] | dict[str, Any]) -> bool:
 
 
 def _time_order(items: list[Any]) -> tuple[str | None, int | None]:
-    """If a list is in order of time: the key of its records' time, if any, and the newest one's position."""
+    """For a chronological list: the key of its records' timestamps, if any, and the newest position."""
     records = [item if isinstance(item, dict) else {None: item} for item in items]
     for key, first in records[0].items():
         if (
@@ -170,14 +170,14 @@ class JsonFields:
 
     def _add_items(self, node: _JsonNode, room: int | None) -> None:
         time_key, newest = _time_order(node.value)
-        # With nothing to tell them apart, a long list's elements share the chance of a single field.
+        # With nothing to tell them apart, a long list's elements share about one field's probability.
         share = 0.6 / len(node.value) ** 0.7
-        # Of past events the newest matters. Of a timetable or a forecast, the first does.
+        # In a log the newest entry matters most, and in a timetable or a forecast the first.
         end = min(100 * share, _LIST_END)
         ends = {} if newest is None else {0: 0.4 * end, newest: end}
         for index, own_room in self._to_read(node, node.value, room, newest or 0).items():
-            chance = ends.get(index) or share / (1 + abs(index - (newest or 0))) ** 0.2
-            child = self._add(node.value[index], index, node.path, node, chance * node.prior, own_room)
+            probability = ends.get(index) or share / (1 + abs(index - (newest or 0))) ** 0.2
+            child = self._add(node.value[index], index, node.path, node, probability * node.prior, own_room)
             child.is_latest = index == newest
             child.piece.needs += (when.piece for when in child.children if when.key == time_key)
             node.children.append(child)
@@ -189,7 +189,7 @@ class JsonFields:
         values = [fold(text) for text in texts]
         own_keys = [_fold_key(leaf.path[-1]) if leaf.path else "" for leaf in leaves]
         outer_keys = ["".join(map(_fold_key, leaf.path[:-1])) for leaf in leaves]
-        # The newest of a run of events is the state of things, whatever its keys are.
+        # The newest event in a log gives the current status, whatever its keys are.
         outer_keys = [
             keys + _fold_key("status") if leaf.parent and leaf.parent.is_latest else keys
             for leaf, keys in zip(leaves, outer_keys, strict=True)
@@ -199,13 +199,13 @@ class JsonFields:
         arguments = [fold(self._owner.label)]
         matched = 0.0
         for term in terms:
-            in_values = holders(term, values, texts)
+            in_values = find_term(term, values, texts)
             weights = dict.fromkeys(in_values, 0.5 if term.is_attribute else 0.2)
-            weights |= dict.fromkeys(holders(term, outer_keys), 0.5)
-            in_keys = holders(term, own_keys)
+            weights |= dict.fromkeys(find_term(term, outer_keys), 0.5)
+            in_keys = find_term(term, own_keys)
             weights |= dict.fromkeys(in_keys, 1.0)
             self._asked_for.update(leaves[index] for index in in_keys)
-            matched += term.weight * bool(weights or holders(term, arguments))
+            matched += term.weight * bool(weights or find_term(term, arguments))
             for index, share in weights.items():
                 is_prose = len(texts[index]) > 60 and term.needles[0] in values[index]
                 named[index] += term.weight * (1 if is_prose else share) / len(weights) ** 0.2
@@ -243,9 +243,9 @@ class JsonFields:
         self._best_anchor = max(anchors)
         return Match(matched / (sum(term.weight for term in terms) or 1), max(named), max(quoted))
 
-    def weigh(self, chance: float) -> None:
+    def weigh(self, probability: float) -> None:
         for leaf, share in zip(self.leaves, shares("field", self.features), strict=True):
-            leaf.piece.value = worth(chance) * share
+            leaf.piece.value = packing_value(probability) * share
 
     def offers(self, is_pinned: Callable[[Path], bool], *, is_new: bool) -> Iterator[Offer]:
         """A list's small records come whole or not at all, unless the query picks the record or the field."""
@@ -285,7 +285,7 @@ class JsonFields:
         return [Offer(pieces, Tier.LIKELY if is_likely else Tier.SPARE, smaller)] * (is_likely or is_new)
 
     def _anchor(self, hits: Sequence[_JsonNode], weight: float) -> None:
-        """A value that the query quotes points to its record, and less so to the record around that."""
+        """Credit a matched value to its record, and less to each enclosing record."""
         reach: dict[_JsonNode, float] = {}
         for hit in hits:
             node, share = hit.parent, 1.0

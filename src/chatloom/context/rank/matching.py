@@ -1,4 +1,4 @@
-"""How much of a query each of some texts holds. A term that few of them hold counts for more."""
+"""Score texts by the query terms that they contain. Rare terms count for more."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,12 +8,12 @@ from chatloom.context.text.terms import Term
 _UNSEEN_TEXTS = 4
 
 
-def term_shares(terms: Sequence[Term], holder_counts: Sequence[int], text_count: int) -> list[float]:
+def term_shares(terms: Sequence[Term], frequencies: Sequence[int], text_count: int) -> list[float]:
     """Each term's share of the total weight, by inverse document frequency."""
     count, total, weights = text_count + _UNSEEN_TEXTS, 0.0, []
-    for term, holders in zip(terms, holder_counts, strict=True):
+    for term, frequency in zip(terms, frequencies, strict=True):
         # A term that no text holds is likelier a filler, or a pair across two words, than a rare word.
-        weights.append(term.weight * math.log(1 + count / (holders + 1)) if holders else term.weight)
+        weights.append(term.weight * math.log(1 + count / (frequency + 1)) if frequency else term.weight)
         total += weights[-1]
     return [weight / total for weight in weights]
 
@@ -24,24 +24,24 @@ class Matches:
         self._count, self._find = count, find
         self._found: dict[tuple[str, ...], list[int]] = {}
 
-    def holders(self, term: Term) -> list[int]:
+    def find_term(self, term: Term) -> list[int]:
         found = self._found.get(term.needles)
         if found is None:
             found = self._found[term.needles] = self._find(term)
         return found
 
     def weighed(self, terms: Sequence[Term]) -> list[tuple[float, list[int]]]:
-        """For each term that some text holds: its share of the total weight, and its holders."""
-        found = [*map(self.holders, terms)]
+        """For each term that occurs: its share of the total weight, and the positions of its texts."""
+        found = [*map(self.find_term, terms)]
         shares = term_shares(terms, [*map(len, found)], self._count)
-        return [(share, holding) for share, holding in zip(shares, found, strict=True) if holding]
+        return [(share, positions) for share, positions in zip(shares, found, strict=True) if positions]
 
     def scores(self, terms: Sequence[Term], *, shared: bool = False) -> list[float]:
-        """The share of the terms' weight that each text holds. If `shared`, a term's holders divide it."""
+        """The share of the terms' weight in each text. If `shared`, a term's texts split its weight."""
         scores = [0.0] * self._count
-        for share, holding in self.weighed(terms) if terms else ():
-            each = share / len(holding) if shared else share
-            for index in holding:
+        for share, positions in self.weighed(terms) if terms else ():
+            each = share / len(positions) if shared else share
+            for index in positions:
                 scores[index] += each
         return scores
 

@@ -31,7 +31,7 @@ class RankingRequest:
         return len(self.past.turns) + 1
 
     @property
-    def wires(self) -> list[str]:
+    def source_names(self) -> list[str]:
         return list(dict.fromkeys(source.name for source in self.sources))
 
     @property
@@ -44,6 +44,6 @@ class RankingRequest:
         return None if self.now is None or result.at is None else max(self.now - result.at, 0)
 
     def room(self, source: str = "") -> float:
-        """The most that a source can take, in rough tokens: the counter may count something else."""
+        """The most that a source can take, in rough tokens. A custom counter's unit is converted."""
         most = min(self.allowance, self.options.max_tokens.get(source, self.allowance))
         return most * count_tokens(_SAMPLE) / (self.counter(_SAMPLE) or 1)

@@ -6,7 +6,7 @@ from typing import Any
 
 from chatloom.context.rank.matching import Matches
 from chatloom.context.text.records import dump_record
-from chatloom.context.text.terms import Term, fold, holders
+from chatloom.context.text.terms import Term, find_term, fold
 
 _LEAST_ROOM = 100_000
 _CHARACTERS_FOR_A_TOKEN = 32
@@ -32,7 +32,7 @@ def sample(
     small_size = sum(len(text) for text, large in zip(texts, is_large, strict=True) if not large)
     if small_size > room or sum(is_large) > _MOST_LARGE:
         folded = [fold(text.replace("\\n", " ")) for text in texts]
-        scores = Matches(len(folded), partial(holders, folded=folded)).scores(terms, shared=True)
+        scores = Matches(len(folded), partial(find_term, folded=folded)).scores(terms, shared=True)
         scores[0] = scores[-1] = 2
         order = sorted(sorted(order, key=lambda at: abs(at - newest)), key=lambda at: -scores[at])
     large = [at for at in order if is_large[at]][:_MOST_LARGE]

@@ -6,18 +6,18 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from chatloom.context.chances import Features, shares
 from chatloom.context.memory.past import Recall
 from chatloom.context.query.reading import QueryReading
-from chatloom.context.rank.body import Body
+from chatloom.context.rank.cuttable import CuttableText
 from chatloom.context.rank.matching import Matches, relative, term_shares
+from chatloom.context.scoring import Features, shares
 from chatloom.context.text.signature import mask_of
 from chatloom.context.text.terms import Term, terms
 
 _BY_MEANING = 4.0
-"""The log-odds that the semantic scorer's best text gains when no word matches. It is not fitted."""
+"""Log-odds added to the semantic scorer's best text when no word matches. Set by hand."""
 _ANYWHERE = 0.1
-"""The share of a text's value that is spread evenly: the answer may be in other words."""
+"""The share of a text's value that is spread evenly, since the answer may use other words."""
 _EVEN_COVERAGE = 0.3
 
 
@@ -32,34 +32,34 @@ class _TermHits(NamedTuple):
     """The texts whose title holds the term."""
 
 
-class Units:
-    """The scored units of some texts, matched together so that a term's rarity is that among them all."""
+class UnitScorer:
+    """The scored units of several texts, matched together so that a term's rarity is measured across them."""
 
     def __init__(
         self,
-        bodies: Sequence[Body],
+        cuttables: Sequence[CuttableText],
         titles: Matches | None,
         reading: QueryReading,
         past: Recall,
         similarity: Mapping[str, float],
     ) -> None:
         """A term in a text's title counts in all of its units."""
-        self._bodies, self._titles, self._reading = bodies, titles, reading
+        self._cuttables, self._titles, self._reading = cuttables, titles, reading
         self._last_query = past.turns[-1].query if past.turns else ""
-        self._searches = [body.analysis.search_in(body.scored) for body in bodies]
-        self._unit_count = sum([len(body.scored) for body in bodies])
+        self._searches = [cuttable.analysis.search_in(cuttable.scored) for cuttable in cuttables]
+        self._unit_count = sum([len(cuttable.scored) for cuttable in cuttables])
         self._hits: dict[str, list[_TermHits]] = {}
         self.meaning: list[list[float]] = []
         """By text, each unit's bonus from the semantic scorer. Empty without a scorer."""
         if similarity:
             texts = [text for search in self._searches for text in search.texts]
             bonuses = iter(meaning_bonuses(texts, similarity, max(self.best_words(reading.query))))
-            self.meaning = [[next(bonuses) for _ in body.scored] for body in bodies]
+            self.meaning = [[next(bonuses) for _ in cuttable.scored] for cuttable in cuttables]
 
     def _find(self, question: str) -> list[_TermHits]:
         if question not in self._hits:
             asked = terms(question)
-            found = [*map(self._holders, asked)]
+            found = [*map(self._find_term, asked)]
             counts = [sum(map(len, units)) for units in found]
             weighed = zip(asked, term_shares(asked, counts, self._unit_count), found, strict=True)
             present = [hit for hit, count in zip(weighed, counts, strict=True) if count]
@@ -67,20 +67,23 @@ class Units:
             self._hits[question] = [
                 _TermHits(share, share / of_attributes, units, set())
                 if term.is_attribute
-                else _TermHits(share, 0, units, set(self._titles.holders(term) if self._titles else ()))
+                else _TermHits(share, 0, units, set(self._titles.find_term(term) if self._titles else ()))
                 for term, share, units in present
             ]
         return self._hits[question]
 
-    def _holders(self, term: Term) -> list[Sequence[int]]:
+    def _find_term(self, term: Term) -> list[Sequence[int]]:
         if term.is_attribute:
-            return [search.holders(term) for search in self._searches]
-        mask = mask_of(term.needles[0])
-        return [search.holders(term) if search.signature & mask else () for search in self._searches]
+            return [search.find_term(term) for search in self._searches]
+        needle, mask = term.needles[0], mask_of(term.needles[0])
+        return [
+            search.find_term(term) if search.signature & mask and needle in search.joined else ()
+            for search in self._searches
+        ]
 
     def _words(self, number: int, hits: list[_TermHits]) -> tuple[list[float], float]:
         """The share of a question's terms in each of a text's units beyond its title, and in the title."""
-        words, in_title = [0.0] * len(self._bodies[number].scored), 0.0
+        words, in_title = [0.0] * len(self._cuttables[number].scored), 0.0
         for share, _, units, titles in hits:
             if number in titles:
                 in_title += share
@@ -90,7 +93,7 @@ class Units:
         return words, in_title
 
     def _attributes(self, number: int, hits: list[_TermHits]) -> list[float]:
-        attributes = [0.0] * len(self._bodies[number].scored)
+        attributes = [0.0] * len(self._cuttables[number].scored)
         for _, share, units, _ in hits:
             for at in units[number] if share else ():
                 attributes[at] += share
@@ -99,18 +102,18 @@ class Units:
     def best_words(self, question: str) -> list[float]:
         """By text, the share of a question's terms that its best unit holds."""
         hits = self._find(question)
-        found = [self._words(number, hits) for number in range(len(self._bodies))]
+        found = [self._words(number, hits) for number in range(len(self._cuttables))]
         return [max(words) + in_title if words else 0 for words, in_title in found]
 
     def best_attributes(self, question: str) -> list[float]:
         """By text, the share of the attributes asked for that its best unit gives."""
         hits = [hit for hit in self._find(question) if hit.attribute_share]
-        return [max(self._attributes(at, hits) or [0]) if hits else 0 for at in range(len(self._bodies))]
+        return [max(self._attributes(at, hits) or [0]) if hits else 0 for at in range(len(self._cuttables))]
 
     def weigh(self, number: int, by_question: Mapping[str, float]) -> None:
         """Divide a text's value among its units. It has a value for the query, and for each question."""
-        body = self._bodies[number]
-        count, best = len(body.scored), max(by_question.values())
+        cuttable = self._cuttables[number]
+        count, best = len(cuttable.scored), max(by_question.values())
         bonuses = _coverage_bonuses(count)
         if self.meaning:
             bonuses = [own + even for own, even in zip(self.meaning[number], bonuses, strict=True)]
@@ -118,12 +121,12 @@ class Units:
         for question, value in by_question.items():
             if count and value >= best / 5:
                 rows = self._features(number, question)
-                body.features, even = body.features or rows, 1 / count
+                cuttable.features, even = cuttable.features or rows, 1 / count
                 own = [
                     value * (share + _ANYWHERE * (even - share)) for share in shares("unit", rows, bonuses)
                 ]
                 values = [*map(max, values, own)] if values else own
-        body.weigh(values)
+        cuttable.weigh(values)
 
     def _above_least(self, number: int, question: str) -> list[float]:
         """The share of a question's terms in each unit, less what all of the text's units have."""
@@ -134,17 +137,20 @@ class Units:
         return [own + in_title - least for own in words]
 
     def _features(self, number: int, question: str) -> list[Features]:
-        body, hits, brevity = self._bodies[number], self._find(question), self._reading.wording.brevity
-        words, item = self._above_least(number, question), self._above_least(number, self._reading.item)
+        cuttable, hits, brevity = self._cuttables[number], self._find(question), self._reading.style.brevity
+        words, listed_item = (
+            self._above_least(number, question),
+            self._above_least(number, self._reading.listed_item),
+        )
         best, last_question = relative(words), relative(self._above_least(number, self._last_query))
         attributes, distinct = self._attributes(number, hits), [0.0] * len(words)
-        for share, _, holding, _ in hits:
-            for at in holding[number]:
-                distinct[at] += share / len(holding[number])
-        distinct, best_of = relative(distinct), dict(zip(body.scored, best, strict=True)).get
-        units, traits = body.analysis.units, body.analysis.traits
+        for share, _, positions, _ in hits:
+            for at in positions[number]:
+                distinct[at] += share / len(positions[number])
+        distinct, best_of = relative(distinct), dict(zip(cuttable.scored, best, strict=True)).get
+        units, traits = cuttable.analysis.units, cuttable.analysis.traits
         rows = []
-        for at, index in enumerate(body.scored):
+        for at, index in enumerate(cuttable.scored):
             _, _, kind, needs, group = units[index]
             _, _, _, is_entry, has_digit, log_length = traits(index)
             above = 0.0
@@ -153,7 +159,7 @@ class Units:
                     above = of_need
             rows.append(
                 {
-                    "words": words[at] + item[at],
+                    "words": words[at] + listed_item[at],
                     "words_against_best": best[at],
                     "words_of_its_own": distinct[at],
                     "words_before": best_of(index - 1, 0.0),

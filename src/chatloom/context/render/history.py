@@ -1,4 +1,4 @@
-"""Turn the pieces of history that were kept into exchanges, with a mark wherever something is missing."""
+"""Render the kept pieces of history as exchanges, with a mark wherever something was left out."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,10 +10,10 @@ from chatloom.context.text.marks import marks_for
 
 def render_history(history: Sequence[HistoryCandidate], kept: set[Piece]) -> Iterator[Exchange]:
     next_position = 0
-    for said in history:
-        if query := said.asked.render(kept):
+    for exchange in history:
+        if query := exchange.question.render(kept):
             marks = marks_for(query)
-            if missing := said.position - next_position:
+            if missing := exchange.position - next_position:
                 query = f"{marks.turns.format(missing)}\n{query}"
-            yield Exchange(said.turn.number, query, said.answered.render(kept) or marks.answer)
-            next_position = said.position + 1
+            yield Exchange(exchange.turn.number, query, exchange.answer.render(kept) or marks.answer)
+            next_position = exchange.position + 1

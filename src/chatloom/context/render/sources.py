@@ -11,39 +11,39 @@ from chatloom.context.text.records import dump_record
 from chatloom.context.tokens import GAP
 
 
-def repeats(found: Candidates, kept: set[Piece]) -> set[Piece]:
-    """The pieces whose words another kept piece shows."""
-    pieces = [piece for passage in found.passages for piece in passage.pieces.values()]
+def repeats(candidates: Candidates, kept: set[Piece]) -> set[Piece]:
+    """The pieces that duplicate a kept piece, and so are not shown."""
+    pieces = [piece for passage in candidates.passages for piece in passage.pieces.values()]
     if not any(piece.original for piece in pieces):
         return set()
     shown = {piece: piece for piece in pieces if piece in kept and not piece.original}
     for piece in pieces:
-        if piece.original and piece in kept and not piece.is_stump:
+        if piece.original and piece in kept and not piece.is_fragment:
             shown.setdefault(piece.original, piece)
     return {piece for piece in pieces if shown.get(piece.original or piece, piece) is not piece}
 
 
 def render_sources(
-    found: Candidates, kept: set[Piece], repeated: set[Piece], request: RankingRequest
+    candidates: Candidates, kept: set[Piece], repeated: set[Piece], request: RankingRequest
 ) -> dict[str, Kept]:
-    names = dict.fromkeys([*request.wires, *(passage.owner.source for passage in found.passages)])
-    return {name: _source(name, found, kept - repeated, repeated, request) for name in names}
+    names = dict.fromkeys([*request.source_names, *(passage.owner.source for passage in candidates.passages)])
+    return {name: _source(name, candidates, kept - repeated, repeated, request) for name in names}
 
 
 def _source(
-    name: str, found: Candidates, kept: set[Piece], repeated: set[Piece], request: RankingRequest
+    name: str, candidates: Candidates, kept: set[Piece], repeated: set[Piece], request: RankingRequest
 ) -> Kept:
     parts: list[Part] = []
 
     def add(part: Part) -> None:
         parts.extend((BREAK, part) if parts else (part,))
 
-    if (summary := found.summaries.get(name)) and summary in kept:
+    if (summary := candidates.summaries.get(name)) and summary in kept:
         add(Part(summary.text, "summary"))
     excerpts = []
     last_heading = ""
-    for group in _by_title(name, found):
-        texts = {evidence: evidence.body.render(kept, repeated) for evidence in group}
+    for group in _by_title(name, candidates):
+        texts = {evidence: evidence.cuttable.render(kept, repeated) for evidence in group}
         shown = [evidence for evidence in group if texts[evidence]]
         is_cut = any(
             evidence.is_new and not evidence.is_copy and not repeated.issuperset(evidence.pieces.values())
@@ -63,25 +63,27 @@ def _source(
             add(Part(titled, owner.origin, evidence.number, owner.turn))
             last_heading = heading
     data = []
-    for looked in found.results:
-        if looked.result.source != name:
+    for candidate in candidates.results:
+        if candidate.result.source != name:
             continue
-        value = looked.fields.render(kept) if looked.fields else None
-        prose = looked.prose.body.render(kept) if looked.prose else ""
+        value = candidate.fields.render(kept) if candidate.fields else None
+        prose = candidate.prose.cuttable.render(kept) if candidate.prose else ""
         if text := "\n".join(filter(None, (prose, "" if value is None else dump_record(value)))):
-            turn = looked.result.turn
+            turn = candidate.result.turn
             data.append(
-                Data(value, text, looked.arguments, turn < request.turn, turn, request.age(looked.result))
+                Data(
+                    value, text, candidate.arguments, turn < request.turn, turn, request.age(candidate.result)
+                )
             )
-            add(Part(f"{looked.label} {text}" if looked.label else text, "data", None, turn))
+            add(Part(f"{candidate.label} {text}" if candidate.label else text, "data", None, turn))
     return Kept(excerpts, data, parts)
 
 
-def _by_title(name: str, found: Candidates) -> Iterator[list[Evidence]]:
-    """By title, and by number: two passages keep their order from turn to turn."""
+def _by_title(name: str, candidates: Candidates) -> Iterator[list[Evidence]]:
+    """A source's passages, grouped by title and ordered by citation number, which is stable across turns."""
     passages = [
         passage
-        for passage in found.passages
+        for passage in candidates.passages
         if passage.owner.source == name and passage.pieces and not passage.result
     ]
     by_title: dict[str | int, list[Evidence]] = {}

@@ -13,13 +13,13 @@ from chatloom.context.text.index import Index
 from chatloom.context.text.outline import OutlineNode, outline
 from chatloom.context.text.signature import UNFILTERED, Searchable, searchable
 from chatloom.context.text.split import Unit, is_labelled, split
-from chatloom.context.text.terms import Term, fold, holders, keys
+from chatloom.context.text.terms import Term, find_term, fold, keys
 from chatloom.context.tokens import rough_tokens
 
 _CACHED_BYTES = 128_000_000
 _BYTES_FOR_A_TEXT, _BYTES_FOR_A_LETTER, _BYTES_FOR_A_WIDE_CHARACTER = 2000, 16, 24
 _WINDOW = 8
-"""A long text is searched in windows of so many units."""
+"""A long text is indexed in windows of this many units."""
 LONG = 12 * _WINDOW
 _OPENING = 400
 _CACHED_TERMS = 32
@@ -49,19 +49,20 @@ class UnitSearch:
 
     def __init__(self, texts: list[str], folded: list[str], signature: int) -> None:
         self.texts, self._folded, self.signature = texts, folded, signature
+        self.joined = "".join(folded)
         self._found: dict[tuple[str, ...], Sequence[int]] = {}
 
-    def holders(self, term: Term) -> Sequence[int]:
+    def find_term(self, term: Term) -> Sequence[int]:
         found = self._found.get(term.needles)
         if found is None:
             if len(self._found) >= _CACHED_TERMS:
                 self._found.clear()
-            found = self._found[term.needles] = tuple(holders(term, self._folded, self.texts))
+            found = self._found[term.needles] = tuple(find_term(term, self._folded, self.texts))
         return found
 
 
 class Analysis:
-    """A text as units. Each part is worked out when it is first asked for."""
+    """A text split into units. Each attribute is computed on first use."""
 
     def __init__(self, original: str, verbatim: bool) -> None:
         self._original, self._verbatim = original, verbatim
@@ -78,7 +79,7 @@ class Analysis:
 
     @lazy
     def whole(self) -> str:
-        """All of it, folded."""
+        """The whole original text, folded."""
         return fold(self._original)
 
     @lazy
@@ -100,7 +101,7 @@ class Analysis:
 
     @lazy
     def opening_keys(self) -> set[str]:
-        """The words of its start, by which two texts are seen to be of one kind."""
+        """The words at its start. Texts that share many are of one kind, such as two product pages."""
         return {key for key in keys(self.whole[:_OPENING]) if len(key) > 1}
 
     def unit_text(self, index: int) -> str:
@@ -152,7 +153,7 @@ class Analysis:
         return index
 
     def candidates(self, questions: Iterable[Sequence[Term]], limit: int) -> Sequence[int]:
-        """The units worth scoring: all, or else those near the terms and a spread of the others."""
+        """The units worth scoring: all of a short text, or else those near the terms and an even sample."""
         count = len(self.units)
         if count <= max(limit, LONG):
             return range(count)

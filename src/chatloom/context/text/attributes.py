@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 class Attribute(NamedTuple):
     names: str
-    """What a text or a key calls it. Any of them in a query asks for it too."""
+    """The attribute's names in texts and keys. A query that uses one asks for the attribute."""
     asked_as: str = ""
     shape: str = ""
     """A pattern for its values, in either letter case."""

@@ -18,7 +18,7 @@ _ATTRIBUTE = r"""\s++(?:[\w:.-]++\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s"'<>]++)|co
 _TAG = re.compile(
     rf"<(/?)({_BLOCKS}|{_INLINE})((?:{_ATTRIBUTE})*+)\s*+/?>|<!--[^<]*?-->|<!doctype[^<>]*+>", re.I | re.X
 )
-# Only up to a closing tag: prose that mentions `<script>` goes on after it.
+# A closing tag is required, so that prose that mentions `<script>` is not removed.
 _UNSHOWN = re.compile(r"<(script|style)\b[^<>]*+>(?:[^<]++|<(?!/?(?:script|style)\b))*+</\1>", re.I)
 _BLOCK = re.compile(_BLOCKS)
 _LINK = re.compile(r"""\b(?:src|href)\s*=\s*["']?([^\s"'>]+)""", re.I)
@@ -49,7 +49,7 @@ def _clean_prose(text: str) -> str:
     text = _ENTITY.sub(lambda match: html.unescape(match[0]), text).replace("\xa0", " ")
     if "  " in text or "\u3000" in text:
         text = _SPACES.sub(" ", text)
-    *lines, last = text.split("\n")  # the last may go on in code
+    *lines, last = text.split("\n")  # the last line may continue in code
     return _BLANK_LINES.sub("\n\n", "\n".join([*map(str.rstrip, lines), last]))
 
 
@@ -131,7 +131,7 @@ def strip_reasoning(text: str) -> str:
 
 
 def take_echoes(answer: str, tags: Sequence[str]) -> tuple[str, list[str]]:
-    """An answer without the named tags, and what they held."""
+    """Returns the answer without the named tags, and the tags' contents."""
     if not tags:
         return answer, []
     names = "|".join(re.escape(tag.strip("<>/ ")) for tag in tags)

@@ -9,13 +9,13 @@ from chatloom.context.text.signature import Searchable, mask_of
 from chatloom.context.text.terms import Term, keys
 
 _FEW = 256
-"""So many texts are quicker to read through than to index."""
+"""Up to this many texts, scanning is cheaper than indexing."""
 _BUCKETS = 2**14 - 1
 _NEAR_BEST = 0.45
 
 
 class Index:
-    """For each hash of a key, a bit for each text that holds such a key.
+    """An inverted index: for each hash of a key, a bitmap of the texts that contain it.
 
     Every hit is checked against the text, so results do not depend on how strings hash.
     """
@@ -36,22 +36,22 @@ class Index:
                     bits[hash(key) & _BUCKETS] |= bit
 
     def search(self, terms: Iterable[Term], limit: int, usable: Callable[[int], bool]) -> list[int]:
-        """The best texts by their rare terms. Of those that hold a common term, the newest count."""
+        """The best texts by their rare terms. For a common term, only the newest texts count."""
         keyed = [term for term in terms if term.is_key]
         if not self._texts or not keyed:
             return []
         scores: defaultdict[int, float] = defaultdict(float)
-        # Single characters are many and tell little, so they only help out a short query.
+        # Single characters are common and say little, so only a short query uses them.
         longer = [term for term in keyed if len(term.needles[0]) > 1]
         for term in longer if len(longer) > 4 else keyed:
-            hits = list(islice(filter(usable, self._holders(term.needles[0])), self._hits_per_term))
+            hits = list(islice(filter(usable, self._find_term(term.needles[0])), self._hits_per_term))
             weight = term.weight * math.log(2 * self._hits_per_term / (len(hits) or 1))
             for number in hits:
                 scores[number] += weight
         best = sorted(zip(scores.values(), scores, strict=True), reverse=True)[:limit]
         return [number for score, number in best if score >= _NEAR_BEST * best[0][0]]
 
-    def _holders(self, needle: str) -> Iterator[int]:
+    def _find_term(self, needle: str) -> Iterator[int]:
         if not self._bits:
             mask, texts = mask_of(needle), reversed(self._texts.items())
             yield from (number for number, (text, signature) in texts if signature & mask and needle in text)

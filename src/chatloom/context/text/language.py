@@ -26,7 +26,7 @@ FUNCTION_WORDS = _words(
     summarise summarize summary overview explain describe compare comparison difference differ versus vs
     """
 )
-"""Words that say how a thing is asked and not what is."""
+"""Stop words: they say how a question is put, not what it is about."""
 
 IRREGULAR_FORMS = {
     form: forms.split("/")[0]
@@ -44,7 +44,7 @@ IRREGULAR_FORMS = {
     )
     for form in forms.split("/")
 }
-"""What a stemmer cannot bring together."""
+"""Base forms that the stemmer does not find."""
 
 CJK_FUNCTION_WORDS = re.compile(
     "为什么|是什么|什么|怎么样|怎么|怎样|如何|多少|哪[个些里儿一种位款]*|请问|告诉我|介绍|一下|一遍|谢谢|你好|您好"
@@ -89,7 +89,7 @@ CONTINUES = re.compile(
     r"|那|呢\W*$|^(?:还有|另外)|では|じゃあ|は[?？]$",
     re.I,
 )
-"""A query that goes on from the last, with the same subject or the same question."""
+"""A query that continues the last, with the same subject or the same question."""
 
 CORRECTS = re.compile(
     r"^\W*(?:no|nope|sorry|oops)\b|\b(?:meant?|instead|same for)\b"
@@ -132,14 +132,14 @@ REWORKS = re.compile(
     r"|[你您](?:刚才?|之前|前面)?(?:说|讲|提)|(?:前面|上面|刚才|今天)都?[说聊讲]|以上内容|[我咱]们.{0,3}[聊谈]|翻訳|要約|まとめ",
     re.I,
 )
-"""A request that works on what was said, and needs no document."""
+"""A request to transform earlier messages, such as a translation, which needs no document."""
 
 ALL_OF_IT = re.compile(
     r"\b(?:summar\w+|recap\w*|sum|everything|all|whole|so far|today|talk|chat|conversation|we|above)\b"
     r"|总结|概括|归纳|整理|汇总|回顾|所有|全部|今天|都|聊|以上|要約|まとめ",
     re.I,
 )
-"""Beside `REWORKS`: it is the whole conversation that is meant, and not the last answer."""
+"""Together with `REWORKS`: the whole conversation is meant, not only the last answer."""
 
 COMPARES = re.compile(
     r"\b(?:compar\w+|differen\w+|differ|versus|vs|both|either|them|the two|these|those"

@@ -1,4 +1,4 @@
-"""Say where a text or a conversation was cut, in a few tokens and in its own language."""
+"""Mark where a text or a conversation was cut, briefly and in its own language."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -74,7 +74,7 @@ def excerpt(analysis: Analysis, kept: Iterable[int], elsewhere: Collection[int] 
 
 
 def _space(analysis: Analysis, index: int) -> str:
-    """What parts a unit from the next: a line break, or a space."""
+    """The separator after a unit: a line break or a space."""
     units = analysis.units
     return "\n" if "\n" in analysis.text[units[index].end : units[index + 1].start] else " "
 

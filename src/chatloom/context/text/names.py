@@ -1,4 +1,4 @@
-"""What a passage is about, by name, and how plainly a text names it."""
+"""Name the subject of a passage, and measure how fully a text mentions that name."""
 
 import math
 import re
@@ -23,12 +23,12 @@ def is_file_name(title: str) -> bool:
 
 
 def subject_of(passage: Passage) -> str:
-    """What the passages of one document share."""
+    """The key that the passages of one document share."""
     return passage.title or name_of(passage) or passage.text
 
 
 def name_of(passage: Passage) -> str:
-    """Its title, or its first heading if that says more than a file's name does."""
+    """The passage's title, or its first heading if the title is missing or is a file name."""
     return _name(passage.title[:_LONGEST], _heading(passage))
 
 
@@ -71,20 +71,20 @@ def needles_of(name: str) -> frozenset[str]:
     return frozenset(found)
 
 
-def _plainness(needle: str) -> float:
-    """A model's number names it best, and a pair of characters is less than a word."""
+def _specificity(needle: str) -> float:
+    """A model number identifies a subject best, and a pair of characters less than a word does."""
     return 1 if needle[0] != " " else 2 if needle.replace(" ", "").isalpha() else 5
 
 
 @lru_cache(maxsize=4096)
 def _naming_needles(title: str, heading: str) -> frozenset[str]:
-    """A file's name that is part of its heading is what the thing is called: "Heron", a tunnel tent."""
+    """If the file name is part of the heading, it is the real name: "Heron" in "Heron tunnel tent"."""
     in_name, in_title = needles_of(_name(title, heading)), needles_of(_FILE_TYPE.sub("", title))
     return in_title if in_title and in_title < in_name else in_name
 
 
 class Names:
-    """The names of some subjects. A word that several of them share says little of which is meant."""
+    """The names of several subjects. A word that they share counts for less."""
 
     def __init__(self, passages: Mapping[str, Passage]) -> None:
         """One passage for each subject."""
@@ -94,28 +94,30 @@ class Names:
         self._counts = Counter(needle for needles in self._needles.values() for needle in needles)
 
     def _weight(self, needles: frozenset[str]) -> float:
-        return math.fsum([_plainness(needle) / self._counts[needle] for needle in needles])
+        return math.fsum([_specificity(needle) / self._counts[needle] for needle in needles])
 
     def named_in(self, folded: str) -> dict[str, float]:
         """For each subject that a text names at all, the share of its name that the text holds."""
         present = {needle for needle in self._counts if needle in folded}
         if not present:
             return {}
-        held = {subject: found for subject, needles in self._needles.items() if (found := needles & present)}
+        matched = {
+            subject: found for subject, needles in self._needles.items() if (found := needles & present)
+        }
         return {
             subject: self._weight(found)
             / self._weight(self._needles[subject])
-            * (_OVERSHADOWED if self._is_overshadowed(subject, held, folded) else 1)
-            for subject, found in held.items()
+            * (_OVERSHADOWED if self._is_overshadowed(subject, matched, folded) else 1)
+            for subject, found in matched.items()
         }
 
-    def _is_overshadowed(self, subject: str, held: Mapping[str, frozenset[str]], folded: str) -> bool:
+    def _is_overshadowed(self, subject: str, matched: Mapping[str, frozenset[str]], folded: str) -> bool:
         """Whether another name fits better: "A3 Pro" names neither the A3 nor the A3 Pro Max."""
-        own = held[subject]
-        for rival, theirs in held.items():
-            if own == theirs and self._needles[rival] < self._needles[subject]:
+        own = matched[subject]
+        for rival, of_rival in matched.items():
+            if own == of_rival and self._needles[rival] < self._needles[subject]:
                 return True
             # "A3 or A3 Pro" does name both.
-            if own < theirs and max(map(folded.count, own)) <= min(map(folded.count, theirs - own)):
+            if own < of_rival and max(map(folded.count, own)) <= min(map(folded.count, of_rival - own)):
                 return True
         return False

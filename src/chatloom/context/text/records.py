@@ -1,4 +1,4 @@
-"""Read a tool's result as it really arrives, and take denied fields out of it."""
+"""Parse a tool's result, even if it is malformed, and remove denied fields from it."""
 
 import json
 import re
@@ -85,7 +85,7 @@ def _repair(body: str) -> tuple[list[Any], int]:
     is_closed = body.count("{") <= body.count("}")
     end = max(body.rfind("}"), body.rfind("]")) + 1 if is_closed else len(body)
     value = json_repair.loads(body[:end]) if end <= _LONGEST_REPAIR else None
-    # A repair that loses words has guessed, and the text serves better as it is.
+    # A repair that loses words is a guess, so the result is better treated as text.
     if not value or not set(re.findall(r"\w{6,}", body[:end])) <= set(re.findall(r"\w+", dump_record(value))):
         raise ValueError("beyond repair")
     return [value], end
@@ -100,12 +100,12 @@ def _too_deep(value: Any) -> bool:
 
 
 def is_id(key: str) -> bool:
-    """Whether a field is likely to tell its record from others."""
+    """Whether a field is likely to identify its record."""
     return _ID.search(key) is not None
 
 
 def identity(text: str) -> str:
-    """What a result is about, for a tool whose arguments are not known."""
+    """A key made of a result's ids, for a tool whose arguments are not known."""
 
     def ids(value: Any) -> Iterator[tuple[str, Any]]:
         for key, item in value.items() if isinstance(value, dict) else ():
@@ -116,7 +116,7 @@ def identity(text: str) -> str:
     value = read_record(text).value
     found = sorted(ids(value), key=str)
     lists = [key for key, item in value.items() if isinstance(item, list)] if found else []
-    # The ids may be those of an owner, with another list of records beside them each time.
+    # The top-level ids may be a customer's, with different records each time, so add each list's first.
     return (
         dump_record([found, [list(ids(item)) for key in lists for item in value[key][:1]]]) if found else text
     )
@@ -140,7 +140,7 @@ def matcher(names: tuple[str, ...]) -> Callable[[Path], bool]:
 
 
 def deny_fields(data: Any, names: Sequence[str]) -> Any:
-    """A result without the named fields: text for text, a value for a value, itself if it has none.
+    """Remove the named fields from a result. Text stays text, and is returned as is if it has none of them.
 
     JSON inside a string is searched too. In plain text, what follows `name:` or `name=` is removed.
     """

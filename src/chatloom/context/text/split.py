@@ -100,7 +100,7 @@ def _is_wrapped(line: str, following: str, width: int, widest_near: int) -> bool
 def sentences(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     marker = _STEP.match(text, start, end)
     for stop in _STOP.finditer(text, marker.end() if marker else start, end):
-        if stop[1] or (stop[0][0] in ".!?" and _runs_on(text, stop)):
+        if stop[1] or (stop[0][0] in ".!?" and _is_abbreviation(text, stop)):
             continue
         yield from _bounded(text, start, stop.end())
         start = stop.end()
@@ -110,8 +110,8 @@ def sentences(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         yield from _bounded(text, start, end)
 
 
-def _runs_on(text: str, stop: re.Match[str]) -> bool:
-    """Whether a stop belongs to an abbreviation or an initial."""
+def _is_abbreviation(text: str, stop: re.Match[str]) -> bool:
+    """Whether a full stop belongs to an abbreviation or an initial."""
     before = text[max(stop.start() - 24, 0) : stop.start()].split()
     after = text[stop.end() : stop.end() + 16].lstrip()
     word = before[-1].lstrip("(\"'") if before else ""
@@ -155,7 +155,7 @@ class _Splitter:
         self.headings: list[tuple[int, int]] = []  # level and unit
         self.kind: Kind | None = None
         self.group = 0
-        self.lead: tuple[int, ...] = ()  # what the lines of the present table or list need
+        self.lead: tuple[int, ...] = ()  # the needs of each line of the current table or list
         self.outer: tuple[int, ...] = ()  # the last item of the list that was not indented
         self.question: tuple[int, ...] = ()
         self.record: tuple[str, int] | None = None  # the first label of a run of `label: value` lines
@@ -197,14 +197,14 @@ class _Splitter:
         return (self.headings[-1][1],) if self.headings else ()
 
     def _open(self, kind: Kind) -> None:
-        """Start a group. What went just before it leads in to it, if it ends so or is no sentence."""
+        """Start a group. Its lead-in is a sentence that ends in a colon, or a table's or list's title."""
         last = self.text[self.units[-1].end - 1] if self.kind == "sentence" else "."
         leads = last in ":：" or (kind != "sentence" and last not in ".。!！")
         self.lead = (len(self.units) - 1,) if leads else self.question or self._heading()
         self.kind, self.group, self.outer = kind, len(self.units), ()
 
     def _emit(self, start: int, end: int, kind: Kind, needs: tuple[int, ...]) -> int:
-        # A chain of units that each need the last must end somewhere, or none of them would ever fit.
+        # Cap chains of units that each need the one before, or none of them would ever fit.
         depth = max((self.depths.get(need, 0) + 1 for need in needs), default=0)
         if depth > _DEEPEST:
             needs, depth = (), 0
@@ -263,8 +263,8 @@ class _Splitter:
             needs = self._heading() if is_question else self.question or self.lead
             if index and not is_question and LEANS_BACK.match(sentence):
                 before = self.units[-1]
-                leans = LEANS_BACK.match(self.text, before.start, before.end) and before.needs
-                needs = (*needs, before.needs[-1] if leans else index - 1)
+                chained = LEANS_BACK.match(self.text, before.start, before.end) and before.needs
+                needs = (*needs, before.needs[-1] if chained else index - 1)
             self._emit(begin, stop, "media" if _has_media(sentence) else "sentence", needs)
             if is_question:
                 self.question = (index,)

@@ -1,4 +1,4 @@
-"""Find what a user's message tells, as against what it asks."""
+"""Find the statements in a user's message, as opposed to its questions."""
 
 import re
 
@@ -14,12 +14,12 @@ _QUESTION = re.compile(
 
 
 def statement(message: str) -> str:
-    """The clauses that ask nothing, if they speak of the user or stand beside a question.
+    """The clauses that are not questions, joined, or "" if they say too little.
 
-    A message that is one such clause, with no "I" in it, is more likely a terse question: "delivery time".
+    Without "I" they need three words, since fewer are more likely a terse question: "delivery time".
     """
     clauses = _CLAUSE.findall(message)
-    telling = [
+    statements = [
         clause
         for clause in clauses
         if not (
@@ -27,6 +27,6 @@ def statement(message: str) -> str:
         )
         and words(clause)
     ]
-    told = " ".join(clause.strip() for clause in telling)
-    least = 1 if FIRST_PERSON.search(told) else 3
-    return told if size(words(told)) >= least else ""
+    joined = " ".join(clause.strip() for clause in statements)
+    least = 1 if FIRST_PERSON.search(joined) else 3
+    return joined if size(words(joined)) >= least else ""

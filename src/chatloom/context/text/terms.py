@@ -43,12 +43,12 @@ _ATTRIBUTE = 1.0
 
 class Term(NamedTuple):
     needles: tuple[str, ...]
-    """The term is present if any of these is."""
+    """Substrings of folded text. The term is present if any of them is."""
     weight: float
     is_key: bool = False
-    """Its one needle is among the `keys` of any text that holds it."""
+    """True if its single needle can be looked up in an `Index`."""
     shape: re.Pattern[str] | None = None
-    """An attribute is also present if a value of this shape is."""
+    """An attribute is also present if a value matches this pattern."""
 
     @property
     def is_attribute(self) -> bool:
@@ -86,7 +86,7 @@ def is_unspaced(token: str) -> bool:
 
 
 def fold(text: str) -> str:
-    """The form in which a text is searched."""
+    """The form in which text is searched: case-folded stems, each between spaces."""
     if len(text) > _SLICE:
         return f" {' '.join(filter(None, map(_stems_of, _slices(text))))} "
     return f" {_stems_of(text)} "
@@ -131,7 +131,7 @@ def words(text: str) -> list[str]:
 
 
 def size(found: Sequence[str]) -> float:
-    """How many words these are, at two characters a word where nothing parts them."""
+    """Count words, at two characters a word in scripts without spaces."""
     return sum(len(word) / 2 if is_unspaced(word) else 1 for word in found)
 
 
@@ -222,7 +222,7 @@ def _any_of(needles: tuple[str, ...]) -> re.Pattern[str]:
 
 @cache
 def _attributes() -> list[tuple[frozenset[str], Term]]:
-    """For each attribute, what asks for it in a folded query, and its term."""
+    """For each attribute, the folded phrases that ask for it, and its term."""
     return [
         (
             frozenset(_needles(f"{names}, {asked_as}")),
@@ -239,7 +239,7 @@ def _any_attribute() -> re.Pattern[str]:
 
 @cache
 def _attribute_wordings() -> re.Pattern[str]:
-    """As `_any_attribute`, but matches may overlap, as words do by the space between them."""
+    """Like `_any_attribute`, but matches may overlap, since adjacent words share the space between them."""
     return re.compile(f"(?=({_any_attribute().pattern}))")
 
 
@@ -274,8 +274,8 @@ def subject_words(query: str) -> list[str]:
     return found
 
 
-def holders(term: Term, folded: Sequence[str], texts: Sequence[str] = ()) -> list[int]:
-    """Which of some folded texts hold a term. Shapes are looked for in the `texts` that they came from."""
+def find_term(term: Term, folded: Sequence[str], texts: Sequence[str] = ()) -> list[int]:
+    """The positions of the folded texts that contain a term. Value patterns are sought in the originals."""
     if not term.is_attribute:
         needle = term.needles[0]
         return [index for index, text in enumerate(folded) if needle in text]

@@ -1,4 +1,4 @@
-"""Choose what goes into a prompt's elastic parts: rank once, then pack and render for an allowance."""
+"""Choose a prompt's evidence and history: rank once, then pack and render for an allowance."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ from chatloom.context.tokens import Counter, count_tokens
 
 _MOST_PACKINGS = 3
 _LARGE_HOLE = 0.05
-"""Of the allowance: if trimming leaves so much empty, it is worth packing again."""
+"""If trimming leaves this share of the allowance unused, it is worth packing again."""
 
 
 class Ranking:
@@ -27,17 +27,17 @@ class Ranking:
     def __init__(self, request: RankingRequest) -> None:
         self._request, self._candidates = request, Candidates(request)
 
-    def passage_chances(self) -> dict[int, float]:
-        return self._candidates.passage_chances()
+    def passage_probabilities(self) -> dict[int, float]:
+        return self._candidates.passage_probabilities()
 
     @lazy
-    def found(self) -> Candidates:
+    def candidates(self) -> Candidates:
         self._candidates.weigh_pieces()
         return self._candidates
 
     @lazy
     def _offers(self) -> list[Offer]:
-        return self.found.offers()
+        return self.candidates.offers()
 
     def pack(self, allowance: int) -> Selection:
         allowance = max(allowance, 0)
@@ -50,24 +50,24 @@ class Ranking:
         return replace(selection, dropped=explain(self._left_out(packer)))
 
     def _pack(self, room: int, allowance: int) -> tuple[Selection, Packer, int]:
-        """Marks and line breaks are only estimated in packing, so the last word is with the rendered text.
+        """Pack, then trim until the rendered text fits: packing only estimates marks and line breaks.
 
-        Also returns by how much the first rendering was too long.
+        Also returns the tokens by which the first rendering was too long.
         """
-        request, found = self._request, self.found
+        request, candidates = self._request, self.candidates
         options, counter = request.options, request.counter
         packer = Packer(self._offers, room, options, counter)
         batches, first_excess = packer.batches, 0
-        for fields in filter(None, (looked.fields for looked in found.results)):
+        for fields in filter(None, (candidate.fields for candidate in candidates.results)):
             fields.add_notes(batches)
         while True:
             kept = set().union(*batches)
-            rendered = render_sources(found, kept, repeats(found, kept), request)
-            history = list(render_history(found.turns, kept))
-            summary = found.summaries[None].text if found.summaries.get(None) in kept else ""
+            rendered = render_sources(candidates, kept, repeats(candidates, kept), request)
+            history = list(render_history(candidates.turns, kept))
+            summary = candidates.summaries[None].text if candidates.summaries.get(None) in kept else ""
             counts = {name: counter(source.text) for name, source in rendered.items() if source.parts}
-            said = [text for exchange in history for text in (exchange.query, exchange.answer)]
-            tokens = sum(counts.values()) + sum(map(counter, filter(None, (*said, summary))))
+            messages = [text for exchange in history for text in (exchange.query, exchange.answer)]
+            tokens = sum(counts.values()) + sum(map(counter, filter(None, (*messages, summary))))
             over = next(
                 (name for name, count in counts.items() if count > options.max_tokens.get(name, count)), None
             )
@@ -85,18 +85,18 @@ class Ranking:
 
     def _left_out(self, packer: Packer) -> dict[Piece, Reason]:
         kept = set().union(*packer.batches)
-        repeated = repeats(self.found, kept)
+        repeated = repeats(self.candidates, kept)
         spare = Tier.SPARE
         likely = set().union(*[offer.pieces for offer in self._offers if offer.tier is not spare])
         left_out: dict[Piece, Reason] = {}
-        for piece in (*self.found.pieces(), *self.found.unweighed()):
+        for piece in (*self.candidates.pieces(), *self.candidates.unweighed()):
             if piece in repeated:
                 left_out[piece] = "duplicate"
             elif piece in packer.over_limit and piece not in kept:
                 left_out[piece] = "source-limit"
             elif piece not in kept:
                 left_out[piece] = "budget" if piece in likely else "irrelevant"
-        return left_out | self.found.excluded
+        return left_out | self.candidates.excluded
 
 
 def rank(
@@ -117,9 +117,9 @@ def rank(
 
     Args:
         now: The time in seconds, on the clock of `Memory.add_turn`'s `at`.
-        similarity: For texts from `candidate_texts`, their likeness to the query.
-        window: History is drawn from the last so many turns; 0 turns it off. Evidence is still carried.
-        node: History is drawn from the turns in which this node spoke.
+        similarity: The similarity to the query of each text from `candidate_texts`.
+        window: The number of latest turns that history may use; 0 for none. Evidence is still carried.
+        node: If given, history uses only the turns in which this node answered.
         turn_sources: Every source of this turn so far, wired to this prompt or not, in the order in
             which `add_turn` will get them. New passages then have the numbers that they will keep.
     """
@@ -143,8 +143,14 @@ def candidate_texts(
     limit: int = 48,
 ) -> list[str]:
     """The sentences and turns that a semantic scorer should compare with the query, likeliest first."""
-    found = rank(query, sources, memory, allowance, options, window=window, node=node).found
-    pieces = [piece for passage in found.passages if not passage.is_copy for piece in passage.pieces.values()]
-    pieces += (piece for said in found.turns for piece in (*said.asked.pieces, *said.answered.pieces))
+    candidates = rank(query, sources, memory, allowance, options, window=window, node=node).candidates
+    pieces = [
+        piece for passage in candidates.passages if not passage.is_copy for piece in passage.pieces.values()
+    ]
+    pieces += (
+        piece
+        for exchange in candidates.turns
+        for piece in (*exchange.question.pieces, *exchange.answer.pieces)
+    )
     ranked = sorted(pieces, key=lambda piece: -piece.value)
     return list(dict.fromkeys(filter(None, (piece.text.strip() for piece in ranked))))[:limit]

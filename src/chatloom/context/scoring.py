@@ -1,4 +1,4 @@
-"""Turn features into chances, by the weights that `benchmarks/fit_ranking.py` fits."""
+"""Turn features into probabilities, with the weights that `benchmarks/fit_ranking.py` fits."""
 
 import math
 from collections.abc import Sequence
@@ -10,25 +10,25 @@ Features = dict[str, float]
 """Values by name. Candidates that are scored together must list the same features in the same order."""
 
 RIVALRY = "rivalry"
-"""The weight of a candidate's rivals: at 1 only one candidate is ever needed, at 0 each stands alone."""
+"""Key of the weight for competition: at 1 only one candidate is ever needed, at 0 they are independent."""
 _MOST = 30.0
 _HEDGE = 0.6
 
 
-def chances(model: str, candidates: Sequence[Features], bonuses: Sequence[float] = ()) -> list[float]:
-    """Each candidate's chance of being needed: a logistic regression, less what its rivals take."""
+def probabilities(model: str, candidates: Sequence[Features], bonuses: Sequence[float] = ()) -> list[float]:
+    """Each candidate's probability of being needed: a logistic regression, discounted by its competitors."""
     odds = [math.exp(min(score, _MOST)) for score in _scores(model, candidates, bonuses)]
     total, rivalry = sum(odds), WEIGHTS[model].get(RIVALRY, 0)
     return [own / (own + (1 + max(total - own, 0)) ** rivalry) for own in odds]
 
 
-def worth(chance: float) -> float:
-    """What this turn's evidence is packed by. Chances hold less well in other fields, so this hedges."""
-    return math.pow(chance, _HEDGE)
+def packing_value(probability: float) -> float:
+    """The value to pack by. It is flattened, since the fit is less reliable in unfamiliar domains."""
+    return math.pow(probability, _HEDGE)
 
 
 def shares(model: str, parts: Sequence[Features], bonuses: Sequence[float] = ()) -> list[float]:
-    """How the chance of a whole divides among its parts: a softmax."""
+    """Divide a text's or a result's probability among its parts, by a softmax."""
     scores = _scores(model, parts, bonuses)
     best = max(scores, default=0)
     odds = [math.exp(score - best) for score in scores]
