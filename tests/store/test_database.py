@@ -8,6 +8,7 @@ from chatloom.errors import InputError, SetupError, StoreError
 from chatloom.knowledge.storage.statements import Statement
 from chatloom.store.database.connection import POSTGRES_CONNECTIONS, Database
 from chatloom.store.tables import conversations, secrets
+from chatloom.values import File
 
 
 def add(name, value=b""):
@@ -80,6 +81,16 @@ async def test_a_number_that_json_lacks_is_stored_as_null(database):
     await database.write(lambda connection: connection.execute(insert(conversations), row))
     stored = await database.read(lambda connection: connection.scalar(select(conversations.c.inputs)))
     assert stored == {"ratio": None, "text": "NaN 重量"}
+
+
+async def test_a_file_is_stored_under_difys_names(database):
+    row = dict.fromkeys(("id", "app", "end_user", "name", "summary"), "x")
+    row |= dict.fromkeys(("turns", "summary_turn", "created_at", "updated_at"), 0)
+    file = File("猫.png", "image", "image/png")
+    row["inputs"] = {"photo": file, "ratio": float("inf")}
+    await database.write(lambda connection: connection.execute(insert(conversations), row))
+    stored = await database.read(lambda connection: connection.scalar(select(conversations.c.inputs)))
+    assert stored == {"photo": file.to_json(), "ratio": None}
 
 
 async def test_the_loser_of_a_deadlock_tries_again(postgres):

@@ -6,7 +6,7 @@ from time import time
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sqlalchemy import Text, create_engine, event, func, select, text
+from sqlalchemy import Pool, Text, create_engine, event, func, select, text
 from sqlalchemy.engine import Engine
 
 from chatloom.store import tables
@@ -108,7 +108,7 @@ def work_of(connection, statement, values):
 
 
 async def test_no_recurring_statement_reads_more_in_a_large_store(tmp_path, database_location, database):
-    """Those of a turn, of upkeep, and of deleting, are noted as they run, and then run again and counted."""
+    """The statements of a turn, of maintenance and of deletion are noted, then run again and measured."""
     nodes = {"note": assign("conversation.log", "append", "sys.query"), "m": llm("s", memory=True)}
     app = load(tmp_path, nodes | {"say": answer("Hi")}, variables=[variable("log", "array[string]", [])])
     await database.write(lambda connection: add_old_runs(connection, 20_000, app.name))
@@ -118,7 +118,13 @@ async def test_no_recurring_statement_reads_more_in_a_large_store(tmp_path, data
         if not is_many and statement.startswith(("SELECT", "UPDATE", "DELETE")):
             noted[statement] = values
 
+    def trace(driver, _record):
+        """On SQLite some statements go straight to the driver."""
+        if not database.is_postgres:
+            driver.set_trace_callback(lambda statement: note(None, None, statement, (), None, False))
+
     event.listen(Engine, "before_cursor_execute", note)
+    event.listen(Pool, "connect", trace)
     try:
         async with chatting(app, database=database_location, budget=600) as chat:
             for _ in range(6):
@@ -131,6 +137,8 @@ async def test_no_recurring_statement_reads_more_in_a_large_store(tmp_path, data
             await removal.erase_user(database, "default", app.name)
     finally:
         event.remove(Engine, "before_cursor_execute", note)
+        event.remove(Pool, "connect", trace)
+    assert any(statement.startswith("UPDATE runs") for statement in noted)
     assert len(noted) > 20
     work = await database.write(
         lambda c: {statement: work_of(c, statement, v) for statement, v in noted.items()}

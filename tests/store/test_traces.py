@@ -7,11 +7,12 @@ from dataclasses import replace
 from functools import partial
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import Text, cast, select
 
 from chatloom.store.journal.traces import read_trace
 from chatloom.store.tables import runs, traces
 from chatloom.testing import ScriptedModel
+from chatloom.values import dumps
 from tests.chat import chatting, documents
 from tests.prompts.shop import CATALOGUE, POLICIES, support
 
@@ -71,3 +72,14 @@ async def test_a_passage_is_stored_only_in_the_trace_of_the_turn_that_found_it(
         {str(8100 + number)} for number in range(len(topics))
     ]
     assert len(bodies[-1]) < 1.5 * len(bodies[0])
+
+
+async def test_long_citations_are_stored_compressed(tmp_path, database_location, database):
+    manual = " ".join(f"Kettle {number} holds {number * 7} ml of 水." for number in range(200))
+    app = support(tmp_path, {"knowledge": str(documents(tmp_path, manual=manual))})
+    async with chatting(app, database=database_location) as chat:
+        result = await chat.ask("Which kettle holds most?")
+    columns = select(runs.c.citations, cast(runs.c.citations, Text).label("stored"))
+    row = await database.read(lambda connection: connection.execute(columns).one())
+    assert row.citations == result.citations
+    assert len(row.stored) < 0.7 * len(dumps(result.citations))

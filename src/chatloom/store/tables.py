@@ -15,6 +15,8 @@ from sqlalchemy import (
     text,
 )
 
+from chatloom.store.database.json_columns import CompressedList
+
 metadata = MetaData()
 
 _CALLED = text("called_by IS NOT NULL")
@@ -83,7 +85,7 @@ runs = Table(
     Column("outputs", JSON, nullable=False),
     Column("error", Text),
     Column("usage", JSON, nullable=False),
-    Column("citations", JSON, nullable=False),
+    Column("citations", CompressedList, nullable=False),
     Column("steps", Integer, nullable=False),
     Column("handled_failures", Integer, nullable=False),
     Column("created_at", Double, nullable=False),

@@ -1,7 +1,6 @@
 """The connection to SQLite or PostgreSQL. Every statement runs on a thread, in a short transaction."""
 
 import asyncio
-import json
 import os
 import sqlite3
 import threading
@@ -17,10 +16,10 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from chatloom.errors import SetupError, StoreError, missing_extra
 from chatloom.settings import at_home
 from chatloom.store.database.group_commit import GroupCommit
+from chatloom.store.database.json_columns import json_text
 from chatloom.store.database.log_eraser import LogEraser
 from chatloom.store.database.watchdog import Watchdog
 from chatloom.store.migrate import is_current, migrate
-from chatloom.values import File
 
 T = TypeVar("T")
 
@@ -47,9 +46,6 @@ _SQLITE_SESSION = (
     "PRAGMA journal_size_limit = 67108864",
 )
 _CREATING = threading.Lock()  # closing a file drops every lock that this process's connections hold on it
-_encode = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=File.to_json
-).encode
 
 
 class Database:
@@ -70,6 +66,8 @@ class Database:
         self._has_log = not (self.is_postgres or in_memory)
         self._eraser = LogEraser(self._writer, self._open)
         self._watchdog = Watchdog(self._answers)
+        self._sqlite_connections: dict[int, Connection] = {}
+        """By thread. Taking one from the pool each time would cost more than a short transaction does."""
         self._is_closed = False
 
     @property
@@ -112,6 +110,8 @@ class Database:
         for threads in {self._scanners, self._pool, self._writer}:
             await asyncio.to_thread(threads.shutdown)
         self._watchdog.close()
+        for connection in self._sqlite_connections.values():
+            connection.close()
         if self._engine:
             self._engine.dispose()
 
@@ -126,14 +126,13 @@ class Database:
         return self._group.write(work, urgent)
 
     def _transact(self, work: Callable[[Connection], T], may_retry: bool = True) -> T:
+        if not self.is_postgres:
+            with self._explained(), self._sqlite_transaction("BEGIN") as (connection, _):
+                return work(connection)
         if self._watchdog.is_silent:
             raise _outage(f"The database ({self.name}) does not answer. Check that it is running.")
         with self._explained(), (self._engine or self._open()).connect() as connection:
             driver: Any = connection.connection.driver_connection
-            if not self.is_postgres:
-                with connection.begin():
-                    driver.execute("BEGIN")
-                    return work(connection)
             with self._watchdog.watching(driver), connection.begin():
                 try:
                     return work(connection)
@@ -157,11 +156,23 @@ class Database:
         return True
 
     @contextmanager
+    def _sqlite_transaction(self, begin: str) -> Iterator[tuple[Connection, sqlite3.Connection]]:
+        if (connection := self._sqlite_connections.get(thread := threading.get_ident())) is None:
+            connection = self._sqlite_connections[thread] = self._open().connect()
+            connection.begin()  # never ended, so that SQLAlchemy leaves commits and rollbacks to this method
+        driver: Any = connection.connection.driver_connection
+        driver.execute(begin)
+        try:
+            yield connection, driver
+            driver.commit()
+        except BaseException:
+            driver.rollback()
+            raise
+
+    @contextmanager
     def _sqlite_writing(self) -> Iterator[tuple[Connection, sqlite3.Connection]]:
-        with (self._engine or self._open()).begin() as connection:
-            driver: Any = connection.connection.driver_connection
-            # A reader that later writes cannot wait for SQLite's lock, so writers take it first.
-            driver.execute("BEGIN IMMEDIATE")
+        # A reader that later writes cannot wait for SQLite's lock, so writers take it first.
+        with self._sqlite_transaction("BEGIN IMMEDIATE") as (connection, driver):
             changes = driver.total_changes
             yield connection, driver
             if self._has_log and driver.total_changes != changes:
@@ -192,7 +203,7 @@ class Database:
     def _postgres_engine(self) -> Engine:
         try:
             size = POSTGRES_CONNECTIONS + _SCANNERS + 1
-            engine = create_engine(self.url, json_serializer=_json_text, pool_size=size)
+            engine = create_engine(self.url, json_serializer=json_text, pool_size=size)
         except ImportError as error:
             raise missing_extra("PostgreSQL", "postgres") from error
         event.listen(engine, "connect", _prepare_postgres)
@@ -210,7 +221,7 @@ class Database:
                     is_current(connection)
         engine = create_engine(
             self.url,
-            json_serializer=_json_text,
+            json_serializer=json_text,
             poolclass=None if self.url.database else StaticPool,
             connect_args={"check_same_thread": False, "timeout": 30, "isolation_level": None},
         )
@@ -248,13 +259,6 @@ def _url(location: str | Path | None) -> URL:
     if url.get_backend_name() != "sqlite":
         raise SetupError(f"{url.drivername}:// is not supported. Use a postgresql:// URL or a file's path.")
     return url
-
-
-def _json_text(value: Any) -> str:
-    try:
-        return _encode(value)
-    except ValueError:  # NaN and infinity are not JSON, and PostgreSQL refuses them
-        return _encode(json.loads(json.dumps(value, default=File.to_json), parse_constant=lambda _: None))
 
 
 def _outage(message: str) -> StoreError:

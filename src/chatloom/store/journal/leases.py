@@ -17,6 +17,7 @@ from chatloom.errors import StoreError
 from chatloom.store.database.connection import Database
 from chatloom.store.database.dialects import Now
 from chatloom.store.database.notifications import Signals, notify
+from chatloom.store.database.prepared import execute
 from chatloom.store.tables import leases, runs
 
 LEASE_SECONDS = 7.0
@@ -43,12 +44,12 @@ _INTERRUPTED = _RUNNING.where(IS_LAPSED).limit(_IDS_AT_ONCE).with_for_update(ski
 
 
 def grant(connection: Connection, run_id: str) -> None:
-    connection.execute(_GRANT, {"run_id": run_id})
+    execute(connection, _GRANT, {"run_id": run_id})
 
 
 def give_up(connection: Connection, run_id: str) -> bool:
     """False if the lease was gone, so that the run may no longer write."""
-    return bool(connection.execute(_GIVE_UP, {"run": run_id}).rowcount)
+    return bool(execute(connection, _GIVE_UP, {"run": run_id}))
 
 
 def renew(connection: Connection, run_ids: list[str]) -> None:

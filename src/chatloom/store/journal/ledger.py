@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, select
 
 from chatloom.store.database.dialects import upsert
+from chatloom.store.database.prepared import execute, fetch
 from chatloom.store.journal.records import PastTurn
 from chatloom.store.tables import evidence, runs
 from chatloom.values import Json, dumps
@@ -46,7 +47,7 @@ def write_sources(connection: Connection, conversation_id: str, sources: Sequenc
         rows = [
             {"conversation_id": conversation_id, "hash": key, "body": body} for key, body in bodies.items()
         ]
-        connection.execute(upsert(connection.dialect.name, evidence), rows)
+        execute(connection, upsert(connection.dialect.name, evidence), *rows)
     return hashed
 
 
@@ -54,7 +55,7 @@ def read_turns(
     connection: Connection, conversation_id: str, after: int = 0, through: int | None = None
 ) -> list[PastTurn]:
     span = {"after": after, "through": _LAST_TURN if through is None else through}
-    rows = connection.execute(_TURNS, {"conversation": conversation_id} | span).all()
+    rows = fetch(connection, _TURNS, {"conversation": conversation_id} | span)
     hashes = list({key for row in rows for s in row.sources for key in (*s["passages"], s["data"]) if key})
     bodies: dict[str | None, Any] = {None: None}
     for start in range(0, len(hashes), _HASHES_A_QUERY):

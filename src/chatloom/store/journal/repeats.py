@@ -13,13 +13,18 @@ import json
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
+from chatloom.store.database.prepared import fetch
 from chatloom.store.journal.ledger import read_turns
 from chatloom.store.tables import runs
 from chatloom.values import Json
 
 _SHORTEST_REFERRED = 8
+_EXCHANGES = select(*runs.c["turn", "query", "answer"]).where(
+    runs.c.conversation_id == bindparam("conversation"),
+    runs.c.turn.between(bindparam("first"), bindparam("last")),
+)
 
 
 class _Held:
@@ -29,10 +34,8 @@ class _Held:
         self._said: dict[int, list[str]] = {}
         self._evidence: dict[int, list[str]] = {}
         if numbers := [turn for origin, turn in wanted if origin == "history"]:
-            said = select(*runs.c["turn", "query", "answer"]).where(
-                runs.c.conversation_id == conversation_id, runs.c.turn.between(min(numbers), max(numbers))
-            )
-            self._said = {row.turn: [row.query, row.answer] for row in connection.execute(said)}
+            span = {"conversation": conversation_id, "first": min(numbers), "last": max(numbers)}
+            self._said = {row.turn: [row.query, row.answer] for row in fetch(connection, _EXCHANGES, span)}
         if numbers := [turn for origin, turn in wanted if origin != "history"]:
             turns = read_turns(connection, conversation_id, min(numbers) - 1, max(numbers))
             self._evidence = {turn.number: _texts_of(turn.sources) for turn in turns}
@@ -53,12 +56,14 @@ def without_repeats(connection: Connection, conversation_id: str | None, nodes: 
         return rest | {"stretches": stretches}
 
     def stored_call(call: Json) -> Json:
-        watched = {"watched": stored_call(call["watched"])} if "watched" in call else {}
-        return call | {"messages": [stored(call, message) for message in call["messages"]]} | watched
+        return call | {"messages": [stored(call, message) for message in call["messages"]]}
+
+    def with_watched(call: Json) -> Json:
+        return stored_call(call) | ({"watched": stored_call(call["watched"])} if "watched" in call else {})
 
     spans = (span for call, m in _messages(nodes) if is_split(call, m) for span in m["spans"])
     held = _Held(connection, conversation_id or "", {(s["origin"], s["turn"]) for s in spans if s["turn"]})
-    return [node | {"calls": [stored_call(call) for call in node["calls"]]} for node in nodes]
+    return [node | {"calls": [with_watched(call) for call in node["calls"]]} for node in nodes]
 
 
 def restore_repeats(connection: Connection, conversation_id: str, nodes: Sequence[Json]) -> None:

@@ -14,6 +14,7 @@ from chatloom.offload import LONG, offload
 from chatloom.store.database.connection import Database
 from chatloom.store.database.dialects import upsert
 from chatloom.store.database.notifications import Signals
+from chatloom.store.database.prepared import execute, fetch
 from chatloom.store.features import handoffs
 from chatloom.store.features.end_users import note_user
 from chatloom.store.journal.leases import Leases, fail_if_lapsed, give_up, grant
@@ -67,9 +68,9 @@ class SqlJournal:
     async def claim(self, run: RunRecord, *, new: bool, known_turns: int, sent: Sequence[str] = ()) -> Claim:
         def work(connection: Connection) -> Claim:
             if new:
-                connection.execute(_INSERT_CONVERSATION, conversation_row(run) | {"active_run": run.id})
+                execute(connection, _INSERT_CONVERSATION, conversation_row(run) | {"active_run": run.id})
             claim = Claim() if new else _take(connection, run, known_turns)
-            connection.execute(_INSERT_RUN, run_row(run))
+            execute(connection, _INSERT_RUN, run_row(run))
             _begin(connection, run, sent)
             return claim
 
@@ -92,7 +93,7 @@ class SqlJournal:
                 fail_if_lapsed(connection, run.id)
                 status = connection.scalar(select(runs.c.status).where(runs.c.id == run.id))
                 raise Taken if status in ("running", "paused") else FormClosedError
-            connection.execute(_UPDATE_RUN, {"run": run.id, "status": "running"})
+            execute(connection, _UPDATE_RUN, {"run": run.id, "status": "running"})
             _begin(connection, run, sent)
             if "values" in state:  # version 1 has none
                 state["nodes"] = Unpacker(connection, state.pop("values")).nodes(state["nodes"])
@@ -228,11 +229,16 @@ def _begin(connection: Connection, run: RunRecord, sent: Collection[str]) -> Non
     note_user(connection, run.app, run.end_user)
 
 
+def _lock(connection: Connection, conversation_id: str | None) -> Any:
+    """The conversation's row, or None if it does not exist."""
+    return next(iter(fetch(connection, _LOCK_CONVERSATION, {"conversation": conversation_id})), None)
+
+
 def _take(connection: Connection, run: RunRecord, known_turns: int) -> Claim:
     if run.conversation_id is None:
         return Claim()
     key = {"conversation": run.conversation_id}
-    row = connection.execute(_LOCK_CONVERSATION, key).first()
+    row = _lock(connection, run.conversation_id)
     if row is None or (row.app, row.end_user) != (run.app, run.end_user):
         raise NoConversationError(run.conversation_id)
     if row.active_run and not fail_if_lapsed(connection, row.active_run):
@@ -240,7 +246,7 @@ def _take(connection: Connection, run: RunRecord, known_turns: int) -> Claim:
     if not run.steps:
         # A new turn dates from when it could begin, so that a conversation's times follow its order.
         run.created_at = max(run.created_at, row.updated_at)
-    connection.execute(_UPDATE_CONVERSATION, key | {"active_run": run.id})
+    execute(connection, _UPDATE_CONVERSATION, key | {"active_run": run.id})
     new_turns = read_turns(connection, run.conversation_id, known_turns) if row.turns > known_turns else ()
     values = read_values(connection, run.conversation_id)
     return Claim(row.turns, new_turns, values, row.summary, row.summary_turn, bool(row.handoff_id))
@@ -275,7 +281,7 @@ def _pack(outcome: Outcome, trace: Json) -> _Packed:
 
 def _was_stored(connection: Connection, run: RunRecord) -> bool:
     """By an attempt whose connection broke as it committed. Its locks are waited for, in a finish's order."""
-    connection.execute(_LOCK_CONVERSATION, {"conversation": run.conversation_id})
+    _lock(connection, run.conversation_id)
     connection.execute(select(leases.c.run_id).where(leases.c.run_id == run.id).with_for_update())
     # Only a finish sets the time that a run took, and each stretch between pauses sets a later one.
     stored = select(runs.c.id).join(traces).where(runs.c.id == run.id, runs.c.elapsed >= run.elapsed)
@@ -285,7 +291,7 @@ def _was_stored(connection: Connection, run: RunRecord) -> bool:
 def _finish(connection: Connection, outcome: Outcome, packed: _Packed) -> bool:
     run, dialect = outcome.run, connection.dialect.name
     key = {"conversation": run.conversation_id}
-    conversation = connection.execute(_LOCK_CONVERSATION, key).first() if run.conversation_id else None
+    conversation = _lock(connection, run.conversation_id) if run.conversation_id else None
     if not give_up(connection, run.id):
         raise StoreError("The turn was not saved: its conversation was deleted, or its claim had lapsed.")
     row = run_row(run)
@@ -298,14 +304,14 @@ def _finish(connection: Connection, outcome: Outcome, packed: _Packed) -> bool:
         elif outcome.is_for_person:
             change["name"] = conversation.name or name_from(run.query)
             handoffs.pass_on(connection, conversation, run)
-        connection.execute(_UPDATE_CONVERSATION, key | change)
+        execute(connection, _UPDATE_CONVERSATION, key | change)
         if outcome.handoff_reason is not None:
             handoffs.begin(connection, conversation, "flow", outcome.handoff_reason)
         for name, value in outcome.variables.items():
             write_variable(connection, conversation.id, name, value)
     for name in ("id", "conversation_id", "app", "created_at"):  # setting them would rewrite their indexes
         del row[name]
-    connection.execute(_UPDATE_RUN, row | {"run": run.id})
+    execute(connection, _UPDATE_RUN, row | {"run": run.id})
     packed.pieces.write(connection)
     write_trace(connection, run.id, packed.trace)
     link_files(connection, run.id, outcome.made)

@@ -5,15 +5,16 @@ import zlib
 from sqlalchemy import Connection, select, update
 
 from chatloom.store.database.dialects import upsert
+from chatloom.store.database.json_columns import json_text
+from chatloom.store.database.prepared import execute
 from chatloom.store.journal.packing import Unpacker, ValuePacker, loads
 from chatloom.store.journal.pieces import Pieces
 from chatloom.store.journal.repeats import restore_repeats
 from chatloom.store.queries.bills import total_bill
 from chatloom.store.tables import runs, traces
-from chatloom.values import Json, dumps
+from chatloom.values import Json
 
 _ITEMS_AT_ONCE = 200
-
 _SEARCHED_CHARACTERS = 10_000
 
 
@@ -25,7 +26,7 @@ def trace_row(trace: Json, pieces: Pieces) -> Json:
 
 
 def write_trace(connection: Connection, run_id: str, row: Json) -> None:
-    connection.execute(upsert(connection.dialect.name, traces, *row), row | {"run_id": run_id})
+    execute(connection, upsert(connection.dialect.name, traces, *row), row | {"run_id": run_id})
 
 
 def add_summary(connection: Connection, run_id: str, usage: Json) -> None:
@@ -71,9 +72,9 @@ def _row(trace: Json) -> Json:
 def _text(trace: Json) -> str:
     """Its JSON. No other thread runs while the encoder does, so long lists go to it a part at a time."""
     long = {name: v for name, v in trace.items() if isinstance(v, list) and len(v) > _ITEMS_AT_ONCE}
-    parts = [dumps({name: value for name, value in trace.items() if name not in long})[:-1]]
+    parts = [json_text({name: value for name, value in trace.items() if name not in long})[:-1]]
     for name, items in long.items():
         starts = range(0, len(items), _ITEMS_AT_ONCE)
-        inside = ",".join([dumps(items[start : start + _ITEMS_AT_ONCE])[1:-1] for start in starts])
-        parts.append(f", {dumps(name)}: [{inside}]")
+        inside = ",".join([json_text(items[start : start + _ITEMS_AT_ONCE])[1:-1] for start in starts])
+        parts.append(f", {json_text(name)}: [{inside}]")
     return "".join([*parts, "}"])

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, select
 
 from chatloom.store.database.dialects import upsert
+from chatloom.store.database.prepared import execute, fetch
 from chatloom.store.tables import variables
 
 _OF_CONVERSATION = select(variables).where(variables.c.conversation_id == bindparam("conversation"))
@@ -17,7 +18,7 @@ class StoredVariable(NamedTuple):
 
 
 def read_variables(connection: Connection, conversation_id: str) -> dict[str, StoredVariable]:
-    rows = connection.execute(_OF_CONVERSATION, {"conversation": conversation_id})
+    rows = fetch(connection, _OF_CONVERSATION, {"conversation": conversation_id})
     return {row.name: StoredVariable(row.value, row.updated_at) for row in rows}
 
 
@@ -31,4 +32,4 @@ def write_variable(
     """`at` is when it was set, if that was not now."""
     row = {"conversation_id": conversation_id, "name": name, "value": value}
     statement = upsert(connection.dialect.name, variables, "value", "updated_at")
-    connection.execute(statement, row | {"updated_at": time() if at is None else at})
+    execute(connection, statement, row | {"updated_at": time() if at is None else at})
