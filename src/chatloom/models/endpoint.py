@@ -8,9 +8,10 @@ import random
 import re
 import time
 from collections.abc import AsyncGenerator, Iterable, Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing, closing, suppress
 from functools import cached_property
-from typing import Any
+from math import inf
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from chatloom.errors import ModelError, SetupError
@@ -21,6 +22,9 @@ from chatloom.models.retirement import notice_for, use_line
 from chatloom.models.settings import ProviderSettings, WireName
 from chatloom.settings import expand
 from chatloom.values import clean_text, redact
+
+if TYPE_CHECKING:
+    from aiohttp import StreamReader
 
 MAX_REPLY_BYTES = 256 * 2**20
 LONGEST_RETRY_WAIT = 60
@@ -71,6 +75,42 @@ class Deadline:
     def move(self, seconds: float, setting: str) -> None:
         self.seconds, self.setting = seconds, setting
         self.when = asyncio.get_running_loop().time() + seconds
+
+
+class _TimedBody:
+    """Reads a reply until a deadline. One timer serves many reads: a new one would cost more than a chunk."""
+
+    def __init__(self, content: "StreamReader", deadline: Deadline) -> None:
+        self._content, self._deadline = content, deadline
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_due = inf
+        self._is_reading = False
+
+    async def read(self) -> bytes:
+        if self._deadline.when < self._timer_due:
+            self._set_timer()
+        self._is_reading = True
+        data = await self._content.readany()
+        self._is_reading = False
+        return data
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._timer_due = None, inf
+
+    def _set_timer(self) -> None:
+        self.close()
+        self._timer_due = self._deadline.when
+        self._timer = asyncio.get_running_loop().call_at(self._timer_due, self._on_timer)
+
+    def _on_timer(self) -> None:
+        if not self._is_reading:
+            self.close()
+        elif self._deadline.when > self._timer_due:
+            self._set_timer()
+        else:
+            self._content.set_exception(TimeoutError())
 
 
 class Endpoint:
@@ -193,14 +233,12 @@ class Endpoint:
                         except asyncio.IncompleteReadError as shorter:
                             start = shorter.partial
                     raise self._refusal(response.status, response.headers, start.decode(errors="replace"))
-                content, size = response.content, 0
-                while not content.at_eof():
-                    if not (data := content.read_nowait()):
-                        async with asyncio.timeout_at(deadline.when):
-                            data = await content.readany()
-                    if (size := size + len(data)) > MAX_REPLY_BYTES:
-                        raise AttemptError(f"sent more than {MAX_REPLY_BYTES // 2**20} MB in one reply")
-                    yield data
+                with closing(_TimedBody(response.content, deadline)) as reply:
+                    size = 0
+                    while data := await reply.read():
+                        if (size := size + len(data)) > MAX_REPLY_BYTES:
+                            raise AttemptError(f"sent more than {MAX_REPLY_BYTES // 2**20} MB in one reply")
+                        yield data
         except aiohttp.ConnectionTimeoutError:
             waited = f"{self.settings.connect_timeout:g} s"
             raise AttemptError(f"could not be reached at {host} within {waited}", passing=True) from None
