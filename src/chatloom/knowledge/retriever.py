@@ -16,6 +16,7 @@ from chatloom.knowledge.records import Hits, RetrievalOptions, is_uuid
 from chatloom.knowledge.search.ranking import apply_threshold, best_first, hits_wanted, rerank
 from chatloom.knowledge.search.remote import DifySource, ExternalSource
 from chatloom.knowledge.settings import DifyDataset, ExternalService, KnowledgeSettings
+from chatloom.offload import Pacer
 from chatloom.outbound import Outbound
 from chatloom.settings import expand
 from chatloom.values import dumps
@@ -41,6 +42,7 @@ class Retriever:
         self._library = library
         self._settings = settings
         self._models = models
+        self._pacer = Pacer()
         self._remote: dict[str, DifySource | ExternalSource] = {}
         for dataset_id, binding in settings.datasets.items():
             if isinstance(binding, DifyDataset):
@@ -76,6 +78,7 @@ class Retriever:
                 "The results were not reranked: set `reranker` under [retrieval] in chatloom.toml."
             )
         del hits[options.top_k :]
+        await self._pacer.wait()  # searches end in batches, and fitting a prompt comes next
         if retrieval.threshold is not None:
             return apply_threshold(hits, retrieval.threshold, is_ours=True)
         return apply_threshold(hits, options.threshold)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from random import random
-from time import time
+from time import monotonic, time
 from typing import Any, Self
 from uuid import uuid4
 
@@ -16,7 +16,7 @@ from chatloom.dsl.inputs import MAX_INPUT_DEPTH, Input, check_inputs
 from chatloom.engine.events import SUCCEEDED, RunFinished
 from chatloom.errors import ChatloomError, ExportError, FormClosedError, InputError, NodeError, NotFoundError
 from chatloom.models.base import Usage
-from chatloom.offload import copying_size, offload
+from chatloom.offload import Pacer, copying_size, offload
 from chatloom.runtime.conversation_cache import ConversationCache
 from chatloom.runtime.run import Revise, Run
 from chatloom.runtime.summaries import Summaries
@@ -49,6 +49,8 @@ class Host:
         self._sub_apps: dict[tuple[App, Path], App] = {}
         self._conversations = ConversationCache[Conversation]()
         self._order = TurnOrder()
+        self._pacer = Pacer()
+        self._last_run_ended = monotonic()
         self._summaries = Summaries(self.journal, lambda run, usage: self.on_summary(run, usage))
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -57,6 +59,10 @@ class Host:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    @property
+    def idle_seconds(self) -> float:
+        return 0 if self.runs else monotonic() - self._last_run_ended
 
     def services(self, app: App) -> Services:
         if app not in self._services:
@@ -248,6 +254,7 @@ class Host:
                 claim, saved = await self._claim(app, run, turn, new)
                 try:
                     await self._summaries.before_turn(app, turn)
+                    await self._pacer.wait()
                     outcome = await TurnRunner(app, run, turn, claim).outcome(saved)
                     await self._finish(app, run, turn, outcome)
                 except Exception:
@@ -264,6 +271,7 @@ class Host:
         finally:
             if self.runs.get(run.id) is run:
                 del self.runs[run.id]
+                self._last_run_ended = monotonic()
                 self.on_count(len(self.runs))
         run.emit(RunFinished(run.result))
         self.on_finish(run)

@@ -12,6 +12,7 @@ from chatloom.runtime.host import Host
 from chatloom.runtime.relay import EventRelay
 from chatloom.server.apps import Apps
 from chatloom.server.features.annotation_replies import AnnotationReplies
+from chatloom.server.operations.garbage import GarbageCollector
 from chatloom.server.operations.metrics import Metrics
 from chatloom.server.operations.reloading import Reloader
 from chatloom.server.operations.worker_status import WorkerStatus
@@ -30,6 +31,7 @@ class Server:
     settings: ServerSettings
     dev: bool
     team: WorkerStatus = field(default_factory=WorkerStatus)
+    garbage: GarbageCollector = field(default_factory=GarbageCollector)
     metrics: Metrics = field(init=False)
     relay: EventRelay = field(init=False)
     annotations: AnnotationReplies = field(init=False)

@@ -29,6 +29,7 @@ async def run_maintenance(server: Server) -> None:
         (_adopt_summaries, 2.0),
         (_finish_indexing, 5.0),
         (_forget_idle, 60.0),
+        (_collect_garbage, 5.0),
         (_notice_changes, 0.25),
         (_reload_if_asked, 1.0),
         (webhooks.send_due, 1.0),
@@ -81,6 +82,10 @@ async def _finish_indexing(server: Server) -> None:
 async def _forget_idle(server: Server) -> None:
     server.host.forget_idle()
     server.ledgers.cached.forget_idle()
+
+
+async def _collect_garbage(server: Server) -> None:
+    server.garbage.collect_if_due(server.host.idle_seconds)
 
 
 async def _notice_changes(server: Server) -> None:

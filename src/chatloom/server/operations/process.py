@@ -1,7 +1,6 @@
 """The life of a server process: load, listen, and leave without losing a turn."""
 
 import asyncio
-import gc
 import logging
 import multiprocessing
 import shlex
@@ -46,7 +45,6 @@ _LAST_FRAMES_SECONDS = 3
 # A turn gives the interpreter up a few hundred times, and each time waits this long for a busy thread.
 _SWITCH_SECONDS = 0.0005
 _OPEN_FILES = 65_536
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # more than a turn makes, so that most are gone by then
 
 log = logging.getLogger(__name__)
 
@@ -131,8 +129,7 @@ class _ServerProcess(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        gc.freeze()  # what is loaded by now stays, so collections need not walk it
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, 3, 3)
+        self._server.garbage.take_over()
         sys.setswitchinterval(_SWITCH_SECONDS)
         if self._server.team.has_workers:
             self._obey_supervisor()
