@@ -39,7 +39,10 @@ def main():
     print(f"faults: {dict(run.faults)}\nwork: {dict(run.counts)}\nviolations: {len(run.violations)}")
     for violation in run.violations:
         print(f"  {violation}")
-    return bool(run.violations)
+    acknowledged = sum(count for name, count in run.counts.items() if name.startswith("turns acknowledged"))
+    if is_too_few := run.counts["turns audited"] < acknowledged / 3:
+        print("Too few of the acknowledged turns were kept for the audit to mean much.")
+    return bool(run.violations) or is_too_few
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The server's throughput, streams, memory and long conversations, with SQLite and traces on.
 
-    python benchmarks/server.py [throughput] [streams] [crowd] [memory] [length] [workers] [replicas]
+    python benchmarks/server.py [throughput] [paced] [streams] [crowd] [memory] [length] [workers] [replicas]
 
 `replicas` needs CHATLOOM_TEST_POSTGRES, the URL of a server on which it may create a database.
 """
@@ -91,7 +91,20 @@ async def throughput_with(client, scale, settings):
         print(f"  against the {peer}: {rate / peer_rate:.2f} of its rate, {cpu / peer_cpu:.2f} times its CPU")
 
 
-async def open_streams(client, rig, url, pause, count=STREAMS, gap=1, when_open=lambda: None):
+async def paced(client, scale):
+    """The model sends a chunk every 20 ms, as a real one might, so each is read and written alone."""
+    with Rig() as rig:
+        servers = rig.server(), rig.peer("relay", rig.model.url)
+        for server in servers:
+            await chatting(client, rig, server)[1](int(200 * scale), 1)
+        await client.post(f"{rig.model.url}/hold?seconds=0.02")
+        count = int(200 * scale)
+        work = [timed([s], count, chatting(client, rig, s)[1](count, 0)) for s in servers]
+        (_, cpu), (_, relay_cpu) = await asyncio.gather(*work)
+    print(f"  {cpu:.1f} ms of CPU a turn; the bare relay {relay_cpu:.1f} ms; {cpu / relay_cpu:.2f} times")
+
+
+async def open_streams(client, rig, url, pause, count, gap=1, when_open=lambda: None):
     """Milliseconds to the first token, p50 and p99. No stream ends until all have begun."""
     chance, begun, streams = random.Random(0), asyncio.Semaphore(0), []
     await client.post(f"{rig.model.url}/hold?seconds={gap}")
@@ -110,14 +123,14 @@ async def open_streams(client, rig, url, pause, count=STREAMS, gap=1, when_open=
     return cuts[49], cuts[98]
 
 
-async def streams(client, _scale):
+async def streams(client, scale):
     with Rig() as rig:
-        server, relay = rig.server(), rig.peer("relay", rig.model.url)
+        server, relay, count = rig.server(), rig.peer("relay", rig.model.url), int(STREAMS * scale)
         await chatting(client, rig, server)[1](200, 1)
         for name, pause in ((f"{ARRIVALS_A_SECOND} a second", 1 / ARRIVALS_A_SECOND), ("all at once", 0)):
             for who, process in (("chatloom", server), ("bare relay", relay)):
-                p50, p99 = await open_streams(client, rig, f"{process.url}/v1/chat-messages", pause)
-                print(f"  {STREAMS} streams, {name}, {who}: first token p50 {p50:.0f} ms, p99 {p99:.0f} ms")
+                p50, p99 = await open_streams(client, rig, f"{process.url}/v1/chat-messages", pause, count)
+                print(f"  {count} streams, {name}, {who}: first token p50 {p50:.0f} ms, p99 {p99:.0f} ms")
         print(f"  no error; at most {server.megabytes('VmHWM'):.0f} MB resident")
 
 
@@ -198,13 +211,15 @@ async def replicas(client, scale):
     print(f"  two against one: {results['two'][0] / results['one'][0]:.2f}, on {os.cpu_count()} cores")
 
 
-PARTS = {part.__name__: part for part in (throughput, streams, crowd, memory, length, workers, replicas)}
+PARTS = {
+    part.__name__: part for part in (throughput, paced, streams, crowd, memory, length, workers, replicas)
+}
 
 
 async def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=list(PARTS))
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the numbers of turns")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the numbers of turns and streams")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {', '.join(unknown)}")

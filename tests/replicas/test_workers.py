@@ -112,6 +112,19 @@ def test_workers_do_not_outlive_a_supervisor_that_is_killed(serve, tmp_path):
     eventually(lambda: all(map(has_ended, workers)))
 
 
+@pytest.mark.parametrize("database_location", ["sqlite"], indirect=True)
+def test_a_reload_waits_for_a_worker_that_is_starting(serve, tmp_path):
+    server = serve(write_apps(tmp_path), "--workers", 2, dev=False)
+    survivor, killed = workers_of(server)
+    os.kill(killed, signal.SIGKILL)
+    [starting] = eventually(lambda: set(workers_of(server)) - {survivor, killed})
+    os.kill(starting, signal.SIGSTOP)
+    server.process.send_signal(signal.SIGHUP)
+    os.kill(starting, signal.SIGCONT)
+    eventually(lambda: server.log.count("Reloaded") == 2)
+    assert set(workers_of(server)) == {survivor, starting}
+
+
 def test_what_keeps_a_worker_from_starting_is_said_once(tmp_path):
     command = [*CHATLOOM, "serve", tmp_path, "--port", "0", "--workers", "3"]
     ended = subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=120)
