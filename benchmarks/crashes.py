@@ -65,7 +65,7 @@ def audit(connection, acknowledged):
     numbers = {}
     for run in whole:
         numbers.setdefault(run.conversation_id, []).append(run.turn)
-    faults = {
+    violations = {
         "lost or incomplete": sum(answers.get(query) != answer for query, answer in acknowledged.items()),
         "stored twice": len(stored) - len({run.query for run in stored}),
         "still running": sum(run.status == "running" for run in stored),
@@ -74,7 +74,7 @@ def audit(connection, acknowledged):
             for key, turns in connection.execute(select(*conversations.c["id", "turns"]))
         ),
     }
-    return sum(run.status == "failed" for run in stored), faults
+    return sum(run.status == "failed" for run in stored), violations
 
 
 async def seconds_until_free(database):
@@ -102,15 +102,15 @@ async def main(kills, location):
             load.is_over = True
             await asyncio.wait(talking)
             await asyncio.gather(*load.going_on)
-        failed, faults = await database.read(lambda connection: audit(connection, load.acknowledged))
+        failed, violations = await database.read(lambda connection: audit(connection, load.acknowledged))
         await database.close()
     print(f"{kills} kills, {len(load.acknowledged)} turns acknowledged, {failed} runs shown as interrupted")
     print(f"{len(load.going_on)} conversations went on after a broken request")
     waits = [task.result() for task in freeing]
     print(f"claims were free after {median(waits):.1f} s (median), {max(waits):.1f} s at most")
-    for name, number in faults.items():
+    for name, number in violations.items():
         print(f"{name}: {number}")
-    return any(faults.values())
+    return any(violations.values())
 
 
 if __name__ == "__main__":

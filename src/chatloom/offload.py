@@ -1,8 +1,8 @@
 """Keeps work whose size a user controls off the event loop.
 
-Python runs one thread at a time, so more threads would finish no sooner, and each would take its turn
-ahead of the loop. There is therefore one thread for long jobs and one for very long ones: the loop
-competes with two at most, and a job waits only behind jobs of its own class.
+Python runs one thread at a time, so more threads would finish no sooner, and each would compete with
+the loop for the GIL. So there is one thread for long jobs and one for very long ones, and a job waits
+only behind jobs of its own class.
 """
 
 import asyncio
@@ -14,10 +14,10 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 LONG, VERY_LONG = 50_000, 500_000
-"""In characters to be analysed, of which a million take about a second."""
-_COPIED_FOR_ONE_ANALYSED = 10
-_CHARACTERS_FOR_AN_ITEM = 100
-_TASKS_A_CYCLE = 3
+"""Sizes of work, in characters for the compiler to analyse. A million take about a second."""
+_COPYING_SPEEDUP = 10
+_CHARACTERS_PER_ITEM = 100
+_TASKS_PER_CYCLE = 3
 
 _long = ThreadPoolExecutor(1, "chatloom-long")
 _very_long = ThreadPoolExecutor(1, "chatloom-very-long")
@@ -42,13 +42,13 @@ class Pacer:
     def __init__(self) -> None:
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._passed = 0
-        """In this cycle."""
+        """The number of tasks let through in this cycle."""
 
     async def wait(self) -> None:
         loop = asyncio.get_running_loop()
         if not self._passed:
             loop.call_soon(self._next_cycle)
-        if self._passed < _TASKS_A_CYCLE:
+        if self._passed < _TASKS_PER_CYCLE:
             self._passed += 1
         else:
             self._waiting.append(released := loop.create_future())
@@ -56,7 +56,7 @@ class Pacer:
 
     def _next_cycle(self) -> None:
         self._passed = 0
-        while self._waiting and self._passed < _TASKS_A_CYCLE:
+        while self._waiting and self._passed < _TASKS_PER_CYCLE:
             if not (released := self._waiting.popleft()).cancelled():
                 released.set_result(None)
                 self._passed += 1
@@ -64,24 +64,24 @@ class Pacer:
             asyncio.get_running_loop().call_soon(self._next_cycle)
 
 
-def weigh(value: Any, limit: int, item: int = _CHARACTERS_FOR_AN_ITEM) -> int:
+def weigh(value: Any, limit: int, item: int = _CHARACTERS_PER_ITEM) -> int:
     """The characters of JSON-like data, plus `item` for each value in it. Counting stops past `limit`."""
     total, waiting = 0, [[value]]
     while waiting:
         items = waiting.pop()
         if (total := total + item * len(items)) > limit:
             break
-        for one in items:
-            kind = type(one)
+        for child in items:
+            kind = type(child)
             if kind is str:
-                total += len(one)
+                total += len(child)
             elif kind is dict:
-                waiting.append(one.values())
+                waiting.append(child.values())
             elif kind is list or kind is tuple:
-                waiting.append(one)
+                waiting.append(child)
     return total
 
 
 def copying_size(value: Any) -> int:
     """The `size` of work that only copies, encodes or compresses this data."""
-    return weigh(value, VERY_LONG * _COPIED_FOR_ONE_ANALYSED) // _COPIED_FOR_ONE_ANALYSED
+    return weigh(value, VERY_LONG * _COPYING_SPEEDUP) // _COPYING_SPEEDUP

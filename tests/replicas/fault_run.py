@@ -25,7 +25,7 @@ from tests.models.mock import MockProvider
 from tests.server.serving import Serving, eventually, frames
 
 USERS = 6
-_SAID = re.compile(r"(user\d+)-\d+")
+_USER_IN_QUERY = re.compile(r"(user\d+)-\d+")
 _EXPECTED_REFUSALS = (404, 412, 503)
 
 
@@ -34,7 +34,7 @@ class Refused(Exception):
 
 
 @dataclass
-class Talk:
+class ClientView:
     """What a user was told of one conversation."""
 
     user: str
@@ -69,7 +69,7 @@ class FaultRun:
         self._folder, self._database, self._seed, self._postgres = folder, str(database), seed, postgres
         self._engine = create_engine(Database(database).url, pool_pre_ping=True)
         self._is_over = threading.Event()
-        self._talks, self._servers = [], []
+        self._views, self._servers = [], []
         self.counts, self.faults, self.violations = Counter(), Counter(), []
 
     def run(self, faults):
@@ -137,31 +137,31 @@ class FaultRun:
         server.close()
 
     def _reply(self, request):
-        if len(users := set(_SAID.findall(request.body.decode()))) != 1:
+        if len(users := set(_USER_IN_QUERY.findall(request.body.decode()))) != 1:
             self.violations.append(f"a prompt held the words of {users}")
         return f"Yes, {request.json['messages'][-1]['content'][-30:]}. " * 4
 
     def _use(self, user):
-        chance, talk = random.Random(f"{self._seed} {user}"), Talk(user)
+        chance, view = random.Random(f"{self._seed} {user}"), ClientView(user)
         acts = [
             self._turn,
             self._stopped_turn,
             self._two_turns,
             self._form,
             self._edit,
-            self._pry,
+            self._try_as_stranger,
             self._delete,
         ]
         for number in range(10**9):
             if self._is_over.wait(0.1):
                 return
-            [act] = chance.choices(acts, [8, 2, 2, 2, 3, 1, 1]) if talk.id else [self._turn]
+            [act] = chance.choices(acts, [8, 2, 2, 2, 3, 1, 1]) if view.id else [self._turn]
             try:
-                act(talk, f"{user}-{number}", random.Random(chance.random()))
+                act(view, f"{user}-{number}", random.Random(chance.random()))
             except (requests.RequestException, Refused):
                 self.counts["requests that failed"] += 1
-            if talk.deleted is not False or chance.random() < 0.15:  # most are left, to be audited
-                talk = Talk(user)
+            if view.deleted is not False or chance.random() < 0.15:  # most are left, to be audited
+                view = ClientView(user)
 
     def _send(self, user, chance, method, path, **fields):
         response = chance.choice(self._servers).client("app", user).request(method, path, **fields)
@@ -170,42 +170,44 @@ class FaultRun:
         assert response.ok, response.text
         return response
 
-    def _hear(self, talk, query, response, on_frame=lambda frame: None):
+    def _read_stream(self, view, query, response, on_frame=lambda frame: None):
         said = ""
         for frame in frames(response):
-            if not talk.id and "conversation_id" in frame:
-                talk.id = frame["conversation_id"]
-                self._talks.append(talk)
+            if not view.id and "conversation_id" in frame:
+                view.id = frame["conversation_id"]
+                self._views.append(view)
             said += frame["answer"] if frame["event"] == "message" else ""
             if frame["event"] == "workflow_finished" and frame["data"]["status"] != "failed":
-                talk.acknowledged[query] = (frame["data"]["status"], said)
+                view.acknowledged[query] = (frame["data"]["status"], said)
                 self.counts[f"turns acknowledged as {frame['data']['status']}"] += 1
             on_frame(frame)
 
-    def _turn(self, talk, query, chance, on_frame=lambda frame: None):
-        fields = {"query": query, "conversation_id": talk.id, "response_mode": "streaming", "stream": True}
-        self._hear(talk, query, self._send(talk.user, chance, "POST", "/chat-messages", **fields), on_frame)
+    def _turn(self, view, query, chance, on_frame=lambda frame: None):
+        fields = {"query": query, "conversation_id": view.id, "response_mode": "streaming", "stream": True}
+        self._read_stream(
+            view, query, self._send(view.user, chance, "POST", "/chat-messages", **fields), on_frame
+        )
 
-    def _stopped_turn(self, talk, query, chance):
+    def _stopped_turn(self, view, query, chance):
         def stop(frame):
             if frame["event"] == "workflow_started":
-                self._send(talk.user, chance, "POST", f"/chat-messages/{frame['task_id']}/stop")
+                self._send(view.user, chance, "POST", f"/chat-messages/{frame['task_id']}/stop")
 
-        self._turn(talk, query, chance, stop)
+        self._turn(view, query, chance, stop)
 
-    def _two_turns(self, talk, query, chance):
+    def _two_turns(self, view, query, chance):
         with ThreadPoolExecutor() as threads:
-            list(threads.map(lambda mark: self._turn(talk, f"{query} {mark}", chance), "ab"))
+            list(threads.map(lambda mark: self._turn(view, f"{query} {mark}", chance), "ab"))
 
-    def _form(self, talk, query, chance):
+    def _form(self, view, query, chance):
         """It is submitted twice at once, and must go on once."""
         query, heard = f"{query} form", []
-        self._turn(talk, query, chance, heard.append)
+        self._turn(view, query, chance, heard.append)
         for asked in (frame for frame in heard if frame["event"] == "human_input_required"):
 
             def submit(_, path=f"/form/human_input/{asked['data']['form_token']}"):
                 with suppress(requests.RequestException, Refused):
-                    return self._send(talk.user, chance, "POST", path, action="yes", inputs={}).ok
+                    return self._send(view.user, chance, "POST", path, action="yes", inputs={}).ok
 
             with ThreadPoolExecutor() as threads:
                 accepted = sum(map(bool, threads.map(submit, range(2))))
@@ -214,35 +216,35 @@ class FaultRun:
                 self.violations.append(f"the form of {query} was accepted twice")
             if accepted:
                 path = f"/workflow/{asked['workflow_run_id']}/events"
-                events = self._send(talk.user, chance, "GET", path, stream=True, include_state_snapshot=True)
-                self._hear(talk, query, events)
+                events = self._send(view.user, chance, "GET", path, stream=True, include_state_snapshot=True)
+                self._read_stream(view, query, events)
 
-    def _edit(self, talk, value, chance):
-        path = f"/conversations/{talk.id}/variables"
-        [note] = self._send(talk.user, chance, "GET", path, variable_name="note").json()["data"]
-        talk.unsure_notes.add(value)
-        self._send(talk.user, chance, "PUT", f"{path}/{note['id']}", value=value)
-        talk.unsure_notes.remove(value)
-        talk.notes = {value}
+    def _edit(self, view, value, chance):
+        path = f"/conversations/{view.id}/variables"
+        [note] = self._send(view.user, chance, "GET", path, variable_name="note").json()["data"]
+        view.unsure_notes.add(value)
+        self._send(view.user, chance, "PUT", f"{path}/{note['id']}", value=value)
+        view.unsure_notes.remove(value)
+        view.notes = {value}
         self.counts["edits"] += 1
 
-    def _pry(self, talk, query, chance):
+    def _try_as_stranger(self, view, query, chance):
         for method, path in (
             ("POST", "/chat-messages"),
             ("GET", "/messages"),
-            ("DELETE", f"/conversations/{talk.id}"),
+            ("DELETE", f"/conversations/{view.id}"),
         ):
             with suppress(Refused):
-                self._send("stranger", chance, method, path, conversation_id=talk.id, query=query)
+                self._send("stranger", chance, method, path, conversation_id=view.id, query=query)
                 self.violations.append(f"a stranger could {method} {path}")
 
-    def _delete(self, talk, query, chance):
+    def _delete(self, view, query, chance):
         """While a turn of it may be under way."""
-        talk.deleted = None
+        view.deleted = None
         with ThreadPoolExecutor() as threads:
-            threads.submit(self._turn, talk, query, chance)
-            self._send(talk.user, chance, "DELETE", f"/conversations/{talk.id}")
-        talk.deleted = True
+            threads.submit(self._turn, view, query, chance)
+            self._send(view.user, chance, "DELETE", f"/conversations/{view.id}")
+        view.deleted = True
         self.counts["deletions"] += 1
 
     def _rows(self, query):
@@ -257,27 +259,27 @@ class FaultRun:
         for row in self._rows(select(tables.variables)):
             values[row.conversation_id][row.name] = row.value
         lengths = dict(self._rows(select(*tables.conversations.c["id", "turns"])))
-        for talk in self._talks:
-            if talk.deleted and (talk.id in lengths or runs[talk.id] or values[talk.id]):
-                self.violations.append(f"{talk.id} was deleted, and is still there")
-            elif talk.deleted is False:
-                found = _flaws(talk, runs[talk.id], values[talk.id], lengths.get(talk.id), traced)
-                self.violations += [f"{talk.id}: {flaw}" for flaw, is_so in found.items() if is_so]
-                self.counts["turns audited"] += len(talk.acknowledged)
+        for view in self._views:
+            if view.deleted and (view.id in lengths or runs[view.id] or values[view.id]):
+                self.violations.append(f"{view.id} was deleted, and is still there")
+            elif view.deleted is False:
+                found = _violations(view, runs[view.id], values[view.id], lengths.get(view.id), traced)
+                self.violations += [f"{view.id}: {violation}" for violation, is_so in found.items() if is_so]
+                self.counts["turns audited"] += len(view.acknowledged)
 
 
-def _flaws(talk, runs, values, length, traced):
+def _violations(view, runs, values, length, traced):
     turns = sorted((run for run in runs if run.turn), key=lambda run: run.turn)
     stored = {run.query: (run.status, run.answer) for run in turns if run.id in traced}
     return {
-        "an acknowledged turn is lost or differs": not talk.acknowledged.items() <= stored.items(),
+        "an acknowledged turn is lost or differs": not view.acknowledged.items() <= stored.items(),
         "a turn is stored twice": len({run.query for run in runs}) < len(runs),
         "a run is still running": any(run.status == "running" for run in runs),
         "its turns are misnumbered": length is None or [run.turn for run in turns] != [*range(1, length + 1)],
         "a turn's write is lost": values.get("log", [])
         != [r.query for r in turns if r.status == "succeeded"],
-        "an edit is lost": values.get("note", "") not in talk.notes | talk.unsure_notes,
+        "an edit is lost": values.get("note", "") not in view.notes | view.unsure_notes,
         "it holds another's words": any(
-            set(_SAID.findall(run.query + run.answer)) != {talk.user} for run in runs
+            set(_USER_IN_QUERY.findall(run.query + run.answer)) != {view.user} for run in runs
         ),
     }

@@ -40,7 +40,7 @@ def by_signals_alone(database, monkeypatch):
     """On PostgreSQL the slow paths are put out of reach."""
     monkeypatch.setattr(leasing, "RENEW_SECONDS", 600 if database.is_postgres else 0.02)
     if database.is_postgres:
-        for name in ("_FIRST_PAUSE", "_LONGEST_PAUSE", "_SILENCE_SECONDS"):
+        for name in ("_FIRST_DELAY", "_LONGEST_DELAY", "_SILENCE_SECONDS"):
             monkeypatch.setattr(waiting, name, 600)
 
 

@@ -13,18 +13,18 @@ Say = Callable[[str, tuple[str, ...]], None]
 """Takes a piece of text and the variable that it shows."""
 
 BODY_SPEECH = "speech"
-"""The stream on which a container passes on what the answers inside it say."""
+"""The stream on which a container passes on the text of the answers inside it."""
 
 
 class AnswerStream:
-    """One answer speaks at a time, in the order of release, its template from left to right."""
+    """One answer is sent at a time, in the order of release, its template from left to right."""
 
-    def __init__(self, graph: Graph, frame: Frame, settled: Container[str], say: Say, saved: dict[str, Any]):
-        self._graph, self._frame, self._settled, self._say = graph, frame, settled, say
+    def __init__(self, graph: Graph, frame: Frame, settled: Container[str], send: Say, saved: dict[str, Any]):
+        self._graph, self._frame, self._settled, self._send = graph, frame, settled, send
         self._released = set(saved.get("released", ()))
         self._queue = deque(graph.nodes[i] for i in saved.get("queue", ()) if i in graph.nodes)
         self._position: int = saved.get("position", 0)
-        self._heard: dict[tuple[str, ...], list[str]] = {tuple(k): v for k, v in saved.get("heard", ())}
+        self._streamed: dict[tuple[str, ...], list[str]] = {tuple(k): v for k, v in saved.get("heard", ())}
         self._live: tuple[str, ...] = tuple(saved.get("live", ()))
         """The variable that the current answer waits for. Its stream passes straight through."""
 
@@ -33,7 +33,7 @@ class AnswerStream:
             "released": sorted(self._released),
             "queue": [node.spec.id for node in self._queue],
             "position": self._position,
-            "heard": list(self._heard.items()),
+            "heard": list(self._streamed.items()),
             "live": self._live,
         }
 
@@ -45,20 +45,20 @@ class AnswerStream:
 
     def stream(self, variable: tuple[str, str]) -> Callable[[str], None]:
         """A function that takes the variable's text as it is written."""
-        heard = self._heard.setdefault(variable, [])
+        chunks = self._streamed.setdefault(variable, [])
 
         def write(text: str) -> None:
-            heard.append(text)
+            chunks.append(text)
             if variable == self._live:
-                self._say(text, variable)
+                self._send(text, variable)
 
         return write
 
     def forget(self, node_id: str) -> None:
         """Drop what a failed attempt wrote, unless it was sent already."""
-        for variable, heard in self._heard.items():
+        for variable, chunks in self._streamed.items():
             if variable[0] == node_id:
-                heard.clear()
+                chunks.clear()
 
     def advance(self) -> None:
         while self._queue:
@@ -69,22 +69,26 @@ class AnswerStream:
             while self._position < len(parts):
                 part = parts[self._position]
                 if isinstance(part, str):
-                    self._say(part, (node.spec.id, "answer"))
-                elif not self._show(part):
+                    self._send(part, (node.spec.id, "answer"))
+                elif not self._send_variable(part):
                     return
                 self._position += 1
             self._queue.popleft()
             self._position = 0
 
-    def _show(self, variable: Selector) -> bool:
-        """Send what there is of a variable. False if more is to come."""
-        heard = self._heard.get(variable)
-        if heard and variable != self._live:
-            self._say("".join(heard), variable)
+    def _send_variable(self, variable: Selector) -> bool:
+        """Send a variable's text so far. False if more is to come."""
+        chunks = self._streamed.get(variable)
+        if chunks and variable != self._live:
+            self._send("".join(chunks), variable)
         if variable[0] in self._graph.nodes and variable[0] not in self._settled:
             self._live = variable
             return False
         self._live = ()
-        if not heard and (value := self._frame.get(variable)) is not MISSING and (text := as_markdown(value)):
-            self._say(text, variable)
+        if (
+            not chunks
+            and (value := self._frame.get(variable)) is not MISSING
+            and (text := as_markdown(value))
+        ):
+            self._send(text, variable)
         return True

@@ -70,7 +70,7 @@ class Library:
     ) -> UpdateReport:
         """Add files and folders, making the base if need be. A file that has left its folder is removed.
 
-        Whatever is None stays as it was last given. `reread` reads even the files that have not changed.
+        An option that is None keeps its last value. `reread` reads even the files that have not changed.
         """
         listing = await asyncio.to_thread(files.scan, paths)
         if listing.unreadable and not listing.files:
@@ -105,12 +105,12 @@ class Library:
         mirror = self._mirrors.get(path) or self._mirrors.setdefault(path, Mirror(path))
         if mirror.is_due:
             await mirror.refresh(
-                partial(self._follow, mirror.name, settings or RetrievalSettings(), progress)
+                partial(self._sync_folder, mirror.name, settings or RetrievalSettings(), progress)
             )
         return mirror.name
 
     def title(self, name: str) -> str:
-        """What readers are told that a base is called. A folder's goes by the folder's own name."""
+        """A base's display name. A base that mirrors a folder takes the folder's name."""
         return next((m.title for m in self._mirrors.values() if m.name == name), "") or name
 
     async def remove(self, name: str, paths: Sequence[Path] = ()) -> UpdateReport:
@@ -212,7 +212,7 @@ class Library:
             await self._embedding.adopt(base.id, spec)
         return await self.bases.update(base.id, description=description, chunking=chunking)
 
-    async def _follow(
+    async def _sync_folder(
         self,
         name: str,
         settings: RetrievalSettings,

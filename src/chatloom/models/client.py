@@ -15,7 +15,7 @@ class HttpClient:
 
     def __init__(self) -> None:
         self._session: ClientSession | None = None
-        # aiohttp's `trust_env` would go to a thread for this on every request, and would send ~/.netrc too.
+        # aiohttp's `trust_env` would look this up on a thread for every request, and would send ~/.netrc too.
         self.proxy_for = lru_cache(maxsize=256)(_proxy_for)
 
     @property

@@ -30,13 +30,13 @@ MAX_REPLY_BYTES = 256 * 2**20
 LONGEST_RETRY_WAIT = 60
 _FIRST_RETRY_WAIT = 0.5
 _ERROR_BYTES = 2**16
-_WRITTEN_AT_ONCE = 2**19
+_LARGEST_SINGLE_WRITE = 2**19
 _KEY_HEADERS = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
-# These providers' own libraries take the bare host, so that is what their variables hold.
-_OPENAI_FOLDER = ("azure_openai", "groq")
+# These providers serve under /openai/v1, but their environment variables hold the bare host.
+_UNDER_OPENAI_PATH = ("azure_openai", "groq")
 _PASTED_ROUTE = re.compile(r"/(chat/completions|completions|responses|embeddings|rerank|messages|api/chat)$")
 _MASKED_KEY = re.compile(r"[\w-]*\*{3,}[\w-]*", re.ASCII)
-# OpenAI, Moonshot and Zhipu answer 429 for an empty account too, which no wait will mend.
+# OpenAI, Moonshot and Zhipu answer 429 for an empty account too, which no retry will fix.
 _NO_CREDIT = re.compile(r'insufficient_quota|exceeded_current_quota|"code": ?"1113"')
 # Google and Moonshot ask for a wait in the body.
 _WAIT_IN_BODY = re.compile(r'(?:"retryDelay": ?"|try again after )(\d+(?:\.\d+)?)(?:s"| seconds?)')
@@ -51,7 +51,10 @@ _SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
 
 class AttemptError(Exception):
-    """One attempt failed. The text continues a sentence that begins with the model's name."""
+    """One attempt failed. The text continues a sentence that begins with the model's name.
+
+    `wait` is the delay that the provider asked for before a retry.
+    """
 
     def __init__(
         self, text: str, *, passing: bool = False, wait: float | None = None, status: int = 0
@@ -132,7 +135,7 @@ class Endpoint:
         if self.wire == "ollama" and "://" not in url:
             # OLLAMA_HOST is written as Ollama itself reads it: a host, and perhaps a port.
             url = f"http://{url}" if re.search(r":\d+", url) else f"http://{url}:11434"
-        if self.name in _OPENAI_FOLDER:
+        if self.name in _UNDER_OPENAI_PATH:
             url = re.sub(r"/openai(/.*)?$", "", url) + "/openai/v1"
         elif self.name == "xinference":
             url = url.removesuffix("/v1") + "/v1"
@@ -147,7 +150,7 @@ class Endpoint:
 
     @property
     def is_elsewhere(self) -> bool:
-        """Whether its host is not the provider's own, and so may serve other models and routes."""
+        """Whether `base_url` names another host than the provider's, whose models and routes may differ."""
         try:
             given = self._given_url()
             return bool(given) and urlsplit(given).netloc != urlsplit(self.provider.base_url).netloc
@@ -173,7 +176,7 @@ class Endpoint:
         return self.provider.base_url
 
     async def credentials(self, url: str, body: bytes) -> dict[str, str]:
-        """The headers that say who is calling."""
+        """The authentication headers."""
         if not self.key:
             if self.provider.needs_key and not any(map(_SECRET_HEADER.search, self.settings.headers)):
                 raise SetupError(
@@ -216,9 +219,9 @@ class Endpoint:
         try:
             async with asyncio.timeout_at(deadline.when):
                 response = await self._client.session.post(
-                    # As it was signed: otherwise the library would unquote parts of it.
+                    # Sent as it was signed: yarl would otherwise unquote parts of the URL.
                     URL(url, encoded=url.isascii()),
-                    data=io.BytesIO(body) if len(body) > _WRITTEN_AT_ONCE else body,
+                    data=io.BytesIO(body) if len(body) > _LARGEST_SINGLE_WRITE else body,
                     headers=headers,
                     proxy=self._client.proxy_for(self.base_url),
                     timeout=aiohttp.ClientTimeout(connect=self.settings.connect_timeout),
@@ -270,8 +273,8 @@ class Endpoint:
                 reply = self.send(path, body, self.first_deadline(), {"Content-Type": content_type})
                 async with aclosing(reply):
                     return b"".join([data async for data in reply])
-            except AttemptError as fault:
-                await self.wait_to_retry(model, fault, attempt := attempt + 1)
+            except AttemptError as failure:
+                await self.wait_to_retry(model, failure, attempt := attempt + 1)
 
     async def ask(self, model: str, path: str, body: Mapping[str, Any]) -> Any:
         """`call`, with JSON both ways."""
@@ -283,26 +286,26 @@ class Endpoint:
     def first_deadline(self) -> Deadline:
         return Deadline(self.settings.first_byte_timeout, "first_byte_timeout")
 
-    async def wait_to_retry(self, model: str, fault: AttemptError, attempts: int) -> None:
+    async def wait_to_retry(self, model: str, failure: AttemptError, attempts: int) -> None:
         """Return when it is time for another attempt, or raise the error for the user."""
-        if not fault.passing or attempts > self.settings.retries:
-            error = self.error(model, f"{fault} ({attempts} attempts)" if attempts > 1 else str(fault))
-            remedy = self._remedy(model, fault)
+        if not failure.passing or attempts > self.settings.retries:
+            error = self.error(model, f"{failure} ({attempts} attempts)" if attempts > 1 else str(failure))
+            remedy = self._remedy(model, failure)
             raise (ModelError(f"{error} {remedy}") if remedy else error) from None
-        if fault.wait is not None and fault.wait > LONGEST_RETRY_WAIT:
-            raise self.error(model, f"{fault} (it asks for a wait of {fault.wait:.0f} s)") from None
+        if failure.wait is not None and failure.wait > LONGEST_RETRY_WAIT:
+            raise self.error(model, f"{failure} (it asks for a wait of {failure.wait:.0f} s)") from None
         backoff = min(_FIRST_RETRY_WAIT * 2 ** (attempts - 1), LONGEST_RETRY_WAIT / 2)
         # The jitter keeps streams that were refused together from returning together.
-        await asyncio.sleep((backoff if fault.wait is None else fault.wait) * random.uniform(1, 1.3))
+        await asyncio.sleep((backoff if failure.wait is None else failure.wait) * random.uniform(1, 1.3))
 
-    def _remedy(self, model: str, fault: AttemptError) -> str:
-        if fault.status not in _MAY_MEAN_NO_MODEL:
+    def _remedy(self, model: str, failure: AttemptError) -> str:
+        if failure.status not in _MAY_MEAN_NO_MODEL:
             return ""
-        if "/responses" in str(fault) and self.wire == "openai":
+        if "/responses" in str(failure) and self.wire == "openai":
             return f'If the server has that route, set wire = "responses" under [providers.{self.name}].'
         if (notice := notice_for(self.name, model)) and notice.is_due:
             return notice.text
-        return use_line(self.name, model) if fault.status == 404 or _NO_MODEL.search(str(fault)) else ""
+        return use_line(self.name, model) if failure.status == 404 or _NO_MODEL.search(str(failure)) else ""
 
     def error(self, model: str, text: str) -> ModelError:
         text = redact(text, self.secrets(shortest=4))
@@ -320,9 +323,9 @@ class Endpoint:
         elif status == 404 or status < 400:
             text += f". Check base_url under [providers.{self.name}] and the model's name"
         passing = (status in (408, 424, 429) or status >= 500) and not _NO_CREDIT.search(body)
-        # OpenAI and Anthropic may say so outright.
+        # OpenAI and Anthropic may say in a header whether to retry.
         passing = {"true": True, "false": False}.get(headers.get("X-Should-Retry", ""), passing)
-        return AttemptError(text, passing=passing, wait=_asked_wait(headers, body), status=status)
+        return AttemptError(text, passing=passing, wait=_retry_delay(headers, body), status=status)
 
     def where(self, variables: tuple[str, ...], setting: str) -> str:
         place = f"{setting} under [providers.{self.name}] in chatloom.toml"
@@ -338,13 +341,13 @@ def from_environment(names: Iterable[str]) -> str:
 
 
 def reason_in(error: Any) -> str:
-    """The sentence in an error's body, wherever this provider keeps it."""
+    """The message in an error's body, wherever this provider keeps it."""
     if isinstance(error, list) and error:
         return reason_in(error[0])
     match error:
-        case {"loc": [*path], "msg": str(text)}:  # A server on FastAPI names the field apart.
+        case {"loc": [*path], "msg": str(text)}:  # FastAPI gives the field separately.
             return f"{'.'.join(map(str, path))}: {text}"
-        case {"message": str(text), "metadata": {"raw": raw}}:  # OpenRouter's own sentence says nothing.
+        case {"message": str(text), "metadata": {"raw": raw}}:  # OpenRouter's own message is generic.
             return f"{text}: {reason_in(raw)}"
         case dict():
             for key in ("error", "errors", "message", "Message", "msg", "detail"):
@@ -366,7 +369,7 @@ def _is_web_address(url: str) -> bool:
         return False
 
 
-def _asked_wait(headers: Mapping[str, str], body: str) -> float | None:
+def _retry_delay(headers: Mapping[str, str], body: str) -> float | None:
     from email.utils import parsedate_to_datetime
 
     if in_body := _WAIT_IN_BODY.search(body):

@@ -18,7 +18,7 @@ _MAYBE_UNSTORABLE = re.compile(rb"\\u(0{4}|[dD][89a-fA-F])")
 def _parse(data: bytes) -> Any:
     try:
         try:
-            event = from_json(data)  # several times faster, but it refuses half a character
+            event = from_json(data)  # several times faster, but it refuses a lone surrogate
         except ValueError:
             event = _decode(data.decode(errors="replace"))
         return clean(event) if _MAYBE_UNSTORABLE.search(data) else event
@@ -62,7 +62,7 @@ class TextFraming:
                 self._is_sse = bool(_SSE_START.match(line))
             if line.startswith(b"data:"):
                 line = line[5:].strip()
-            elif line.startswith(b"error:"):  # llama.cpp's way until late 2025.
+            elif line.startswith(b"error:"):  # llama.cpp's format until late 2025.
                 line = b'{"error":%b}' % line[6:]
             elif not line or line == b"\r":
                 if pending and self._is_sse:

@@ -20,11 +20,11 @@ from chatloom.models.wires import Reader, WireRequest, claude_cache
 from chatloom.values import dumps
 
 _TOKENS_AROUND_MESSAGE = 4
-# A finished reply is read to its end so that the connection can be used again, but not waited for.
+# A finished reply is read to its end, so that the connection can be reused, but only for this long.
 _CLOSING_SECONDS = 0.5
 _REFUSED_USAGE = re.compile(r"answered 4\d\d: .*(stream_options|include_usage)")
 _REFUSED_SWITCH = re.compile(r"answered 4\d\d: .*enable_thinking")
-# In the words of Ollama, vLLM, llama.cpp and Xinference.
+# The messages of Ollama, vLLM, llama.cpp and Xinference.
 _REFUSED_TOOLS = re.compile(
     r"answered (400|422|500): .*(support.{0,20}(tool|function)"
     r"|(tool|function).{0,40}(requires|not support|unsupported))",
@@ -49,7 +49,7 @@ class RemoteModel:
     def unsent(self, parameters: Mapping[str, Any]) -> list[str]:
         """The names of a node's settings that this model is not sent. Raises `ModelError` for a bad value."""
         names = unsent(parameters, self._encode)
-        # These act only on a prompt that holds what they name.
+        # Cache settings act only on a prompt that holds the text they mark.
         return [
             n for n in names if not (self._wire_name == "anthropic" and n.startswith(claude_cache.SETTINGS))
         ]
@@ -82,25 +82,25 @@ class RemoteModel:
                         delivered.append(chunk)
                         yield chunk
                 if not (reader.reason or delivered or reader.calls):
-                    # It may be an error, in a shape of the server's own.
+                    # The last event may be an error in a format of the server's own.
                     last = f"; its last event was {dumps(event)}" if event else ""
                     raise AttemptError(f"sent no reply{last}", passing=True)
                 if not reader.reason and not reader.framing.closed:
                     raise AttemptError("broke off before its reply was whole", passing=True)
                 break
-            except AttemptError as fault:
-                if reader.framing.closed and isinstance(fault, Interruption):
+            except AttemptError as failure:
+                if reader.framing.closed and isinstance(failure, Interruption):
                     break
-                if refused := _refused_extra(fault, call.body, request):
+                if refused := _refused_optional_field(failure, call.body, request):
                     del call.body[refused]
                     body = encode(_merged(call.body, self._profile.extra_body))
                     continue
-                if self._profile.info.tools_assumed and _refuses_tools(fault, request):
+                if self._profile.info.tools_assumed and _refuses_tools(failure, request):
                     self.info = replace(self.info, tools=False)
-                    raise ToolsRefused(str(endpoint.error(self.info.name, str(fault)))) from None
+                    raise ToolsRefused(str(endpoint.error(self.info.name, str(failure)))) from None
                 # What was delivered cannot be taken back, so a second attempt would repeat it.
-                fault.passing = fault.passing and not delivered
-                await endpoint.wait_to_retry(self.info.name, fault, attempts := attempts + 1)
+                failure.passing = failure.passing and not delivered
+                await endpoint.wait_to_retry(self.info.name, failure, attempts := attempts + 1)
         if reader.reason == "content_filter" and not delivered:
             raise endpoint.error(self.info.name, "declined to answer: its content filter stopped the reply")
         calls = reader.tool_calls()
@@ -132,23 +132,23 @@ class RemoteModel:
     def _encode(self, request: Request) -> tuple[WireRequest, bytes]:
         try:
             call: WireRequest = self._wire.call(request, parameters_of(request, self._profile), self._profile)
-        except AttemptError as fault:
-            raise self._endpoint.error(self.info.name, str(fault)) from None
+        except AttemptError as failure:
+            raise self._endpoint.error(self.info.name, str(failure)) from None
         return call, encode(_merged(call.body, self._profile.extra_body))
 
 
-def _refuses_tools(fault: AttemptError, request: Request) -> bool:
-    """Once a tool has been called, the server is known to take them."""
+def _refuses_tools(failure: AttemptError, request: Request) -> bool:
+    """Once a tool has been called, the server is known to support tools."""
     is_first = bool(request.tools) and not any(message.tool_calls for message in request.messages)
-    return is_first and bool(_REFUSED_TOOLS.match(str(fault)))
+    return is_first and bool(_REFUSED_TOOLS.match(str(failure)))
 
 
-def _refused_extra(fault: AttemptError, body: Mapping[str, Any], request: Request) -> str:
+def _refused_optional_field(failure: AttemptError, body: Mapping[str, Any], request: Request) -> str:
     """The field that a server refused, if the node did not ask for it and the request can do without."""
-    if "stream_options" in body and _REFUSED_USAGE.match(str(fault)):
+    if "stream_options" in body and _REFUSED_USAGE.match(str(failure)):
         return "stream_options"
     is_our_default = body.get("enable_thinking") is False and "enable_thinking" not in request.parameters
-    return "enable_thinking" if is_our_default and _REFUSED_SWITCH.match(str(fault)) else ""
+    return "enable_thinking" if is_our_default and _REFUSED_SWITCH.match(str(failure)) else ""
 
 
 def _read(reader: Reader, event: Any) -> Sequence[Chunk]:

@@ -9,8 +9,8 @@ _OPEN, _CLOSE = "<think>", "</think>"
 
 
 async def without_thinking(reply: AsyncGenerator[Chunk, None]) -> AsyncGenerator[Chunk, None]:
-    """Only a `<think>` block that opens the reply is reasoning: an answer may speak of the tag."""
-    held = ""  # Text that may be part of a tag.
+    """Only a `<think>` block that opens the reply is reasoning: an answer may mention the tag."""
+    buffered = ""  # Text that may be part of a tag.
     is_thinking = has_thought = is_answering = False
     async with aclosing(reply):
         async for chunk in reply:
@@ -19,17 +19,17 @@ async def without_thinking(reply: AsyncGenerator[Chunk, None]) -> AsyncGenerator
             elif is_answering:
                 yield chunk
             elif not isinstance(chunk, str):
-                if held.strip() and not is_thinking:
-                    yield held
-                held = ""
+                if buffered.strip() and not is_thinking:
+                    yield buffered
+                buffered = ""
                 yield chunk
             else:
-                held += chunk
-                if not is_thinking and held.lstrip().startswith(_OPEN):
+                buffered += chunk
+                if not is_thinking and buffered.lstrip().startswith(_OPEN):
                     is_thinking = has_thought = True
                 if is_thinking:
-                    _, closed, rest = held.partition(_CLOSE)
-                    is_thinking, held = not closed, rest if closed else held[-len(_CLOSE) :]
-                if not is_thinking and not _OPEN.startswith(held.lstrip()):
+                    _, closed, rest = buffered.partition(_CLOSE)
+                    is_thinking, buffered = not closed, rest if closed else buffered[-len(_CLOSE) :]
+                if not is_thinking and not _OPEN.startswith(buffered.lstrip()):
                     is_answering = True
-                    yield held.lstrip() if has_thought else held
+                    yield buffered.lstrip() if has_thought else buffered

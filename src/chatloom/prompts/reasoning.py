@@ -1,4 +1,4 @@
-"""Tells a model's reasoning from its answer, while both stream."""
+"""Separates a model's reasoning from its answer, while both stream."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ Write = Callable[[str], None]
 
 
 class Tagged:
-    """Leaves reasoning in the text. What a provider sends apart is put in `<think>` tags."""
+    """Leaves reasoning in the text. Reasoning that a provider sends separately is put in `<think>` tags."""
 
     def __init__(self, answer: Write) -> None:
         self._answer = answer
@@ -30,7 +30,7 @@ class Tagged:
 
 
 class Separated:
-    """Takes `<think>` blocks out of the text, and space before the answer. A tag may span chunks."""
+    """Takes `<think>` blocks and leading whitespace out of the answer. A tag may span chunks."""
 
     def __init__(self, answer: Write, reasoning: Write) -> None:
         self._answer = answer

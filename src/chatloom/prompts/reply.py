@@ -27,8 +27,8 @@ async def read_reply(
     reply = ModelReply()
     texts: list[str] = []
     thoughts: list[str] = []
-    answer = _keeping(texts, on_text)
-    splitter = Separated(answer, _keeping(thoughts, on_reasoning)) if on_reasoning else Tagged(answer)
+    answer = _recording(texts, on_text)
+    splitter = Separated(answer, _recording(thoughts, on_reasoning)) if on_reasoning else Tagged(answer)
     async with aclosing(model.stream(request)) as chunks:
         async for chunk in chunks:
             if isinstance(chunk, str):
@@ -48,7 +48,7 @@ async def read_reply(
     return reply
 
 
-def _keeping(pieces: list[str], listener: Write | None) -> Write:
+def _recording(pieces: list[str], listener: Write | None) -> Write:
     def write(text: str) -> None:
         pieces.append(text)
         if listener and text:

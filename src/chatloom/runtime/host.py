@@ -1,4 +1,4 @@
-"""Starts, stops and resumes runs. `Runtime` is its public face; the server and the commands use it whole."""
+"""Starts, stops and resumes runs. `Runtime` is its public face; the server and commands use it directly."""
 
 import asyncio
 import logging
@@ -42,7 +42,7 @@ class Host:
         self.runs: dict[str, Run] = {}
         """The runs under way in this process."""
         self.on_count: Callable[[int], None] = lambda count: None
-        """Is told how many there are, whenever that changes."""
+        """Called with the number of runs under way, whenever that changes."""
         self.on_finish: Callable[[Run], None] = lambda run: None
         self.on_summary: Callable[[RunRecord, Usage], None] = lambda run, usage: None
         self._services: dict[App, Services] = {}
@@ -84,9 +84,9 @@ class Host:
         preset_answer: str | None = None,
         revise: Revise | None = None,
     ) -> Run:
-        """Returns once the run is recorded. Bad input raises here; what fails later is the run's status.
+        """Returns once the run is recorded. Bad input raises here; a later failure is the run's status.
 
-        A `preset_answer` is said in place of running the graph. `revise` changes what is to be stored.
+        A `preset_answer` is sent in place of running the graph. `revise` edits the outcome to be stored.
         """
         require_runnable(app)
         if len(query) > (most := app.settings.limits.query_characters):
@@ -99,7 +99,7 @@ class Host:
             raise InputError(f"{app.name} is a chat app: give it a query.")
         if conversation_id and not app.export.is_chat:
             raise InputError(f"{app.name} is a {app.mode} app, which has no conversations.")
-        values, stored = await _checked(app.export.inputs, inputs or {})
+        values, stored = await _checked_inputs(app.export.inputs, inputs or {})
         new = app.export.is_chat and not conversation_id
         conversation_id = str(uuid4()) if new else clean_text(conversation_id or "") or None
         record = RunRecord(
@@ -121,27 +121,27 @@ class Host:
         revise: Revise | None = None,
     ) -> Run:
         """Answer a human-input form, and go on with its run."""
-        opened = await self.journal.form(token)
-        if (opened.run.app, opened.run.end_user) != (app.name, user):
+        open_form = await self.journal.form(token)
+        if (open_form.run.app, open_form.run.end_user) != (app.name, user):
             raise NotFoundError("There is no such form.")
-        if opened.form["expires_at"] <= time():
+        if open_form.form["expires_at"] <= time():
             await self.expire(app, token, revise)
             raise FormClosedError
-        if (node_id := opened.form["node_id"]) not in app.export.nodes:
+        if (node_id := open_form.form["node_id"]) not in app.export.nodes:
             raise ExportError(
                 f"{app.name} no longer has the node {node_id} that made this form. "
                 "Put it back to go on; otherwise the run is stopped when the form expires."
             )
-        actions = [offered["id"] for offered in opened.form["actions"]]
+        actions = [offered["id"] for offered in open_form.form["actions"]]
         if action not in actions:
             raise InputError(f"The form has no action `{action}`. Choose one of: {', '.join(actions)}.")
-        values, _ = await _checked([Input(**field) for field in opened.form["inputs"]], inputs)
-        return await self._resume(app, opened, FormReply(token, action, values), revise)
+        values, _ = await _checked_inputs([Input(**field) for field in open_form.form["inputs"]], inputs)
+        return await self._resume(app, open_form, FormReply(token, action, values), revise)
 
     async def expire(self, app: App, token: str, revise: Revise | None = None) -> Run:
         """Go on with a run by the time-out branch of its form."""
-        opened = await self.journal.form(token)
-        return await self._resume(app, opened, FormReply(token, TIMEOUT_ACTION, {}), revise)
+        open_form = await self.journal.form(token)
+        return await self._resume(app, open_form, FormReply(token, TIMEOUT_ACTION, {}), revise)
 
     def stop(self, run_id: str) -> bool:
         """False if the run is not under way in this process."""
@@ -159,7 +159,7 @@ class Host:
             self._summaries.write_soon(app, turn, record)
 
     def forget(self, conversation_id: str) -> None:
-        """Drop what this process holds of a conversation that was deleted."""
+        """Drop a deleted conversation from this process's cache."""
         self._conversations.forget(conversation_id)
 
     def forget_idle(self) -> None:
@@ -177,13 +177,13 @@ class Host:
             await services.close()
 
     def in_background(self, work: Coroutine[Any, Any, None]) -> None:
-        """`close` waits for it."""
+        """Start a task that `close` waits for."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
     async def close(self) -> None:
-        """Stop the runs under way, and wait until what they said is stored."""
+        """Stop the runs under way, and wait until their answers so far are stored."""
         while self._tasks:
             for run in self.runs.values():
                 run.stop()
@@ -194,17 +194,17 @@ class Host:
             await services.close()
         await self.shared.close()
 
-    def _keep(self, conversation: Conversation) -> None:
+    def _cache(self, conversation: Conversation) -> None:
         self._conversations.keep(conversation.id, conversation, conversation.bytes_held)
 
     async def _join_arm(self, app: App, record: RunRecord, *, is_new: bool) -> App:
-        """Lots are drawn once, so a conversation keeps its arm on any replica and under any later share."""
+        """The arm is drawn once, so a conversation keeps it on any replica and under any later share."""
         if not (trial := app.settings.trial):
             return app
         if is_new:
             record.trial, record.arm = trial.name, TRIAL if random() < trial.share else CONTROL
-        elif (began := await self.journal.arm_of(record.conversation_id or ""))[0] == trial.name:
-            record.trial, record.arm = began
+        elif (first := await self.journal.arm_of(record.conversation_id or ""))[0] == trial.name:
+            record.trial, record.arm = first
         return in_arm(app, record.trial, record.arm)
 
     def _journal(self, database: str | Path | None) -> Journal:
@@ -219,16 +219,16 @@ class Host:
             return await self._run_sub_app(app, path, inputs, record, given.get("depth", 0) + 1)
 
         services = self.services(app)
-        # Later turns know this one by its stored time, and must arrive at the prompt that it sent.
+        # Later turns rebuild this turn's prompt from its stored time, so the prompt must use that time.
         now = time() if "reply" in given else record.created_at
         return Turn(services, services.environment, record.end_user, record.query, run_app, now=now, **given)
 
-    async def _resume(self, app: App, opened: OpenForm, reply: FormReply, revise: Revise | None) -> Run:
-        record = replace(opened.run)
+    async def _resume(self, app: App, open_form: OpenForm, reply: FormReply, revise: Revise | None) -> Run:
+        record = replace(open_form.run)
         app = in_arm(app, record.trial, record.arm)
         run = Run(record, revise=revise)
-        if opened.form["node_id"] not in app.export.nodes:
-            run.stop()  # what the edited app would run was never meant for this turn
+        if open_form.form["node_id"] not in app.export.nodes:
+            run.stop()  # the app was edited and has lost the form's node
         files = [File.from_json(file) for file in record.files]
         turn = self._turn(app, record, inputs=record.inputs, files=files, reply=reply)
         return await self._launch(app, run, turn, new=False)
@@ -236,7 +236,7 @@ class Host:
     async def _launch(self, app: App, run: Run, turn: Turn, *, new: bool) -> Run:
         self.runs.setdefault(run.id, run)
         self.on_count(len(self.runs))
-        self.in_background(self._carry_out(app, run, turn, new))
+        self.in_background(self._execute(app, run, turn, new))
         try:
             await run.begun()
         except asyncio.CancelledError:
@@ -245,7 +245,7 @@ class Host:
             raise
         return run
 
-    async def _carry_out(self, app: App, run: Run, turn: Turn, new: bool) -> None:
+    async def _execute(self, app: App, run: Run, turn: Turn, new: bool) -> None:
         if not turn.depth:  # a workflow that is called as a tool uses its caller's share
             shares.caller.set(shares.ShareOwner(app.name, run.id))
         try:
@@ -283,14 +283,16 @@ class Host:
         if conversation is None:
             conversation = _blank_conversation(app, record.conversation_id)
         known, given = len(conversation), turn.reply.inputs if turn.reply else turn.inputs
-        sent = [file.id for value in (turn.files, *given.values()) for file in files_in(value)]
+        file_ids = [file.id for value in (turn.files, *given.values()) for file in files_in(value)]
         if turn.reply:
-            claim, saved = await self.journal.resume(record, turn.reply.token, known_turns=known, sent=sent)
+            claim, saved = await self.journal.resume(
+                record, turn.reply.token, known_turns=known, file_ids=file_ids
+            )
         else:
-            claim = await self.journal.claim(record, new=new, known_turns=known, sent=sent)
+            claim = await self.journal.claim(record, new=new, known_turns=known, file_ids=file_ids)
         if record.conversation_id:
             await conversation.catch_up(claim)
-            self._keep(conversation)
+            self._cache(conversation)
             turn.conversation = conversation
         return claim, saved
 
@@ -300,15 +302,15 @@ class Host:
             run.result.answer, run.result.outputs = run.record.answer, run.record.outputs
         if every := self._summaries.every(app, turn):
             outcome = replace(outcome, summary_every=every)
-        owes_summary = await self.journal.finish(outcome)
+        is_summary_due = await self.journal.finish(outcome)
         if turn.conversation is not None and outcome.is_turn:
             turn.conversation.add(outcome.as_turn(len(turn.conversation) + 1))
-            self._keep(turn.conversation)
-        if owes_summary:
+            self._cache(turn.conversation)
+        if is_summary_due:
             self._summaries.write_soon(app, turn, run.record)
 
     async def _run_sub_app(
-        self, caller: App, path: Path, inputs: Mapping[str, Any], calling: RunRecord, depth: int
+        self, caller: App, path: Path, inputs: Mapping[str, Any], calling_run: RunRecord, depth: int
     ) -> dict[str, Any]:
         if depth > MAX_SUB_APP_DEPTH:
             raise NodeError(f"workflows call one another more than {MAX_SUB_APP_DEPTH} deep, at {path.name}.")
@@ -319,9 +321,9 @@ class Host:
             app,
             query=str(inputs.get("query", "")),
             inputs=inputs,
-            user=calling.end_user,
+            user=calling_run.end_user,
             depth=depth,
-            called_by=calling.called_by or calling.id,
+            called_by=calling_run.called_by or calling_run.id,
         )
         try:
             result = await run.finished()
@@ -336,17 +338,19 @@ def _blank_conversation(app: App, conversation_id: str | None) -> Conversation:
     return Conversation(conversation_id or "", cites_in_answers=app.settings.citations_in_answer)
 
 
-async def _checked(declared: Sequence[Input], inputs: Mapping[str, Any]) -> tuple[dict[str, Any], Json]:
-    """The inputs as a run takes them, and as they are stored."""
+async def _checked_inputs(
+    declared: Sequence[Input], inputs: Mapping[str, Any]
+) -> tuple[dict[str, Any], Json]:
+    """The inputs as a run uses them, and as they are stored."""
 
     def work() -> tuple[dict[str, Any], Json]:
-        values = check_inputs(declared, _taken(inputs))
+        values = check_inputs(declared, _cleaned(inputs))
         return values, to_json(values)
 
     return await offload(work, copying_size(dict(inputs)))
 
 
-def _taken(inputs: Mapping[str, Any]) -> dict[str, Any]:
+def _cleaned(inputs: Mapping[str, Any]) -> dict[str, Any]:
     if is_deeper_than(dict(inputs), MAX_INPUT_DEPTH):
         raise InputError(f"The inputs are nested deeper than the limit of {MAX_INPUT_DEPTH} levels.")
     return {name: map_text(value, clean_text) for name, value in inputs.items()}  # NaN stays, to be refused

@@ -1,7 +1,7 @@
 """Carries a live run's events to a listener on another replica.
 
 The listener asks for the events from a number on, and the run's process answers once it has some.
-Neither keeps any state for the other, so a lost signal costs only a second asking.
+Neither keeps any state for the other, so a lost signal costs only a second request.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from chatloom.runtime.trace import node_from_json, node_to_json
 from chatloom.store.database.notifications import Signals
 from chatloom.values import File, Json
 
-_PATIENCE_SECONDS = 1.0
+_WAIT_SECONDS = 1.0
 _GATHER_SECONDS = 0.02
 _EVENTS_AT_ONCE = 2000
 _KINDS = {kind.type: kind for kind in get_args(Event)}
@@ -26,13 +26,12 @@ _KINDS = {kind.type: kind for kind in get_args(Event)}
 
 @dataclass(slots=True)
 class Position:
-    """How far a listener has heard. A run that goes on after a pause is a new stretch, numbered afresh."""
+    """How far a listener has read. After a pause a run starts a new stretch, whose events count from 0."""
 
     run_id: str
-    said: int
-    """Characters of the answer."""
+    answer_length: int
     stretch: int | None = None
-    """Known by the number of steps before it."""
+    """Identified by the number of steps before it."""
     events: int = 0
     is_over: bool = False
 
@@ -40,35 +39,35 @@ class Position:
 class EventRelay:
     def __init__(self, signals: Signals, runs: Mapping[str, Run]) -> None:
         self._signals, self._runs = signals, runs
-        self._asked: dict[str, tuple[list[str], asyncio.Event]] = {}
+        self._requests: dict[str, tuple[list[str], asyncio.Event]] = {}
         self._answering: set[asyncio.Task[None]] = set()
         signals.on("ask", self._on_ask)
         signals.on("answer", self._on_answer)
 
     async def next_events(self, position: Position) -> list[Event]:
-        """Moves the position past them. Empty if none came soon. How a run ended is read from the store."""
-        parts, complete = self._asked[token := uuid4().hex] = [], asyncio.Event()
+        """Advances `position`. Empty if no event came soon. A run's end is read from the store."""
+        parts, complete = self._requests[token := uuid4().hex] = [], asyncio.Event()
         try:
             await self._signals.send("ask", token, position.run_id, position.stretch, position.events)
-            await asyncio.wait_for(complete.wait(), _PATIENCE_SECONDS * 1.5)
+            await asyncio.wait_for(complete.wait(), _WAIT_SECONDS * 1.5)
         except TimeoutError:
             return []
         finally:
-            del self._asked[token]
+            del self._requests[token]
         answer = json.loads("".join(parts))
         events = [_event_from_json(event) for event in answer["events"]]
         position.stretch, position.is_over = answer["stretch"], answer["is_over"]
         position.events += len(events)
-        if before_pause := answer["before_pause"][position.said :]:
+        if before_pause := answer["before_pause"][position.answer_length :]:
             events.insert(1, TextDelta(before_pause, ()))
-        position.said += sum(len(event.text) for event in events if isinstance(event, TextDelta))
+        position.answer_length += sum(len(event.text) for event in events if isinstance(event, TextDelta))
         return events
 
     def _on_answer(self, token: str, left: int, part: str) -> None:
-        if asked := self._asked.get(token):
-            asked[0].append(part)
+        if request := self._requests.get(token):
+            request[0].append(part)
             if not left:
-                asked[1].set()
+                request[1].set()
 
     def _on_ask(self, token: str, run_id: str, stretch: int | None, start: int) -> None:
         run = self._runs.get(run_id)
@@ -81,7 +80,7 @@ class EventRelay:
         await asyncio.sleep(_GATHER_SECONDS)
         batch: list[Event] = []
         with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_WAIT_SECONDS):
                 batch = (await anext(run.batches(start), batch))[:_EVENTS_AT_ONCE]
         answer = {
             "stretch": run.steps_before_pause,

@@ -1,4 +1,4 @@
-"""A run as its listeners see it. It outlives them: a listener is only a position in its events."""
+"""A run as its listeners see it. A listener is only a position in its events, so none can delay it."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -23,7 +23,7 @@ class Run:
         self.result = RunResult(record.id, record.conversation_id, started_at=record.created_at)
         self.stop_requested = False
         self.deadline: asyncio.Timeout | None = None
-        """Set while the graph runs. Stopping moves it, so that claim and finish are never cut short."""
+        """Set while the graph runs. A stop moves it, so that claim and finish are never cut short."""
         self._events: list[Event] = []
         self._waiting: list[asyncio.Future[None]] = []
         self._refusal: Exception | None = None
@@ -44,14 +44,14 @@ class Run:
             self.deadline.reschedule(0)
 
     async def begun(self) -> None:
-        """Wait until the run is recorded. Raises what kept it from that."""
+        """Wait until the run is recorded. Raises the error that prevented that."""
         while not self.has_begun:
             if self._refusal:
                 raise self._refusal
             await self._change()
 
     async def batches(self, start: int = 0) -> AsyncIterator[list[Event]]:
-        """The events from number `start` to the last, as many at a time as are there."""
+        """The events from number `start` to the last, in batches of all that have arrived."""
         while True:
             if batch := self._events[start:]:
                 start += len(batch)

@@ -1,4 +1,4 @@
-"""A run's visits as plain data, as they are stored and as `explain` and the inspector read them."""
+"""A run's node executions as plain data, as they are stored and as `explain` and the inspector read them."""
 
 from collections.abc import Collection
 from dataclasses import fields
@@ -33,12 +33,12 @@ def node_from_json(data: Json) -> NodeRun:
 
 
 class Masker:
-    """Masks secrets in one run's records. The run works with other objects, which stay whole."""
+    """Masks secrets in one run's records. They are copies: the run itself keeps the real values."""
 
     def __init__(self, secrets: Collection[str]) -> None:
         self._secrets = secrets
         self._masked: dict[int, tuple[Any, Any]] = {}
-        """By id, so that a value which every round reads is copied once. Each is held, to keep its id."""
+        """By id, so that a value is copied once. The original is kept, so that its id is not reused."""
 
     def mask(self, node: NodeRun) -> None:
         node.inputs, node.details = self._mapping(node.inputs), self._mapping(node.details)

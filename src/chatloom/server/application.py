@@ -58,10 +58,10 @@ ROUTERS: list[Router[Any]] = [
     speech.route,
     openai.route,
     context.route,
-    tags.route,  # before the dataset that its name would match
+    tags.route,  # first, or `tags` would match as a dataset id
     datasets.route,
     metadata.route,
-    downloads.route,  # before the document that `download-zip` would match
+    downloads.route,  # first, or `download-zip` would match as a document id
     downloads.signed_route,
     documents.route,
     segments.route,
@@ -77,11 +77,11 @@ async def describe_api(call: KeyCall, params: Params) -> Json:
 
 
 ROUTES = [route for router in ROUTERS for route in router.routes]
-_CUSTOMERS: list[Route[Any]] = [*pages.route.routes, *chat.route.routes]
+_PUBLIC_ROUTES: list[Route[Any]] = [*pages.route.routes, *chat.route.routes]
 
 
 def create_application(server: Server) -> ASGIApp:
-    routes: list[routing.BaseRoute] = [*by_path([*ROUTES, *inspector.routes, *_CUSTOMERS])]
+    routes: list[routing.BaseRoute] = [*by_path([*ROUTES, *inspector.routes, *_PUBLIC_ROUTES])]
     origins = server.settings.cors_origins
     middleware = [Middleware(Observed, server.metrics)]
     if server.dev:
@@ -89,7 +89,7 @@ def create_application(server: Server) -> ASGIApp:
     if origins:
         middleware.append(Middleware(CORSMiddleware, origins, allow_methods=["*"], allow_headers=["*"]))
     application = Starlette(
-        routes=routes, middleware=middleware, exception_handlers={HTTPException: _refused}
+        routes=routes, middleware=middleware, exception_handlers={HTTPException: _http_error}
     )
     application.state.server = server
     return application
@@ -110,7 +110,7 @@ def _endpoint(methods: dict[str, Route[Any]]) -> Callable[[Request], Awaitable[R
     return endpoint
 
 
-async def _refused(request: Request, error: Exception) -> Response:
+async def _http_error(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     code = {404: "not_found", 405: "method_not_allowed"}.get(error.status_code, "bad_request")
     hint = " The API's paths begin with /v1, and /openapi.json lists them." if code == "not_found" else ""

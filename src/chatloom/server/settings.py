@@ -32,7 +32,7 @@ class ServerSettings(Settings):
     """Opens the chat page and the inspector. By default `CHATLOOM_ADMIN_PASSWORD`."""
     cors_origins: tuple[str, ...] = ()
     trusted_proxies: tuple[IPvAnyNetwork, ...] | None = None
-    """Whose `X-Forwarded-For` is believed. By default a proxy on this machine."""
+    """The proxies whose `X-Forwarded-For` is trusted. By default a proxy on this machine."""
     max_runs: PositiveInt = 2000
     body_mb: PositiveFloat = 16
     upload_mb: UploadLimits = Field(default_factory=UploadLimits)

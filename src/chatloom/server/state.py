@@ -1,4 +1,4 @@
-"""All that a route can reach."""
+"""The state and services that routes share."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class Server:
     apps: Apps
     settings: ServerSettings
     dev: bool
-    team: WorkerStatus = field(default_factory=WorkerStatus)
+    worker_status: WorkerStatus = field(default_factory=WorkerStatus)
     garbage: GarbageCollector = field(default_factory=GarbageCollector)
     metrics: Metrics = field(init=False)
     relay: EventRelay = field(init=False)
@@ -40,8 +40,8 @@ class Server:
     reloader: Reloader = field(init=False)
 
     def __post_init__(self) -> None:
-        self.metrics = Metrics(self.team)
-        self.host.on_count = self.team.report_runs
+        self.metrics = Metrics(self.worker_status)
+        self.host.on_count = self.worker_status.report_runs
         self.annotations, self.ledgers = AnnotationReplies(self.database), Ledgers(self.database)
         self.changes, self.reloader = Changes(self.database), Reloader(self.apps, self.database)
         self.relay = EventRelay(self.journal.signals, self.host.runs)
@@ -54,10 +54,10 @@ class Server:
         config_file: Path | None = None,
         *,
         dev: bool = False,
-        team: WorkerStatus | None = None,
+        worker_status: WorkerStatus | None = None,
     ) -> Self:
         apps = Apps(path, config_file, host)
-        return cls(host, apps, apps.config().server(ServerSettings), dev, team or WorkerStatus())
+        return cls(host, apps, apps.config().server(ServerSettings), dev, worker_status or WorkerStatus())
 
     @staticmethod
     def of(request: HTTPConnection) -> "Server":
@@ -65,7 +65,7 @@ class Server:
         return server
 
     def forget(self, conversation_ids: Iterable[str]) -> None:
-        """Drop what this process holds of conversations that were deleted."""
+        """Drop deleted conversations from this process's caches."""
         for conversation_id in conversation_ids:
             self.host.forget(conversation_id)
             self.ledgers.cached.forget(conversation_id)

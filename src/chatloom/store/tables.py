@@ -20,8 +20,8 @@ from chatloom.store.database.json_columns import CompressedList
 metadata = MetaData()
 
 _CALLED = text("called_by IS NOT NULL")
-_TRIED = text("trial IS NOT NULL")
-_ALONE = text("conversation_id IS NULL")
+_IN_TRIAL = text("trial IS NOT NULL")
+_NO_CONVERSATION = text("conversation_id IS NULL")
 
 
 def belongs_to(table: str, name: str, *, key: bool = False, nullable: bool = False) -> Column[str]:
@@ -39,7 +39,7 @@ conversations = Table(
     Column("end_user", Text, nullable=False),
     Column("name", Text, nullable=False),
     Column("inputs", JSON, nullable=False),
-    Column("turns", Integer, nullable=False),  # finished turns: the version that caches follow
+    Column("turns", Integer, nullable=False),  # finished turns; caches use it as a version
     Column("active_run", Text),
     Column("summary", Text, nullable=False),
     Column("summary_turn", Integer, nullable=False),
@@ -59,7 +59,7 @@ variables = Table(
     Column("updated_at", Double, nullable=False),
 )
 
-# The ledger: each passage or tool result once, however many turns met it.
+# The ledger: each passage or tool result once, however many turns used it.
 evidence = Table(
     "evidence",
     metadata,
@@ -90,19 +90,25 @@ runs = Table(
     Column("handled_failures", Integer, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("elapsed", Double, nullable=False),
-    Column("sources", JSON, nullable=False),  # what the turn met, by the ledger's hashes
-    Column("speakers", JSON, nullable=False),
+    Column("sources", JSON, nullable=False),  # the turn's evidence, as hashes into the ledger
+    Column("speakers", JSON, nullable=False),  # the nodes that called a model
     Column("called_by", Text),  # for a workflow that ran as a tool, the outermost run that it served
-    Column("version", Text),  # of the export and settings with which it began
-    Column("found_nothing", Boolean),  # it searched the knowledge bases in vain
+    Column("version", Text),  # of the app's export and settings when the run began
+    Column("found_nothing", Boolean),  # every retrieval of the run was empty
     Column("trial", Text),
     Column("arm", Text),
-    Index("runs_of_trials", "created_at", sqlite_where=_TRIED, postgresql_where=_TRIED),
+    Index("runs_of_trials", "created_at", sqlite_where=_IN_TRIAL, postgresql_where=_IN_TRIAL),
     Index("runs_by_turn", "conversation_id", "turn", unique=True),
     Index("runs_by_app", "app", "created_at"),
     Index("runs_by_time", "created_at"),
     Index("runs_by_caller", "called_by", sqlite_where=_CALLED, postgresql_where=_CALLED),
-    Index("lone_runs_by_user", "end_user", "app", sqlite_where=_ALONE, postgresql_where=_ALONE),
+    Index(
+        "lone_runs_by_user",
+        "end_user",
+        "app",
+        sqlite_where=_NO_CONVERSATION,
+        postgresql_where=_NO_CONVERSATION,
+    ),
 )
 
 # One row for each run that is under way. Its process renews it; a lapsed one means that the process died.
@@ -125,10 +131,10 @@ traces = Table(
     Column("bill", JSON),  # null for a trace of version 1
     Column("written", JSON, nullable=False),  # the names of the conversation variables that it changed
     Column("body", LargeBinary, nullable=False),
-    Column("errors", Text),  # those that a node's error strategy handled, for searching
+    Column("errors", Text),  # errors that a node's error strategy handled, for searching
 )
 
-# Of the long values in traces, pauses and bookmarks. Each belongs to a conversation, or else to a run.
+# Pieces of the long values in traces, pauses and bookmarks. Each belongs to a conversation, or else to a run.
 pieces = Table(
     "pieces",
     metadata,
@@ -243,7 +249,7 @@ annotations = Table(
     Index("annotations_by_app", "app", "created_at"),
 )
 
-# Whether an app answers from its annotations. `revision` changes with them, for caches to follow.
+# Whether an app answers from its annotations. `revision` changes with them, to invalidate caches.
 annotation_replies = Table(
     "annotation_replies",
     metadata,
@@ -282,7 +288,7 @@ handoffs = Table(
     Index("handoffs_by_end", "ended_at", "created_at"),
 )
 
-# Events that the team has yet to be told of. Each is written in the transaction that caused it.
+# Webhook events that are not yet delivered. Each is written in the transaction that caused it.
 webhooks = Table(
     "webhooks",
     metadata,

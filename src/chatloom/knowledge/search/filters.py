@@ -14,8 +14,8 @@ OperatorName = Literal[
     "contains", "not contains", "start with", "end with", "is", "is not", "in", "not in",
     "empty", "not empty", "=", "≠", ">", "<", "≥", "≤", "before", "after",
 ]  # fmt: skip
-_TYPED = {"!=": "≠", ">=": "≥", "<=": "≤"}
-Operator = Annotated[OperatorName, BeforeValidator(lambda name: _TYPED.get(str(name), name))]
+_ASCII_SPELLINGS = {"!=": "≠", ">=": "≥", "<=": "≤"}
+Operator = Annotated[OperatorName, BeforeValidator(lambda name: _ASCII_SPELLINGS.get(str(name), name))]
 
 _ON_TEXT: dict[str, Callable[[str, str], bool]] = {
     "contains": operator.contains,
@@ -67,7 +67,7 @@ class MetadataCondition(BaseModel):
 
 
 class MetadataFilter(BaseModel):
-    """As in Dify, a condition that has no value is passed over."""
+    """As in Dify, a condition that has no value is ignored."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 

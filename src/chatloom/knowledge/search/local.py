@@ -19,14 +19,14 @@ from chatloom.knowledge.storage.statements import Statement
 
 DEFAULT_WEIGHTS = Weights(vector=0.5, keyword=0.5)
 
-_WIDENINGS = (1, 8, 64)
+_LIMIT_FACTORS = (1, 8, 64)
 _MAX_CHILD_HITS = 10
 
 _BASE_COLUMNS = f"{', '.join(SearchedBase._fields[:-1])}, CAST(probe AS text)"
 _NAMED = "FROM knowledge_bases WHERE id IN :names OR name IN :names"
-# A search's first statement also sets up the planner for the rest. It cannot see their terms, so it would
-# guess that reading the table is cheap, and planning them afresh costs more than running them. A kept plan
-# may date from when the tables were empty, so they have no joins: subqueries leave it no choice.
+# A search's first statement also sets up the planner for the rest. The planner cannot see the terms, so it
+# would choose a table scan, and replanning costs more than the statements do. A cached plan may date from
+# when the tables were empty, so the statements use subqueries, not joins, which leaves the planner no choice.
 _PLANNER = """
     set_config('enable_seqscan', 'off', true) || set_config('jit', 'off', true)
     || set_config('plan_cache_mode', 'force_generic_plan', true)
@@ -51,21 +51,21 @@ _KEYS = Statement(
 )
 
 
-class _Scored(NamedTuple):
+class _ScoredChunk(NamedTuple):
     score: float
     chunk: Candidate
     base: SearchedBase
 
 
 def find_bases(connection: Connection, names: Sequence[str]) -> dict[str, SearchedBase]:
-    """Those that exist, under both their ids and their names."""
+    """The bases that exist, under both their ids and their names."""
     rows = _BASES.rows(connection, names=list(names))
     found = [SearchedBase._make([*fields, json.loads(probe) if probe else []]) for *fields, probe, _ in rows]
     return {base.name: base for base in found} | {base.id: base for base in found}
 
 
 def metadata_names(connection: Connection, bases: Iterable[SearchedBase]) -> list[str]:
-    """Of the fields that were given to these bases' documents."""
+    """The names of the custom metadata fields in these bases' documents."""
     stored = {metadata for base in bases for *_, metadata in _METADATA.rows(connection, base=base.id)}
     return sorted({name for metadata in stored for name in json.loads(metadata)})
 
@@ -88,8 +88,8 @@ class Search:
         allowed = [self._allowed(connection, base) for base in bases]
         best = partial(self._best, connection, bases, meanings, allowed)
         terms = list(self.query.weights(lambda _: True))
-        # The database weighs terms against each other in its own way, so many of its best are scored again.
-        # One term has no others, and needs few.
+        # The database weighs terms differently, so many of its candidates are rescored.
+        # With a single term both orders agree, and few are needed.
         is_sole = len(terms) == 1 and not meanings
         if is_sole and (hits := best(KeywordSearch(connection, bases, self.query, terms[0]), self.top_k * 2)):
             return Hits(hits)
@@ -111,8 +111,8 @@ class Search:
     ) -> list[Hit]:
         hits: list[Hit] = []
         # Children of one parent, or copies of one text, can use up the candidates.
-        for widening in _WIDENINGS:
-            limit = wanted * widening
+        for factor in _LIMIT_FACTORS:
+            limit = wanted * factor
             scored = [
                 item
                 for base, ids in zip(bases, allowed, strict=True)
@@ -132,23 +132,25 @@ class Search:
         meaning: Meaning | None,
         limit: int,
         allowed: list[str] | None,
-    ) -> list[_Scored]:
+    ) -> list[_ScoredChunk]:
         found = keywords.candidates(base, limit, allowed)
         if meaning is None:
-            return [_Scored(*pair, base) for pair in zip(keywords.scores(base, found), found, strict=True)]
+            return [
+                _ScoredChunk(*pair, base) for pair in zip(keywords.scores(base, found), found, strict=True)
+            ]
         keys = [chunk.key for chunk in found]
         among = None if allowed is None else [key for (key,) in _KEYS.rows(connection, ids=allowed)]
         closeness = self.vectors.nearest(connection, base, meaning, limit, among, also=keys)
         found += map(Candidate._make, _CHUNKS.rows(connection, keys=list(closeness.keys() - set(keys))))
         share = self.weights.vector / (self.weights.vector + max(self.weights.keyword, 0))
         return [
-            _Scored(mixed, chunk, base)
+            _ScoredChunk(mixed, chunk, base)
             for score, chunk in zip(keywords.scores(base, found), found, strict=True)
             if (mixed := _mix(closeness.get(chunk.key, score), score, share)) > 0
         ]
 
-    def _hits(self, connection: Connection, scored: list[_Scored]) -> list[Hit]:
-        by_segment: dict[str, list[_Scored]] = {}
+    def _hits(self, connection: Connection, scored: list[_ScoredChunk]) -> list[Hit]:
+        by_segment: dict[str, list[_ScoredChunk]] = {}
         for item in scored:
             by_segment.setdefault(item.chunk.segment_id, []).append(item)
         ranked = list(by_segment)
@@ -182,7 +184,7 @@ def _mix(closeness: float, keyword_score: float, share: float) -> float:
     return math.sqrt(share * closeness**2 + (1 - share) * keyword_score**2)
 
 
-def _hit(row: tuple[Any, ...], matches: list[_Scored]) -> Hit:
+def _hit(row: tuple[Any, ...], matches: list[_ScoredChunk]) -> Hit:
     key, document_id, position, content, answer, keywords, pieces, digest, created, updated = row[:10]
     wording_id, title, metadata = row[10:]
     keywords, pieces = json.loads(keywords), json.loads(pieces)

@@ -30,7 +30,7 @@ async def rerank(hits: Hits, query: str, reranker: Reranker) -> Hits:
 
 
 def best_first(hits: list[Hit]) -> list[Hit]:
-    """Each text once."""
+    """Sorted by score, with each text once."""
     unique: dict[tuple[str, str], Hit] = {}
     for hit in sorted(hits, key=lambda hit: -hit.score):
         unique.setdefault(hit.wording, hit)
@@ -38,7 +38,7 @@ def best_first(hits: list[Hit]) -> list[Hit]:
 
 
 def apply_threshold(hits: Hits, threshold: float | None, is_ours: bool = False) -> Hits:
-    """A threshold tuned on other scores may leave nothing. Then the best stay, if they match at all well."""
+    """A threshold tuned on other scores may leave nothing. Then the best hits stay, if plausible."""
     passing = [hit for hit in hits if hit.score >= (threshold or 0)]
     if passing or not hits or is_ours:
         return Hits(passing, hits.notes)

@@ -122,7 +122,7 @@ class DifySource:
         self._binding = binding
         self._outbound = outbound
         self._path = f"/{quote(self.id, safe='')}"
-        self._who = f"The Dify dataset {self.id}"
+        self._source_name = f"The Dify dataset {self.id}"
         self._dataset: Dataset | None = None
 
     async def dataset(self) -> Dataset:
@@ -130,8 +130,8 @@ class DifySource:
             dataset = await self._look_up()
             if dataset.provider == "external":
                 raise NodeError(
-                    f"{self._who} only points to an external knowledge base. Bind that service itself, "
-                    "with `external` under [datasets] in chatloom.toml."
+                    f"{self._source_name} only points to an external knowledge base. Bind that service "
+                    "itself, with `external` under [datasets] in chatloom.toml."
                 )
             self._dataset = dataset
         return self._dataset
@@ -151,7 +151,7 @@ class DifySource:
         if dataset.indexing_technique == "economy":  # it has no vectors, whatever its settings say
             model["search_method"] = "keyword_search"
         else:
-            model |= _filled(dataset.retrieval_model_dict)
+            model |= _without_nulls(dataset.retrieval_model_dict)
         model |= {"top_k": options.top_k, "metadata_filtering_conditions": _conditions(options)}
         body = {"query": query[:_MAX_QUERY], "retrieval_model": model}
         reply = await self._call(f"{self._path}/retrieve", _Records[_DifyRecord], body)
@@ -182,7 +182,7 @@ class DifySource:
         for dataset in listed:
             if dataset.id == self.id:
                 return dataset
-        raise NodeError(f"{self._who} is not among those that its key can see. Check its id.")
+        raise NodeError(f"{self._source_name} is not among those that its key can see. Check its id.")
 
     def _hit(self, dataset: Dataset, record: _DifyRecord) -> Hit:
         segment, document = record.segment, record.segment.document
@@ -207,7 +207,7 @@ class DifySource:
         for number in count(1):
             page = await self._call(f"{path}?page={number}&limit={_PAGE}", kind)
             if page.data == previous:
-                raise NodeError(f"{self._who} sent the same page twice.")
+                raise NodeError(f"{self._source_name} sent the same page twice.")
             for item in page.data:
                 yield item
             if not (page.has_more and page.data):
@@ -217,7 +217,7 @@ class DifySource:
     async def _call(self, path: str, kind: type[R], body: Any = None) -> R:
         root = expand(self._binding.dify).rstrip("/").removesuffix("/v1")
         url = f"{root}/v1/datasets{path}"
-        return await _call(self._outbound, self._who, url, self._binding.key, body, kind)
+        return await _call(self._outbound, self._source_name, url, self._binding.key, body, kind)
 
 
 class ExternalSource:
@@ -238,8 +238,10 @@ class ExternalSource:
             "retrieval_setting": {"top_k": options.top_k, "score_threshold": 0.0},
             "metadata_condition": _conditions(options),
         }
-        who = f"The external knowledge base {name}"
-        reply = await _call(self._outbound, who, url, self._binding.key, body, _Records[_ExternalRecord])
+        source_name = f"The external knowledge base {name}"
+        reply = await _call(
+            self._outbound, source_name, url, self._binding.key, body, _Records[_ExternalRecord]
+        )
         return [
             Hit(
                 content=record.content,
@@ -258,7 +260,7 @@ class ExternalSource:
         ]
 
 
-async def _call(outbound: Outbound, who: str, url: str, key: str, body: Any, kind: type[R]) -> R:
+async def _call(outbound: Outbound, source_name: str, url: str, key: str, body: Any, kind: type[R]) -> R:
     key = expand(key)
     response = await outbound.request(
         "GET" if body is None else "POST",
@@ -273,16 +275,16 @@ async def _call(outbound: Outbound, who: str, url: str, key: str, body: Any, kin
     except (ValueError, RecursionError):
         data = None
     if response.status != 200:
-        said = isinstance(data, dict) and (data.get("message") or data.get("error_msg"))
-        reason = f": {redact(str(said), [key])[:300].rstrip('.')}" if said else ""
+        message = isinstance(data, dict) and (data.get("message") or data.get("error_msg"))
+        reason = f": {redact(str(message), [key])[:300].rstrip('.')}" if message else ""
         failure = _NoSuchMethod if response.status == 405 else NodeError
-        raise failure(f"{who} answered {response.status}{reason}.{_remedy(response.status, reason)}")
+        raise failure(f"{source_name} answered {response.status}{reason}.{_remedy(response.status, reason)}")
     if data is None:
-        raise NodeError(f"{who} did not answer with JSON. Check that its address is that of the API.")
+        raise NodeError(f"{source_name} did not answer with JSON. Check that its address is that of the API.")
     try:
         return kind.model_validate(data)
     except ValidationError as error:
-        raise NodeError(f"{who} sent an unexpected reply: {describe(error)[:300]}.") from None
+        raise NodeError(f"{source_name} sent an unexpected reply: {describe(error)[:300]}.") from None
 
 
 def _remedy(status: int, reason: str) -> str:
@@ -293,9 +295,11 @@ def _remedy(status: int, reason: str) -> str:
     return "" if status == 400 or status >= 500 else " Check its address and id."
 
 
-def _filled(settings: dict[str, Any]) -> dict[str, Any]:
+def _without_nulls(settings: dict[str, Any]) -> dict[str, Any]:
     """Dify describes an unset section as one full of nulls, and refuses that in a request."""
-    inner = {name: _filled(value) if isinstance(value, dict) else value for name, value in settings.items()}
+    inner = {
+        name: _without_nulls(value) if isinstance(value, dict) else value for name, value in settings.items()
+    }
     return {name: value for name, value in inner.items() if value not in (None, {})}
 
 

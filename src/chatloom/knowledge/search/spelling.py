@@ -1,4 +1,4 @@
-"""What a word that no document holds may have been meant as. The index is the dictionary."""
+"""Spelling corrections for a word that no document holds. The index is the dictionary."""
 
 from chatloom.knowledge.indexing.scripts import script_of, stems
 
@@ -12,7 +12,7 @@ _PLURALS = ("es", "en", "er")  # of the other European languages, which are stem
 
 
 def near_terms(word: str) -> list[str]:
-    """The terms of the words one slip away from a folded word. People seldom mistype the first letter."""
+    """The terms of the words one edit away from a folded word. People seldom mistype the first letter."""
     alphabet = _ALPHABETS.get(script_of(word))
     if not alphabet or not word.isalpha() or not _SHORTEST <= len(word) <= _LONGEST:
         return []

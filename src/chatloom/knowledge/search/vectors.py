@@ -30,7 +30,7 @@ _PGVECTOR_PLAN = text(
 
 @dataclass(frozen=True, slots=True)
 class Meaning:
-    """A query as one model sees it."""
+    """A query's embedding by one model."""
 
     vector: Sequence[float]
     """Of length one, as are the stored vectors."""

@@ -40,12 +40,12 @@ class PartialCall:
 
 
 class Reader:
-    """Follows one reply. A protocol fills in these fields as it reads the events."""
+    """Parses one reply. A protocol fills in these fields as it reads the events."""
 
     def __init__(self) -> None:
         self.framing: Framing = TextFraming()
         self.reason = ""
-        """Why the reply ended, in OpenAI's words. Empty until the provider says so."""
+        """Why the reply ended, as one of OpenAI's finish reasons. Empty until the provider gives one."""
         self.prompt_tokens = 0
         self.completion_tokens = 0
         self.cached_tokens = 0
@@ -109,7 +109,7 @@ def text_of(attachment: Attachment) -> str | None:
 
 
 def arguments_of(call: ToolCall) -> Json:
-    """For protocols that want an object back, even where the model wrote something else."""
+    """For protocols that need arguments as an object, even where the model wrote something else."""
     try:
         arguments = json.loads(call.arguments)
     except ValueError:
@@ -118,12 +118,12 @@ def arguments_of(call: ToolCall) -> Json:
 
 
 def kept_marks(places: Sequence[T], limit: int = MOST_CACHE_MARKS) -> list[T]:
-    """Past a provider's limit: the first, which all conversations share, and the latest."""
+    """Over a provider's limit, keep the first mark, which all conversations share, and the latest."""
     return list(places) if len(places) <= limit else [places[0], *places[1 - limit :]]
 
 
 def add_cache_control(blocks: Sequence[Json], ttl: str = "") -> None:
-    """Mark the ends of reusable starts in Anthropic's way, which OpenRouter and Tongyi share."""
+    """Mark the ends of cacheable prefixes in Anthropic's format, which OpenRouter and Tongyi share."""
     for block in kept_marks(blocks):
         block["cache_control"] = present(type="ephemeral", ttl=ttl)
 
@@ -133,7 +133,7 @@ def joined_text(messages: Sequence[Message]) -> str:
 
 
 def split_system(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
-    """For protocols that take instructions apart, and need the user to speak first."""
+    """For protocols that take the system prompt separately, and need a user message first."""
     system = [message for message in messages if message.role == "system" and message.text.strip()]
     rest = [message for message in messages if message.role != "system"]
     if not rest or rest[0].role == "assistant":
@@ -143,7 +143,7 @@ def split_system(messages: Sequence[Message]) -> tuple[list[Message], list[Messa
 
 
 def calls_in_words(messages: Sequence[Message]) -> list[Message]:
-    """For protocols that take earlier tool calls only beside tools. An agent's last request offers none."""
+    """For protocols that refuse tool calls in a request with no tools, such as an agent's last."""
 
     def in_words(message: Message) -> Message:
         if message.role == "tool":

@@ -15,9 +15,9 @@ from chatloom.values import Json
 
 _REASONER = re.compile(r"(o\d|gpt-([5-9]|\d\d\.))(?!.*chat)")
 _NOT_FOR_REASONERS = ("temperature", "top_p", "frequency_penalty", "presence_penalty", "stop")
-_FAILED = ("error", "network_error", "insufficient_system_resource")
+_FAILURE_REASONS = ("error", "network_error", "insufficient_system_resource")
 _REASONS = {"sensitive": "content_filter", "eos": "stop", "function_call": "tool_calls"}
-# GLM's vision models put these round an answer, each in a chunk of its own.
+# GLM's vision models put these around an answer, each in a chunk of its own.
 _BOX_MARKS = ("<|begin_of_box|>", "<|end_of_box|>")
 # Zhipu's own search, with the engine that Dify's plugin chooses.
 _WEB_SEARCH = {
@@ -43,11 +43,11 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> W
             "/completions", body | {"prompt": "\n".join(message.text for message in request.messages)}
         )
     messages = _arranged(request.messages, profile)
-    body["messages"] = written = [_message(message, profile) for message in messages]
+    body["messages"] = wire_messages = [_message(message, profile) for message in messages]
     if profile.cache_marks:
-        _mark_cache(messages, written)
+        _mark_cache(messages, wire_messages)
     if "reasoned_calls" in profile.features:
-        _fill_reasoning(written, request, profile)
+        _fill_reasoning(wire_messages, request, profile)
     if "draws" in profile.features:
         body["modalities"] = ["image", "text"]
     if body.pop("web_search", False):
@@ -86,7 +86,7 @@ def _translation(request: Request, parameters: Mapping[str, Any], body: Json) ->
 
 
 def _fill_reasoning(messages: Sequence[Json], request: Request, profile: Profile) -> None:
-    """These providers want the field back even where the model gave none. Moonshot refuses it empty."""
+    """These providers need `reasoning_content` even where the model gave none. Moonshot refuses it empty."""
     is_deepseek = profile.info.provider == "deepseek"
     for message in messages:
         if "tool_calls" in message or (is_deepseek and request.tools and message["role"] == "assistant"):
@@ -166,20 +166,20 @@ def _message(message: Message, profile: Profile) -> Json:
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
             for call in message.tool_calls
         ]
-        kept = json.loads(message.tool_calls[0].signature or "{}")
-        wire["tool_calls"][0] |= present(extra_content=kept.pop("extra_content", None))
-        wire |= kept
+        echoed = json.loads(message.tool_calls[0].signature or "{}")
+        wire["tool_calls"][0] |= present(extra_content=echoed.pop("extra_content", None))
+        wire |= echoed
     return wire
 
 
-def _mark_cache(messages: Sequence[Message], written: Sequence[Json]) -> None:
+def _mark_cache(messages: Sequence[Message], wire_messages: Sequence[Json]) -> None:
     """Only a part of a message's content can be marked, so a call with no text marks the text before it."""
     places: dict[int, Json] = {}
     latest = None
     for index, message in enumerate(messages):
         latest = index if message.text.strip() else latest
         if message.cache_mark and latest is not None:
-            places[latest] = written[latest]
+            places[latest] = wire_messages[latest]
     for wire in places.values():
         if isinstance(wire["content"], str):
             wire["content"] = [{"type": "text", "text": wire["content"]}]
@@ -230,10 +230,10 @@ class Reader(wires.Reader):
             return ()
         choice = choices[0]
         if reason := choice.get("finish_reason"):
-            if reason in _FAILED:
+            if reason in _FAILURE_REASONS:
                 raise AttemptError(f"gave up before its reply was whole ({reason})", passing=True)
             self.reason = _REASONS.get(reason, reason)
-            if choice.get("usage"):  # Moonshot's place for it.
+            if choice.get("usage"):  # Moonshot puts usage here.
                 self._count(choice["usage"])
         delta = choice.get("delta")
         if delta is None:
@@ -260,11 +260,11 @@ class Reader(wires.Reader):
 
     def tool_calls(self) -> list[ToolCall]:
         # DeepSeek, Moonshot, OpenRouter and Gemini refuse a result without the reasoning behind its call.
-        kept = present(reasoning_details=self._reasoning_details, extra_content=self._extra_content)
+        echoed = present(reasoning_details=self._reasoning_details, extra_content=self._extra_content)
         if self._reasoning_content:
-            kept["reasoning_content"] = "".join(self._reasoning_content)
-        if kept and self.calls:
-            self.calls[0].signature = json.dumps(kept, ensure_ascii=False)
+            echoed["reasoning_content"] = "".join(self._reasoning_content)
+        if echoed and self.calls:
+            self.calls[0].signature = json.dumps(echoed, ensure_ascii=False)
         return super().tool_calls()
 
     def _count(self, usage: Json) -> None:

@@ -105,7 +105,7 @@ async def run_workflow(call: AppCall, params: RunRequest) -> Json | Response:
 @route("POST /v1/completion-messages/{task_id}/stop")
 @route("POST /v1/chat-messages/{task_id}/stop")
 async def stop_run(call: AppCall, params: Task) -> Json:
-    """Stop a run. What it has said is kept. A run that is another's, or is over, is left alone."""
+    """Stop a run. Its answer so far is kept. Another user's run, or one that is over, is left alone."""
     server, owner = call.server, call.owner(params.user)
     if run := server.host.runs.get(params.task_id):
         if (run.record.app, run.record.end_user) == owner:
@@ -151,7 +151,7 @@ async def start(call: AppCall, params: RunRequest, query: str, conversation_id: 
 
 
 async def name_conversation(call: AppCall, run: Run, name: str | None) -> None:
-    """A turn does not fail for want of a name, and one that the user has given meanwhile stays."""
+    """A failure here does not fail the turn, and a name that the user has given meanwhile stays."""
     owner, conversation_id = Owner(run.record.app, run.record.end_user), run.record.conversation_id or ""
     try:
         chosen = name or await conversation_name(call.server, call.app, run.record.query)
@@ -202,8 +202,8 @@ async def _stream(call: AppCall, run: Run) -> AsyncGenerator[str, None]:
     async for batch in run.batches():
         async for text in frames.of(batch):
             yield text
-    speaking = call.features.text_to_speech
-    if speaking.enabled and speaking.autoPlay == "enabled" and run.result.status in SUCCEEDED:
+    speech = call.features.text_to_speech
+    if speech.enabled and speech.autoPlay == "enabled" and run.result.status in SUCCEEDED:
         async with aclosing(spoken_frames(call, frames, run.result.answer)) as spoken:
             async for text in spoken:
                 yield text

@@ -27,9 +27,8 @@ from chatloom.values import File, Json
 # ASCII only: common clients also split lines at characters such as U+2028.
 _encode = json.JSONEncoder(separators=(",", ":"), default=File.to_json).encode
 
-
 _CHARACTERS_AT_ONCE = 32_000
-_CHARACTERS_FOR_A_DELTA = 30  # what it costs to make, in characters of a node's frame
+_CHARACTERS_FOR_A_DELTA = 30  # a text frame takes as long to make as this much of a node's frame
 
 
 def frame(data: Json) -> str:
@@ -37,7 +36,7 @@ def frame(data: Json) -> str:
 
 
 class Frames:
-    """The translation for one listener."""
+    """Translates events for one listener."""
 
     def __init__(self, app: App, moderation: Moderation, record: RunRecord) -> None:
         self.record = record
@@ -57,7 +56,7 @@ class Frames:
             self._ids["conversation_id"] = record.conversation_id
 
     async def of(self, events: Iterable[Event]) -> AsyncIterator[str]:
-        """Their frames, a few milliseconds' worth at a time, since there may be a whole long run's."""
+        """The frames, a few milliseconds' work at a time, since `events` may be a whole long run."""
         parts: list[str] = []
         size = 0
         for event in events:
@@ -103,7 +102,7 @@ class Frames:
                 message = {"message_id": self.record.id} if self._mode == "advanced-chat" else {}
                 return [self.event("reasoning_chunk", {"data": data | message})]
             case TextDelta():
-                raise AssertionError("text takes the short way")
+                raise AssertionError("text is handled in `of`")
             case _:
                 return [self.event(name, {"data": data}) for name, data in self._nodes.of(event)]
 

@@ -62,7 +62,7 @@ async def app_key(request: Request) -> AppCall:
 
 
 def is_counted(request: Request) -> bool:
-    """Whether it counts as one of a minute's requests. Reading does not, and a run can always be stopped."""
+    """Whether the request counts towards the rate limit. Reads and stops do not."""
     return request.method == "POST" and not request.scope["path"].endswith("/stop")
 
 

@@ -20,7 +20,7 @@ from chatloom.values import clean, clean_text
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
 BODY_STALL_SECONDS = 60
-_PARSED_FOR_ONE_ANALYSED = 4
+_PARSING_SPEEDUP = 4
 _FORM_FIELDS = 32
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
 
@@ -33,14 +33,14 @@ class Upload:
 
 
 async def read_json(request: Request, limit: int) -> dict[str, Any]:
-    """No body is an empty object, whatever type it claims."""
-    too_large = ApiError(413, "request_entity_too_large", _over("The body", limit, "body_mb"))
+    """An empty body counts as `{}`. The content type is ignored."""
+    too_large = ApiError(413, "request_entity_too_large", _over_limit("The body", limit, "body_mb"))
     body = b"".join([chunk async for chunk in _chunks(request, limit, too_large)])
     try:
         text = body.decode("utf-8-sig")
     except UnicodeError:
         raise InputError("The body is not UTF-8 text.") from None
-    size = len(text) // _PARSED_FOR_ONE_ANALYSED
+    size = len(text) // _PARSING_SPEEDUP
     return await offload(lambda: parse_object(text.strip() or "{}", "The body"), size)
 
 
@@ -88,7 +88,7 @@ async def read_form(request: Request, limit: int) -> dict[str, Any]:
         if not file.filename:
             raise ApiError(400, "filename_not_exists_error", "The file has no name.")
         fields = {name: clean_text(value) for name, value in form.items() if isinstance(value, str)}
-        if isinstance(settings, UploadFile):  # as clients send a field whose type they declare
+        if isinstance(settings, UploadFile):  # clients send a field as a file to give it a content type
             fields["data"] = (await settings.read(MEGABYTE)).decode(errors="replace")
         described = clean([file.filename, file.content_type or ""])
         return fields | {"file": Upload(described[0], described[1], await file.read())}
@@ -97,10 +97,10 @@ async def read_form(request: Request, limit: int) -> dict[str, Any]:
 
 
 def file_too_large(name: str, limit: int) -> ApiError:
-    return ApiError(413, "file_too_large", _over(name, limit, "upload_mb"))
+    return ApiError(413, "file_too_large", _over_limit(name, limit, "upload_mb"))
 
 
-def _over(what: str, limit: int, setting: str) -> str:
+def _over_limit(what: str, limit: int, setting: str) -> str:
     return f"{what} is over the limit of {limit / MEGABYTE:g} MB, which is `{setting}` under [server]."
 
 

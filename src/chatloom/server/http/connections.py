@@ -11,41 +11,41 @@ from typing import Any
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 STALL_SECONDS = 60.0
-_LOOKS = 12
+_CHECKS = 12
 
 log = logging.getLogger(__name__)
 
 
 class TimedConnection(HttpToolsProtocol):
     _progress: tuple[Any, ...] = ()
-    _idle_looks = 0
+    _idle_checks = 0
     _drains = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._look_later()
+        self._check_later()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._looking.cancel()
+        self._timer.cancel()
         super().connection_lost(exc)
 
     def resume_writing(self) -> None:
         self._drains += 1
         super().resume_writing()
 
-    def _look_later(self) -> None:
-        self._looking = self.loop.call_later(STALL_SECONDS / _LOOKS, self._look)
+    def _check_later(self) -> None:
+        self._timer = self.loop.call_later(STALL_SECONDS / _CHECKS, self._check)
 
-    def _look(self) -> None:
+    def _check(self) -> None:
         unread = self.transport.get_write_buffer_size()
         is_answering = self.cycle is not None and not self.cycle.response_complete
         awaits_request = not is_answering and self.timeout_keep_alive_task is None
-        # More to read is no progress, or pings would keep a stream that no one reads.
+        # A growing buffer is not progress, or pings would keep open a stream that no one reads.
         has_progressed = self._progress[:2] != (id(self.cycle), self._drains) or unread < self._progress[2]
         self._progress = (id(self.cycle), self._drains, unread)
-        self._idle_looks = self._idle_looks + 1 if (unread or awaits_request) and not has_progressed else 0
-        if self._idle_looks < _LOOKS - 1:
-            self._look_later()
+        self._idle_checks = self._idle_checks + 1 if (unread or awaits_request) and not has_progressed else 0
+        if self._idle_checks < _CHECKS - 1:
+            self._check_later()
             return
         if unread:
             log.warning("A client read nothing for %g s, so its connection was closed", STALL_SECONDS)

@@ -1,4 +1,4 @@
-"""What stands before every route."""
+"""Middleware for every route."""
 
 import logging
 from ipaddress import ip_address
@@ -59,13 +59,13 @@ class Observed:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, status = perf_counter(), 500
 
-        async def noting_status(message: Message) -> None:
+        async def send_and_note_status(message: Message) -> None:
             nonlocal status
             status = message.get("status", status)
             await send(message)
 
         try:
-            await self._app(scope, receive, noting_status)
+            await self._app(scope, receive, send_and_note_status)
         finally:
             route = getattr(scope.get("route"), "path", "other")
             method = scope["method"] if route != "other" and status != 405 else "other"

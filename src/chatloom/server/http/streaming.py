@@ -29,23 +29,23 @@ class EventStream(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         try:
-            async with asyncio.timeout(None) as leaving, aclosing(self._frames) as frames:
-                watching = asyncio.create_task(self._watch(receive, send, leaving))
+            async with asyncio.timeout(None) as disconnect, aclosing(self._frames) as frames:
+                watcher = asyncio.create_task(self._watch(receive, send, disconnect))
                 try:
                     async for text in frames:
                         if text:
                             await send(_body(text))
                     await send({"type": "http.response.body"})
                 finally:
-                    watching.cancel()
+                    watcher.cancel()
         except TimeoutError:
             log.debug("A client left its stream")
 
-    async def _watch(self, receive: Receive, send: Send, leaving: asyncio.Timeout) -> None:
+    async def _watch(self, receive: Receive, send: Send, disconnect: asyncio.Timeout) -> None:
         """Ping the client, and end the response once it hangs up or is dropped."""
         while not await _hangs_up(receive):
             await send(_body(self._ping))
-        leaving.reschedule(0)
+        disconnect.reschedule(0)
 
 
 async def _hangs_up(receive: Receive) -> bool:

@@ -21,8 +21,8 @@ log = logging.getLogger(__name__)
 
 
 async def run_maintenance(server: Server) -> None:
-    """Runs until it is cancelled. Each chore has its own pace, so that a slow one delays no other."""
-    chores = [
+    """Runs until it is cancelled. Each job has its own interval, so that a slow one delays no other."""
+    jobs = [
         (_fail_dead_runs, 1.0),
         (_expire_forms, 1.0),
         (_follow_annotations, 1.0),
@@ -36,22 +36,22 @@ async def run_maintenance(server: Server) -> None:
         (_delete_lapsed_counters, 600.0),
     ]
     if days := server.settings.retention_days:
-        chores.append((_delete_expired, min(600.0, max(1.0, days * _DAY / 10))))
+        jobs.append((_delete_expired, min(600.0, max(1.0, days * _DAY / 10))))
     if server.dev:
-        chores.append((_reload, 0.5))
+        jobs.append((_reload, 0.5))
     async with asyncio.TaskGroup() as tasks:
-        for chore, seconds in chores:
-            tasks.create_task(_repeat(chore, server, seconds))
+        for job, seconds in jobs:
+            tasks.create_task(_repeat(job, server, seconds))
 
 
-async def _repeat(chore: Callable[[Server], Awaitable[None]], server: Server, seconds: float) -> None:
+async def _repeat(job: Callable[[Server], Awaitable[None]], server: Server, seconds: float) -> None:
     while True:
         try:
-            await chore(server)
+            await job(server)
         except ChatloomError as error:
-            log.warning("Upkeep will try again: %s", error)
+            log.warning("Maintenance will try again: %s", error)
         except Exception:
-            log.exception("Upkeep met an unexpected error")
+            log.exception("Maintenance met an unexpected error")
         await asyncio.sleep(seconds)
 
 
@@ -89,11 +89,11 @@ async def _collect_garbage(server: Server) -> None:
 
 
 async def _notice_changes(server: Server) -> None:
-    await server.changes.look()
+    await server.changes.poll()
 
 
 async def _reload_if_asked(server: Server) -> None:
-    await server.reloader.look()
+    await server.reloader.poll()
 
 
 async def _delete_lapsed_counters(server: Server) -> None:

@@ -20,12 +20,12 @@ _CACHE_USES = {"read": "cached_tokens", "written": "cache_write_tokens", "none":
 
 
 class Metrics:
-    def __init__(self, team: WorkerStatus) -> None:
+    def __init__(self, status: WorkerStatus) -> None:
         self.registry = CollectorRegistry()
-        self.registry.register(_Processes(team))
+        self.registry.register(_Processes(status))
         # Workers keep their values in files, which one collector sums.
-        registry = None if team.has_workers else self.registry
-        if team.has_workers:
+        registry = None if status.has_workers else self.registry
+        if status.has_workers:
             MultiProcessCollector(self.registry)  # type: ignore[no-untyped-call]
         self._requests = Counter(
             "chatloom_http_requests", "Requests answered.", ["method", "route", "status"], registry=registry
@@ -100,20 +100,20 @@ class Metrics:
 
 
 class _Processes:
-    """What is read at the time of asking. With workers, a process's own series have the label `worker`."""
+    """Values read at each scrape. With workers, a process's own series have the label `worker`."""
 
-    def __init__(self, team: WorkerStatus) -> None:
-        self._team = team
+    def __init__(self, status: WorkerStatus) -> None:
+        self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        yield GaugeMetricFamily("chatloom_runs_active", "Runs under way.", self._team.runs_under_way)
-        if not self._team.has_workers:
+        yield GaugeMetricFamily("chatloom_runs_active", "Runs under way.", self._status.runs_under_way)
+        if not self._status.has_workers:
             yield from ProcessCollector(registry=None).collect()
             return
         families: dict[str, Metric] = {}
-        for place, pid in enumerate(self._team.pids):
+        for index, pid in enumerate(self._status.pids):
             for metric in ProcessCollector(pid=partial(int, pid), registry=None).collect():
-                labelled = [sample._replace(labels={"worker": str(place)}) for sample in metric.samples]
+                labelled = [sample._replace(labels={"worker": str(index)}) for sample in metric.samples]
                 metric.samples = []
                 families.setdefault(metric.name, metric).samples += labelled
         yield from families.values()

@@ -1,4 +1,4 @@
-"""The life of a server process: load, listen, and leave without losing a turn."""
+"""The life of a server process: load, listen, and shut down without losing a turn."""
 
 import asyncio
 import logging
@@ -42,7 +42,7 @@ from chatloom.store.features.keys import list_keys
 _BACKLOG = 4096
 _KEEP_ALIVE_SECONDS = 75  # longer than the minute for which proxies reuse a connection
 _LAST_FRAMES_SECONDS = 3
-# A turn gives the interpreter up a few hundred times, and each time waits this long for a busy thread.
+# A turn releases the GIL a few hundred times, and each time waits this long for a busy thread.
 _SWITCH_SECONDS = 0.0005
 _OPEN_FILES = 65_536
 
@@ -82,10 +82,12 @@ def _serve_on(
     overrides: Overrides,
     dev: bool,
     listener: socket.socket,
-    team: WorkerStatus,
+    status: WorkerStatus,
     on_ready: Callable[[str], None],
 ) -> None:
-    server = Server.create(Host(default_database(), overrides), path, config_file, dev=dev, team=team)
+    server = Server.create(
+        Host(default_database(), overrides), path, config_file, dev=dev, worker_status=status
+    )
     start_logging(server.settings.log_format)
     allow_many_connections()
     proxies = server.settings.trusted_proxies
@@ -98,7 +100,7 @@ def _serve_on(
 
 
 def uvicorn_config(application: ASGIApp, **more: Any) -> uvicorn.Config:
-    """What the server and the proxy share."""
+    """The settings that the server and the proxy share."""
     return uvicorn.Config(
         application,
         lifespan="off",
@@ -131,27 +133,27 @@ class _ServerProcess(uvicorn.Server):
         await super().startup(sockets)
         self._server.garbage.take_over()
         sys.setswitchinterval(_SWITCH_SECONDS)
-        if self._server.team.has_workers:
+        if self._server.worker_status.has_workers:
             self._obey_supervisor()
         self._on_ready(self._url)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """A signal asks for an orderly end, with exit code 0. A second one stops the runs under way."""
-        if self.should_exit and not self._server.team.has_workers:
+        if self.should_exit and not self._server.worker_status.has_workers:
             asyncio.get_running_loop().call_soon_threadsafe(self._stop_runs)
         self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Take no more requests, let runs finish for a while, then stop them and store what they said."""
-        leaving = asyncio.create_task(super().shutdown(sockets))
+        """Take no more requests, let runs finish for a while, then stop them and store their answers."""
+        closing = asyncio.create_task(super().shutdown(sockets))
         self._server.changes.release()
         await _runs_ended(self._server.host, self._server.settings.shutdown_seconds)
         self._stop_runs()
-        await asyncio.wait([leaving], timeout=_LAST_FRAMES_SECONDS)
+        await asyncio.wait([closing], timeout=_LAST_FRAMES_SECONDS)
         self.force_exit = True
         for connection in list(self.server_state.connections):
             connection.transport.abort()
-        await leaving
+        await closing
         await self._closing.aclose()
 
     async def _prepare(self) -> None:
@@ -163,9 +165,9 @@ class _ServerProcess(uvicorn.Server):
         server.files.base_url = server.settings.public_url.rstrip("/") or self._url
         server.host.on_finish = self._observe
         server.host.on_summary = server.metrics.count_summary
-        keyed = {key.app for key in await server.database.read(list_keys)}
+        apps_with_keys = {key.app for key in await server.database.read(list_keys)}
         server.journal.signals.listen()
-        await server.reloader.pass_over_earlier()
+        await server.reloader.skip_earlier_requests()
         if sys.platform != "win32" and not server.dev:
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, server.reloader.ask)
         await server.apps.load()
@@ -179,7 +181,7 @@ class _ServerProcess(uvicorn.Server):
             log.warning("This system cannot isolate code (%s), so code nodes need `allow_unisolated`", gap)
         for name in server.apps.ready:
             hint = f". It has no key yet: chatloom keys create {shlex.quote(name)}"
-            log.info("Serving %s%s", name, "" if server.dev or name in keyed else hint)
+            log.info("Serving %s%s", name, "" if server.dev or name in apps_with_keys else hint)
             if server.apps.ready[name].app.settings.public:
                 log.info("Customers can chat at %s/chat/%s", server.files.base_url, quote(name))
         self._closing.push_async_callback(_cancel, asyncio.create_task(run_maintenance(server)))
@@ -193,7 +195,7 @@ class _ServerProcess(uvicorn.Server):
             self.should_exit = True
 
         loop.add_signal_handler(HURRY, self._stop_runs)
-        loop.add_reader(supervisor.sentinel, leave)  # it was killed
+        loop.add_reader(supervisor.sentinel, leave)  # readable once the supervisor has died
 
     def _stop_runs(self) -> None:
         self._server.journal.stop_waiting()
@@ -209,7 +211,7 @@ class _ServerProcess(uvicorn.Server):
 
 
 def _require_an_app(server: Server) -> None:
-    """Under `--dev` a folder may start with none, since what is saved into it is loaded."""
+    """Under `--dev` a folder may start with none, since exports are loaded as they are saved."""
     apps = server.apps
     if not apps.ready and not (server.dev and apps.path.is_dir()):
         raise SetupError("\n".join(apps.broken.values()) or f"{apps.path} holds no .yml or .yaml export.")
@@ -226,7 +228,7 @@ async def _cancel(task: asyncio.Task[None]) -> None:
 
 
 def bound(host: str, port: int) -> socket.socket:
-    """Bound at once, so that a port in use is reported before any slow indexing. It listens only later."""
+    """Binds early, so that a port in use is reported before any slow indexing. Listening comes later."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, sys.platform != "win32")
     try:

@@ -23,11 +23,11 @@ class Reloader:
     def ask(self) -> None:
         self._is_asked = True
 
-    async def pass_over_earlier(self) -> None:
-        """Called before the first load, which meets every request made so far."""
+    async def skip_earlier_requests(self) -> None:
+        """Called before the first load, which satisfies every request made so far."""
         self._seen = await self._database.read(reloads.requests)
 
-    async def look(self) -> None:
+    async def poll(self) -> None:
         requests = await self._database.read(reloads.requests)
         if (new := requests - self._seen) or self._is_asked:
             await self._answer(new, None)
@@ -45,13 +45,13 @@ class Reloader:
         apps = self._apps
         before = {name: served.app.version for name, served in apps.ready.items()}
         try:
-            faults = await apps.reload()
+            errors = await apps.reload()
         except ChatloomError as error:
             log.error("Nothing was reloaded: %s", error)
-            faults = dict.fromkeys(before, str(error))
+            errors = dict.fromkeys(before, str(error))
         after = {name: served.app.version for name, served in apps.ready.items()}
         log.info("Reloaded: %s", ", ".join(f"{name} {version}" for name, version in after.items()))
         return [
-            {"app": name, "was": before.get(name), "version": after.get(name), "error": faults.get(name)}
-            for name in sorted({*before, *after, *faults})
+            {"app": name, "was": before.get(name), "version": after.get(name), "error": errors.get(name)}
+            for name in sorted({*before, *after, *errors})
         ]

@@ -58,7 +58,7 @@ class Telemetry:
                 node.started_at,
                 node.elapsed,
                 node.status,
-                _about(node),
+                _node_attributes(node),
             )
 
     async def close(self) -> None:
@@ -83,7 +83,7 @@ class Telemetry:
         return set_span_in_context(span)
 
 
-def _about(node: NodeRun) -> dict[str, Any]:
+def _node_attributes(node: NodeRun) -> dict[str, Any]:
     attributes: dict[str, Any] = {"chatloom.node.id": node.node_id}
     if node.calls:
         model = node.calls[-1]["model"]

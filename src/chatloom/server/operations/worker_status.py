@@ -1,4 +1,4 @@
-"""What the processes of one server know of each other, in shared memory. Each writes only its own place."""
+"""What the processes of one server know of each other, in shared memory. Each writes only its own slot."""
 
 from collections.abc import MutableSequence
 from dataclasses import dataclass, field
@@ -9,9 +9,9 @@ class WorkerStatus:
     """By default a process that serves alone."""
 
     runs: MutableSequence[int] = field(default_factory=lambda: [0])
-    """How many each has under way."""
+    """The number of runs under way in each worker."""
     pids: MutableSequence[int] = field(default_factory=lambda: [0])
-    place: int = 0
+    index: int = 0
 
     @property
     def has_workers(self) -> bool:
@@ -22,4 +22,4 @@ class WorkerStatus:
         return sum(self.runs)
 
     def report_runs(self, count: int) -> None:
-        self.runs[self.place] = count
+        self.runs[self.index] = count

@@ -38,7 +38,7 @@ class Workers:
             raise SetupError("--workers needs Linux or macOS. Run several servers on PostgreSQL instead.")
         self._context = multiprocessing.get_context("spawn")
         shared: list[Any] = [self._context.RawArray("q", count) for _ in range(2)]
-        self._team = WorkerStatus(*shared)
+        self._status = WorkerStatus(*shared)
         self._serve, self._listener = serve, listener
         self._processes: dict[int, BaseProcess] = {}
         self._is_ending = False
@@ -48,62 +48,62 @@ class Workers:
     def run(self, on_ready: Callable[[str], None]) -> None:
         """Blocks until a signal ends it."""
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, self._pass_on)
+            signal.signal(number, self._forward_signal)
         with TemporaryDirectory(prefix="chatloom-metrics-") as folder:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
             try:
                 # The first migrates the store and indexes folders, so that the others need not.
-                url = self._ready(self._start(0))
-                for pipe in [self._start(place) for place in range(1, len(self._team.runs))]:
-                    self._ready(pipe)
+                url = self._await_ready(self._start(0))
+                for pipe in [self._start(index) for index in range(1, len(self._status.runs))]:
+                    self._await_ready(pipe)
                 if not self._is_ending:
                     on_ready(url)
-                self._replace_the_dead()
+                self._restart_dead_workers()
             finally:
                 self._listener.close()
                 self._signal_all(signal.SIGTERM)
                 for process in self._processes.values():
                     process.join()
 
-    def _start(self, place: int) -> Connection:
-        ours, theirs = self._context.Pipe(duplex=False)
-        with theirs:
+    def _start(self, index: int) -> Connection:
+        receiver, sender = self._context.Pipe(duplex=False)
+        with sender:
             if not self._is_ending:
-                arguments = (self._serve, self._listener, replace(self._team, place=place), theirs)
+                arguments = (self._serve, self._listener, replace(self._status, index=index), sender)
                 process = self._context.Process(target=_work, args=arguments)
                 process.start()
-                self._processes[place], self._team.pids[place] = process, process.pid or 0
-        return ours
+                self._processes[index], self._status.pids[index] = process, process.pid or 0
+        return receiver
 
-    def _ready(self, pipe: Connection) -> str:
-        """The URL. Raises what kept the worker from starting."""
+    def _await_ready(self, pipe: Connection) -> str:
+        """Returns the URL, or raises the error that kept the worker from starting."""
         with pipe:
             try:
-                said: str | ChatloomError = pipe.recv()
+                message: str | ChatloomError = pipe.recv()
             except EOFError:
-                said = "" if self._is_ending else SetupError("A worker ended as it started. See the log.")
-        if isinstance(said, ChatloomError):
-            raise said
-        return said
+                message = "" if self._is_ending else SetupError("A worker ended as it started. See the log.")
+        if isinstance(message, ChatloomError):
+            raise message
+        return message
 
-    def _replace_the_dead(self) -> None:
+    def _restart_dead_workers(self) -> None:
         while not self._is_ending:
             if self._is_reload_due:
                 self._is_reload_due = False
                 self._signal_all(signal.SIGHUP)
             wait([process.sentinel for process in self._processes.values()], timeout=0.1)
-            for place, process in list(self._processes.items()):
+            for index, process in list(self._processes.items()):
                 if process.is_alive() or self._is_ending:
                     continue
-                log.error("Worker %d ended with code %s. Starting another.", place, process.exitcode)
-                self._team.runs[place] = 0
+                log.error("Worker %d ended with code %s. Starting another.", index, process.exitcode)
+                self._status.runs[index] = 0
                 try:
-                    self._ready(self._start(place))
+                    self._await_ready(self._start(index))
                 except ChatloomError as error:
-                    log.error("Worker %d did not start: %s", place, error)
+                    log.error("Worker %d did not start: %s", index, error)
                     sleep(_RESTART_SECONDS)
 
-    def _pass_on(self, number: int, _frame: FrameType | None) -> None:
+    def _forward_signal(self, number: int, _frame: FrameType | None) -> None:
         if number == signal.SIGHUP:
             self._is_reload_due = True
         else:
@@ -117,10 +117,10 @@ class Workers:
                     os.kill(process.pid, number)
 
 
-def _work(serve: Serve, listener: socket, team: WorkerStatus, pipe: Connection) -> None:
-    for number in (signal.SIGINT, signal.SIGHUP):  # until the server takes them up
+def _work(serve: Serve, listener: socket, status: WorkerStatus, pipe: Connection) -> None:
+    for number in (signal.SIGINT, signal.SIGHUP):  # until the server installs its handlers
         signal.signal(number, signal.SIG_IGN)
     try:
-        serve(listener, team, pipe.send)
+        serve(listener, status, pipe.send)
     except ChatloomError as error:
         pipe.send(SetupError(str(error)))

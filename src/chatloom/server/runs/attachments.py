@@ -21,7 +21,7 @@ MAX_FILES = 100
 
 class FileReference(Params):
     type: str = ""
-    """Dify's kind of file. What the file really is decides, unless this says `custom`."""
+    """Dify's kind of file. It is ignored in favour of the file's real type, unless it is `custom`."""
     transfer_method: Literal["local_file", "remote_url", "tool_file"] = "local_file"
     upload_file_id: Id = ""
     related_id: Id = ""
@@ -45,7 +45,7 @@ def takes_files(call: AppCall) -> bool:
 
 
 async def attached_files(call: AppCall, user: str, references: Sequence[FileReference]) -> list[File]:
-    """The request's `files`, held to the app's upload rules."""
+    """The request's `files`, checked against the app's upload rules."""
     if not (references and takes_files(call)):
         return []
     rules = call.features.file_upload if call.features.file_upload.enabled else FileUpload(number_limits=0)

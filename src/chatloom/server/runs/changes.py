@@ -14,7 +14,7 @@ class Changes:
         self._waiting: dict[asyncio.Future[None], tuple[str, str]] = {}
 
     async def wait(self, conversation_id: str, stamp: str) -> None:
-        """Until the conversation has another stamp or is gone, or the wait has been long."""
+        """Until the conversation has another stamp or is gone, or the wait times out."""
         changed = asyncio.get_running_loop().create_future()
         self._waiting[changed] = conversation_id, stamp
         try:
@@ -22,7 +22,7 @@ class Changes:
         finally:
             del self._waiting[changed]
 
-    async def look(self) -> None:
+    async def poll(self) -> None:
         if waiting := dict(self._waiting):
             ids = list({conversation_id for conversation_id, _ in waiting.values()})
             current = await self._database.read(lambda connection: stamps(connection, ids))
@@ -31,7 +31,7 @@ class Changes:
                     changed.set_result(None)
 
     def release(self) -> None:
-        """A server that is leaving sends its pages on to another."""
+        """End all waits at shutdown, so that pages reconnect to another server."""
         for changed in self._waiting:
             if not changed.done():
                 changed.set_result(None)

@@ -34,17 +34,17 @@ _LONGEST_WAIT = 1.0
 
 
 class RunFollower:
-    """Tells the run from its beginning, or from now: live while it is under way, else as it was stored."""
+    """Streams the run from its beginning, or from now: live while it is under way, else as it was stored."""
 
     def __init__(self, server: Server, frames: Frames, *, from_now: bool = False) -> None:
         self._server, self._frames = server, frames
         self._first = frames.record
-        self._said = len(self._first.answer) if from_now else 0
+        self._answer_length = len(self._first.answer) if from_now else 0
         self._steps = self._first.steps if from_now else 0
         self._from_now = from_now
         self._skips_backlog = from_now and self._first.status == "running"
-        self._told: set[tuple[str, int]] = set()
-        """What another replica has relayed of this stretch."""
+        self._relayed: set[tuple[str, int]] = set()
+        """The events of this stretch that another replica has already relayed."""
 
     async def stream(self, *, past_pauses: bool) -> AsyncGenerator[str, None]:
         if self._from_now and self._first.status not in ("running", "paused"):
@@ -57,23 +57,23 @@ class RunFollower:
                 async for text in self._frames.of(events):
                     yield text
             record = self._frames.record
-            self._said, self._steps, self._skips_backlog = len(record.answer), record.steps, False
+            self._answer_length, self._steps, self._skips_backlog = len(record.answer), record.steps, False
             if record.status != "paused" or not past_pauses:
                 return
 
     async def _stretch(self) -> AsyncGenerator[list[Event], None]:
-        """Up to the next pause, or the end. On SQLite another process's run shows only once it is stored."""
-        server, heard, pause = self._server, Position(self._first.id, self._said), 0.02
-        self._told.clear()
-        while heard.events or not (run := server.host.runs.get(self._first.id)):
+        """Events up to the next pause or the end. On SQLite, another process's run shows only once stored."""
+        server, position, pause = self._server, Position(self._first.id, self._answer_length), 0.02
+        self._relayed.clear()
+        while position.events or not (run := server.host.runs.get(self._first.id)):
             is_stored = await server.database.read(self._stored_run)
             if is_stored and (stored := await server.database.scan(self._read)):
                 yield await self._replay(*stored)
                 return
-            if server.database.is_postgres and not heard.is_over:
-                events = await server.relay.next_events(heard)
-                self._said = heard.said
-                self._told.update(map(_mark, events))
+            if server.database.is_postgres and not position.is_over:
+                events = await server.relay.next_events(position)
+                self._answer_length = position.answer_length
+                self._relayed.update(map(_event_key, events))
                 yield self._without_backlog(events)
             else:
                 await asyncio.sleep(pause)
@@ -82,7 +82,7 @@ class RunFollower:
             yield events
 
     async def _live(self, run: Run) -> AsyncGenerator[list[Event], None]:
-        before_pause = run.said_before_pause[self._said :]
+        before_pause = run.said_before_pause[self._answer_length :]
         await run.begun()
         self._frames.record = run.record
         async for batch in run.batches():
@@ -92,7 +92,7 @@ class RunFollower:
             yield self._without_backlog(batch)
 
     def _without_backlog(self, events: list[Event]) -> list[Event]:
-        """The first events that a listener gets are all that came before it."""
+        """A listener's first batch is the backlog, which one that follows from now on skips."""
         if not (self._skips_backlog and events):
             return events
         self._skips_backlog = False
@@ -115,7 +115,11 @@ class RunFollower:
         return record, {"nodes": nodes[self._steps :], "forms": open_forms(connection, record.id)}
 
     async def _replay(self, record: RunRecord, stored: Json) -> list[Event]:
-        shown = {"text": record.answer[self._said :], "answer": record.answer, "outputs": record.outputs}
+        shown = {
+            "text": record.answer[self._answer_length :],
+            "answer": record.answer,
+            "outputs": record.outputs,
+        }
         fresh = await self._server.files.with_fresh_links(self._owner, stored | shown)
         self._frames.record = record
         return await offload(lambda: self._events(record, fresh), copying_size(fresh["nodes"]))
@@ -123,8 +127,8 @@ class RunFollower:
     def _events(self, record: RunRecord, fresh: Json) -> list[Event]:
         result = _result(record, fresh["answer"], fresh["outputs"], fresh["forms"])
         events: list[Event] = [RunStarted(record.id, record.conversation_id, record.inputs, self._steps > 0)]
-        events += _visits([node_from_json(node) for node in fresh["nodes"]])
-        events = [event for event in events if _mark(event) not in self._told]
+        events += _node_events([node_from_json(node) for node in fresh["nodes"]])
+        events = [event for event in events if _event_key(event) not in self._relayed]
         events += [TextDelta(fresh["text"], ())] if fresh["text"] else []
         return [*events, RunFinished(result)]
 
@@ -143,11 +147,11 @@ def _result(record: RunRecord, answer: str, outputs: Json, forms: list[Json]) ->
     )
 
 
-def _mark(event: Event) -> tuple[str, int]:
+def _event_key(event: Event) -> tuple[str, int]:
     return event.type, event.node.index if isinstance(event, NodeStarted | NodeFinished) else 0
 
 
-def _visits(nodes: list[NodeRun]) -> Iterator[Event]:
+def _node_events(nodes: list[NodeRun]) -> Iterator[Event]:
     """Nodes in the order they began, each finishing before the next that is not inside it."""
     under_way: list[NodeRun] = []
     for node in nodes:

@@ -1,4 +1,4 @@
-"""The compiler's memory of conversations that run elsewhere. The rows are the truth, and this is a cache."""
+"""The compiler's memory of conversations that run elsewhere. It is only a cache of the stored rows."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -18,7 +18,7 @@ from chatloom.store.journal.transcripts import complete_last_turn, turns_since
 
 @dataclass(slots=True)
 class CachedLedger:
-    began: float | None = None
+    created_at: float | None = None
     memory: Memory = field(default_factory=Memory)
     size: int = 0
     """In characters."""
@@ -34,7 +34,7 @@ class Ledgers:
     async def turn(self, conversation_id: str, previous_answer: str) -> AsyncIterator[CachedLedger]:
         """The conversation's memory, for one caller at a time."""
         async with self._order.turn(conversation_id):
-            known = self.cached.get(conversation_id) or CachedLedger()
+            cached = self.cached.get(conversation_id) or CachedLedger()
             self.cached.forget(conversation_id)
 
             def read(connection: Connection) -> tuple[float | None, list[PastTurn]]:
@@ -42,11 +42,11 @@ class Ledgers:
                     complete_last_turn(connection, conversation_id, previous_answer)
                 # The last turn that we know is read again, as it may have had no answer then.
                 return turns_since(
-                    connection, conversation_id, known.began, max(known.memory.turn_count - 1, 0)
+                    connection, conversation_id, cached.created_at, max(cached.memory.turn_count - 1, 0)
                 )
 
-            began, turns = await self._database.write(read)
-            ledger = known if began == known.began else CachedLedger(began)
+            created_at, turns = await self._database.write(read)
+            ledger = cached if created_at == cached.created_at else CachedLedger(created_at)
             sizes = [size_of_turn(turn) for turn in turns if turn.number > ledger.memory.turn_count]
             ledger.size += sum(sizes)
             await offload(lambda: _catch_up(ledger.memory, turns), sum(sizes))

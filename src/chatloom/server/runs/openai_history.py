@@ -3,8 +3,8 @@
 A history that ends at a conversation's last turn continues it. Any other (an answer regenerated, a
 message edited) starts a new conversation, with the evidence of the turns that are the same.
 
-Without a `user`, two people can send one history. So such a conversation holds nothing but what was
-said and passages of knowledge bases, and is continued only by someone who sent all of it.
+Without a `user`, two people can send one history. So such a conversation holds only its messages and
+passages of knowledge bases, and is continued only by a client that sent all of its history.
 """
 
 import hashlib
@@ -29,7 +29,7 @@ from chatloom.store.queries.conversations import Owner
 NOBODY = ""
 """The user of requests that name none. No route of Dify's API can name it."""
 
-_LOOK_BACK = 3  # a client keeps less of a stopped answer than was stored, so the last may match nothing
+_LOOK_BACK = 3  # turns; a client keeps less of a stopped answer than was stored, so its last may not match
 
 
 class ClientTurn(NamedTuple):
@@ -67,18 +67,16 @@ class OpenAIHistory:
         bookmarks.add_bookmark(connection, run, self._digest(ClientTurn(run.query, run.answer)))
 
     def _digest(self, exchange: ClientTurn) -> str:
-        said = json.dumps([*self.owner, self.inputs, *exchange.plain()], sort_keys=True)
-        return hashlib.sha256(said.encode()).hexdigest()
+        identity = json.dumps([*self.owner, self.inputs, *exchange.plain()], sort_keys=True)
+        return hashlib.sha256(identity.encode()).hexdigest()
 
     def _best_match(self, connection: Connection) -> _Match | None:
         plain = [exchange.plain() for exchange in self.history]
         for end in range(len(plain), max(len(plain) - _LOOK_BACK, 0), -1):
             matches = []
             for mark in bookmarks.find_bookmarks(connection, self._digest(plain[end - 1])):
-                stored = bookmarks.said_before(connection, mark, end)
-                same = [
-                    ClientTurn(*said).plain() == plain[end - 1 - back] for back, said in enumerate(stored)
-                ]
+                stored = bookmarks.exchanges_up_to(connection, mark, end)
+                same = [ClientTurn(*row).plain() == plain[end - 1 - back] for back, row in enumerate(stored)]
                 matches.append(_Match([*same, False].index(False), end, mark))
             if matches:
                 return max(matches, key=lambda match: (match.length, match.mark.is_last))
@@ -117,7 +115,7 @@ class OpenAIHistory:
 
 
 def impersonal(outcome: Outcome) -> Outcome:
-    """The outcome without what may be one person's: tools' results, uploads and variables."""
+    """The outcome without personal data: tools' results, uploads and variables."""
     outcome.run.files = []
     sources = [
         source | {"data": None, "arguments": "", "passages": passages}

@@ -14,7 +14,7 @@ from chatloom.store.journal.records import Outcome
 from chatloom.values import File
 
 _CHAT = ("advanced-chat", "chat", "agent-chat")
-_SUITED = {
+_MODES_AND_ERROR = {
     "chat": (_CHAT, "not_chat_app"),
     "workflow": (("workflow",), "not_workflow_app"),
     "completion": (("completion",), "app_unavailable"),
@@ -24,14 +24,14 @@ _ROUTES = {"workflow": "/v1/workflows/run", "completion": "/v1/completion-messag
 
 def require(call: AppCall, kind: str) -> None:
     """Refuse an app that is not of the kind that the route is for."""
-    modes, code = _SUITED[kind]
+    modes, code = _MODES_AND_ERROR[kind]
     if (mode := call.app.mode) not in modes:
         route = _ROUTES.get(mode, "/v1/chat-messages")
         raise ApiError(400, code, f"This route is for {kind} apps. {call.app.name} is run at {route}.")
 
 
 def require_room(call: AppCall) -> None:
-    if call.server.team.runs_under_way >= (most := call.server.settings.max_runs):
+    if call.server.worker_status.runs_under_way >= (most := call.server.settings.max_runs):
         raise BusyError(f"{most} runs are under way, which is `max_runs` under [server]. Try again shortly.")
 
 
@@ -70,7 +70,7 @@ async def start_run(
 
 
 async def _require_funds(call: AppCall, conversation_id: str | None) -> None:
-    """Writing to a person costs nothing, so a spent budget does not cut a customer off from one."""
+    """A message during a hand-off costs nothing, so a spent budget does not block it."""
     try:
         await call.meter.require_funds()
     except ApiError:

@@ -18,7 +18,7 @@ async def back_up(
 ) -> None:
     """The file appears whole or not at all. Closes `source`.
 
-    From PostgreSQL the `tables` are copied in order, and `build_indexes` then makes what is SQLite's own.
+    From PostgreSQL the `tables` are copied in order, and `build_indexes` then builds SQLite's own indexes.
     """
     try:
         if target.exists():

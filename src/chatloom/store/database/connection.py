@@ -28,7 +28,7 @@ _SQLITE_READERS = 2
 _SCANNERS = 2
 _DEADLOCK = "40P01"
 _OUTAGES = ("08", "57P")  # the connection failed; the server is stopping or starting
-# Either end notices within seconds that the other's machine is gone, and its locks with it.
+# With these keepalives either end notices within seconds that the other is gone, and locks are released.
 _POSTGRES_OPTIONS = {
     "application_name": "chatloom",
     "connect_timeout": "5",
@@ -57,7 +57,7 @@ class Database:
         self._engine: Engine | None = None
         self._opening = threading.Lock()
         self._writer = ThreadPoolExecutor(1, "chatloom-db")
-        """On SQLite it does every write. On PostgreSQL it is kept free for the urgent ones."""
+        """On SQLite this thread does every write. On PostgreSQL it does only the urgent ones."""
         size = POSTGRES_CONNECTIONS if self.is_postgres else _SQLITE_READERS
         in_memory = not (self.is_postgres or self.url.database)
         self._pool = self._writer if in_memory else ThreadPoolExecutor(size, "chatloom-db")
@@ -65,14 +65,14 @@ class Database:
         self._group = GroupCommit(self._writer, self._sqlite_writing)
         self._has_log = not (self.is_postgres or in_memory)
         self._eraser = LogEraser(self._writer, self._open)
-        self._watchdog = Watchdog(self._answers)
+        self._watchdog = Watchdog(self._is_responsive)
         self._sqlite_connections: dict[int, Connection] = {}
         """By thread. Taking one from the pool each time would cost more than a short transaction does."""
         self._is_closed = False
 
     @property
     def name(self) -> str:
-        """For messages: it holds no password."""
+        """For messages, so without the password."""
         if self.is_postgres:
             return self.url.set(drivername="postgresql", query={}).render_as_string()
         return self.url.database or "in memory"
@@ -89,12 +89,12 @@ class Database:
 
         Urgent work does not queue behind this process's other writes. Work may be run a second time.
         """
-        with self._explained():
+        with self._as_store_errors():
             return await asyncio.wrap_future(self._submit(work, urgent))
 
     def write_from_thread(self, work: Callable[[Connection], T]) -> T:
         """An urgent write, for a thread that must not depend on the event loop."""
-        with self._explained():
+        with self._as_store_errors():
             return self._submit(work, urgent=True).result()
 
     async def empty_log(self) -> None:
@@ -127,11 +127,11 @@ class Database:
 
     def _transact(self, work: Callable[[Connection], T], may_retry: bool = True) -> T:
         if not self.is_postgres:
-            with self._explained(), self._sqlite_transaction("BEGIN") as (connection, _):
+            with self._as_store_errors(), self._sqlite_transaction("BEGIN") as (connection, _):
                 return work(connection)
         if self._watchdog.is_silent:
             raise _outage(f"The database ({self.name}) does not answer. Check that it is running.")
-        with self._explained(), (self._engine or self._open()).connect() as connection:
+        with self._as_store_errors(), (self._engine or self._open()).connect() as connection:
             driver: Any = connection.connection.driver_connection
             with self._watchdog.watching(driver), connection.begin():
                 try:
@@ -145,13 +145,13 @@ class Database:
                         connection.rollback()
         return self._transact(work, may_retry=False)
 
-    def _answers(self) -> bool:
+    def _is_responsive(self) -> bool:
         import psycopg
 
         address, options = self.connect_arguments()
         try:
             psycopg.connect(address, **options).close()
-        except psycopg.Error as error:  # a refusal is an answer
+        except psycopg.Error as error:  # a server that refuses is not frozen
             return not isinstance(error, psycopg.errors.ConnectionTimeout)
         return True
 
@@ -179,7 +179,7 @@ class Database:
                 self._eraser.later()
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_store_errors(self) -> Iterator[None]:
         try:
             yield
         except (DBAPIError, sqlite3.Error) as error:

@@ -1,4 +1,4 @@
-"""What has to be built apart for SQLite and for PostgreSQL."""
+"""SQL that differs between SQLite and PostgreSQL."""
 
 from functools import cache
 from typing import Any
@@ -18,7 +18,7 @@ class Now(FunctionElement[float]):
 
 
 @compiles(Now)
-def _spell_now(_element: Now, compiler: SQLCompiler, **_: Any) -> str:
+def _compile_now(_element: Now, compiler: SQLCompiler, **_: Any) -> str:
     if compiler.dialect.name == "postgresql":
         return "date_part('epoch', clock_timestamp())"
     return "((julianday('now') - 2440587.5) * 86400)"

@@ -35,10 +35,10 @@ class GroupCommit:
     def write(self, work: Callable[[Connection], T], urgent: bool) -> Future[T]:
         write = _Write(work, Future())
         (self._waiting.appendleft if urgent else self._waiting.append)(write)
-        self._thread.submit(self._commit_some)  # it finds nothing to do if an earlier one took this write
+        self._thread.submit(self._commit_group)  # a no-op if an earlier call took this write
         return write.done
 
-    def _commit_some(self) -> None:
+    def _commit_group(self) -> None:
         if not self._waiting:
             return
         group: list[_Write] = []
@@ -51,7 +51,7 @@ class GroupCommit:
                         group.append(write)
                         _attempt(write, connection, driver)
         except Exception as error:
-            if not is_locked:  # the others would wait as long again
+            if not is_locked:  # fail all waiting writes, which would each wait as long for the lock
                 waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
                 group = [write for write in waiting if write.done.set_running_or_notify_cancel()]
             for write in group:

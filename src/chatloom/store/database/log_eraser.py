@@ -15,7 +15,7 @@ from sqlalchemy.exc import DBAPIError
 
 AFTER_A_WRITE_SECONDS = 10.0
 _RETRY_SECONDS = 1.0
-_PATIENCE_MILLISECONDS = 25
+_BUSY_TIMEOUT_MILLISECONDS = 25
 
 
 class LogEraser:
@@ -35,7 +35,7 @@ class LogEraser:
             self._timer.start()
 
     def close(self) -> None:
-        """One last attempt, if one is due. What it leaves, the next process to write erases."""
+        """One last attempt, if one is due. If it fails, the next process that writes erases the log."""
         if self._timer:
             self._erase(retry=False)
 
@@ -50,7 +50,7 @@ class LogEraser:
         is_blocked = True
         with suppress(DBAPIError, sqlite3.Error), self._engine().connect() as connection:
             usual = connection.exec_driver_sql("PRAGMA busy_timeout").scalar()
-            connection.exec_driver_sql(f"PRAGMA busy_timeout = {_PATIENCE_MILLISECONDS}")
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_MILLISECONDS}")
             try:
                 is_blocked = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
             finally:

@@ -1,7 +1,7 @@
 """Messages between replicas, by PostgreSQL's LISTEN and NOTIFY.
 
-A signal only saves time. It is lost while a connection is down, and SQLite has none, so whoever
-waits for one also looks at the rows now and then.
+A signal only saves time. It is lost while a connection is down, and SQLite has no signals, so code
+that waits for one also polls the rows.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def notify(connection: Connection, topic: str, *values: Any) -> None:
-    """Every process hears it once the transaction commits, this one included."""
+    """Every process receives the signal once the transaction commits, this one included."""
     if connection.dialect.name == "postgresql":
         connection.execute(_NOTIFY, {"payload": dumps([topic, *values])})
 
@@ -44,7 +44,7 @@ class Signals:
         self._handlers[topic] = handler
 
     def listen(self) -> None:
-        """Begin to, unless this process does already."""
+        """Start listening, unless this process does already."""
         if self._database.is_postgres and self._listening is None:
             self._listening = asyncio.create_task(self._keep_listening())
 

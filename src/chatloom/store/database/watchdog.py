@@ -2,7 +2,7 @@
 
 A frozen server's kernel still acknowledges packets, so neither keepalives nor the server's own time-outs
 notice it. A long wait alone proves nothing either: building an index takes minutes. So when a call has
-waited a while, a new connection is tried, and only if that too meets silence are the calls cut.
+waited a while, a new connection is tried, and only if that too times out are the calls aborted.
 """
 
 import socket
@@ -13,20 +13,20 @@ from time import monotonic
 from typing import Any
 
 SUSPECT_SECONDS = 2.0
-_LOOK_SECONDS = 0.5
+_CHECK_SECONDS = 0.5
 
 
 class Watchdog:
-    def __init__(self, answers: Callable[[], bool]) -> None:
-        """`answers` tries a new connection, and is false if that timed out."""
-        self._answers = answers
+    def __init__(self, is_responsive: Callable[[], bool]) -> None:
+        """`is_responsive` tries a new connection, and is false if that timed out."""
+        self._is_responsive = is_responsive
         self._calls: dict[Any, float] = {}
-        """The driver's connections that are in use, each with the time since when."""
+        """The driver's connections that are in use, each with the time when its call began."""
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._thread: threading.Thread | None = None
         self.is_silent = False
-        """While it is, no call should be begun."""
+        """No call should begin while this is true."""
 
     @contextmanager
     def watching(self, connection: Any) -> Iterator[None]:
@@ -46,16 +46,16 @@ class Watchdog:
 
     def _watch(self) -> None:
         answered = 0.0
-        while not self._closed.wait(_LOOK_SECONDS):
+        while not self._closed.wait(_CHECK_SECONDS):
             with self._lock:
                 oldest = min(self._calls.values(), default=monotonic())
             if self.is_silent or monotonic() - max(oldest, answered) > SUSPECT_SECONDS:
-                self.is_silent = not self._answers()
+                self.is_silent = not self._is_responsive()
                 answered = monotonic()
                 if self.is_silent:
-                    self._cut()
+                    self._abort_calls()
 
-    def _cut(self) -> None:
+    def _abort_calls(self) -> None:
         import psycopg
 
         with self._lock:
@@ -63,6 +63,6 @@ class Watchdog:
                 # Shutting a socket down wakes the thread that waits on it. Closing it would not.
                 with (
                     suppress(OSError, psycopg.Error),
-                    socket.socket(fileno=socket.dup(connection.fileno())) as own,
+                    socket.socket(fileno=socket.dup(connection.fileno())) as duplicate,
                 ):
-                    own.shutdown(socket.SHUT_RDWR)
+                    duplicate.shutdown(socket.SHUT_RDWR)

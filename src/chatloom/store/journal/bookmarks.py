@@ -27,7 +27,7 @@ class Bookmark:
 
 
 def add_bookmark(connection: Connection, run: RunRecord, digest: str) -> None:
-    """Nothing, if the conversation was deleted meanwhile."""
+    """Does nothing if the conversation was deleted meanwhile."""
     packer = ValuePacker(pieces := Pieces(run.id, run.conversation_id))
     packed = [packer.mapping(read_values(connection, run.conversation_id or "")), packer.values]
     values = literal(packed, bookmarks.c.variables.type)
@@ -63,7 +63,7 @@ def find_bookmarks(connection: Connection, digest: str) -> list[Bookmark]:
     ]
 
 
-def said_before(connection: Connection, mark: Bookmark, count: int) -> list[tuple[str, str]]:
+def exchanges_up_to(connection: Connection, mark: Bookmark, count: int) -> list[tuple[str, str]]:
     """The queries and answers of the marked turn and those before it, latest first."""
     wanted = (runs.c.conversation_id == mark.conversation_id, runs.c.turn <= mark.turn)
     query = select(runs.c.query, runs.c.answer).where(*wanted).order_by(runs.c.turn.desc()).limit(count)

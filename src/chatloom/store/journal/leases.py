@@ -30,13 +30,13 @@ _ONE = leases.c.run_id == bindparam("run")
 _MANY = leases.c.run_id.in_(bindparam("runs", type_=Text, expanding=True))
 IS_LAPSED = leases.c.expires_at < Now()
 _GRANT = insert(leases).values(expires_at=Now() + LEASE_SECONDS, stop_requested=False).inline()
-_GIVE_UP = delete(leases).where(_ONE)
+_RELEASE = delete(leases).where(_ONE)
 _RENEW = (
     update(leases)
     .where(leases.c.run_id.in_(select(leases.c.run_id).where(_MANY).with_for_update(skip_locked=True)))
     .values(expires_at=Now() + LEASE_SECONDS)
 )
-_WANTED = select(leases.c.run_id).where(_MANY, ~leases.c.stop_requested)
+_NOT_STOPPED = select(leases.c.run_id).where(_MANY, ~leases.c.stop_requested)
 # Not a join, which a planner may begin from `runs`: these must cost the same however many runs there are.
 STATUS = select(runs.c.status).where(runs.c.id == leases.c.run_id).correlate(leases).scalar_subquery()
 _RUNNING = select(leases.c.run_id).where(STATUS == "running")
@@ -47,9 +47,9 @@ def grant(connection: Connection, run_id: str) -> None:
     execute(connection, _GRANT, {"run_id": run_id})
 
 
-def give_up(connection: Connection, run_id: str) -> bool:
+def release(connection: Connection, run_id: str) -> bool:
     """False if the lease was gone, so that the run may no longer write."""
-    return bool(execute(connection, _GIVE_UP, {"run": run_id}))
+    return bool(execute(connection, _RELEASE, {"run": run_id}))
 
 
 def renew(connection: Connection, run_ids: list[str]) -> None:
@@ -75,7 +75,7 @@ def _fail(connection: Connection, run_ids: Collection[str]) -> None:
 
 
 class Leases:
-    """Renews this process's leases, all at once, and stops a run that was asked to or has lost its own.
+    """Renews this process's leases, all at once, and stops a run that has a stop request or no lease.
 
     Renewal has a thread of its own, so that a busy event loop cannot make live runs look dead.
     """
@@ -83,10 +83,10 @@ class Leases:
     def __init__(self, database: Database, signals: Signals, stop: Callable[[str], object]) -> None:
         self._database, self._stop = database, stop
         self._held: dict[str, float] = {}
-        """Each with the time it was taken."""
+        """When each lease was taken, by run."""
         self._renewing: threading.Thread | None = None
         self._closed = threading.Event()
-        self._last_trouble = -LEASE_SECONDS
+        self._last_failure = -LEASE_SECONDS
         signals.on("stop", stop)
 
     def hold(self, run_id: str) -> None:
@@ -104,21 +104,21 @@ class Leases:
     async def sweep(self) -> None:
         """Fail the runs of dead processes.
 
-        While the database is down or locked nobody can renew. A process that has met such trouble
-        therefore gives the others time to come back before it judges them.
+        While the database is down or locked nobody can renew. So after such a failure
+        a process gives the others time to renew before it fails their runs.
         """
-        asked, held = monotonic(), list(self._held)
+        started_at, held = monotonic(), list(self._held)
 
         def work(connection: Connection) -> None:
-            if monotonic() - asked > RENEW_SECONDS:
-                self._last_trouble = monotonic()
-            elif asked - self._last_trouble > 3 * RENEW_SECONDS:
+            if monotonic() - started_at > RENEW_SECONDS:
+                self._last_failure = monotonic()
+            elif started_at - self._last_failure > 3 * RENEW_SECONDS:
                 _fail(connection, set(connection.scalars(_INTERRUPTED)).difference(held))
 
         try:
             await self._database.write(work, urgent=True)
         except StoreError:
-            self._last_trouble = monotonic()
+            self._last_failure = monotonic()
             raise
 
     async def close(self) -> None:
@@ -128,13 +128,13 @@ class Leases:
 
     def _keep_renewing(self, loop: asyncio.AbstractEventLoop) -> None:
         while not self._closed.wait(RENEW_SECONDS) and not loop.is_closed():
-            asked, held = monotonic(), list(self._held)
+            started_at, held = monotonic(), list(self._held)
             try:
                 for start in range(0, len(held), _IDS_AT_ONCE):
-                    if unwanted := self._renew(held[start : start + _IDS_AT_ONCE]):
-                        loop.call_soon_threadsafe(self._stop_all, unwanted, asked)
+                    if to_stop := self._renew(held[start : start + _IDS_AT_ONCE]):
+                        loop.call_soon_threadsafe(self._stop_all, to_stop, started_at)
             except StoreError as error:
-                self._last_trouble = monotonic()
+                self._last_failure = monotonic()
                 log.warning("Leases were not renewed: %s", error)
             except RuntimeError:  # the program is ending, and has not closed its runtime
                 return
@@ -144,11 +144,11 @@ class Leases:
 
         def work(connection: Connection) -> set[str]:
             renew(connection, run_ids)
-            return set(run_ids).difference(connection.scalars(_WANTED, {"runs": run_ids}))
+            return set(run_ids).difference(connection.scalars(_NOT_STOPPED, {"runs": run_ids}))
 
         return self._database.write_from_thread(work)
 
-    def _stop_all(self, run_ids: Collection[str], asked: float) -> None:
+    def _stop_all(self, run_ids: Collection[str], started_at: float) -> None:
         for run_id in run_ids:
-            if self._held.get(run_id, asked) < asked:  # not one that paused and went on since
+            if self._held.get(run_id, started_at) < started_at:  # unless the run has paused and resumed since
                 self._stop(run_id)

@@ -12,7 +12,7 @@ from chatloom.store.journal.records import PastTurn
 from chatloom.store.tables import evidence, runs
 from chatloom.values import Json, dumps
 
-_HASHES_A_QUERY = 500
+_HASHES_PER_QUERY = 500
 _LAST_TURN = 2**31 - 1
 _TURNS = (
     select(*runs.c["turn", "query", "answer", "files", "sources", "speakers", "created_at"])
@@ -58,11 +58,11 @@ def read_turns(
     rows = fetch(connection, _TURNS, {"conversation": conversation_id} | span)
     hashes = list({key for row in rows for s in row.sources for key in (*s["passages"], s["data"]) if key})
     bodies: dict[str | None, Any] = {None: None}
-    for start in range(0, len(hashes), _HASHES_A_QUERY):
-        batch = {"conversation": conversation_id, "hashes": hashes[start : start + _HASHES_A_QUERY]}
+    for start in range(0, len(hashes), _HASHES_PER_QUERY):
+        batch = {"conversation": conversation_id, "hashes": hashes[start : start + _HASHES_PER_QUERY]}
         bodies |= {row.hash: row.body for row in connection.execute(_BODIES, batch)}
 
-    def whole(source: Json) -> Json:
+    def with_bodies(source: Json) -> Json:
         return source | {
             "passages": [bodies[key] for key in source["passages"]],
             "data": bodies[source["data"]],
@@ -74,7 +74,7 @@ def read_turns(
             row.query,
             row.answer,
             row.files,
-            list(map(whole, row.sources)),
+            list(map(with_bodies, row.sources)),
             row.speakers,
             row.created_at,
         )

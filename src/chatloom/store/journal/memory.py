@@ -10,7 +10,7 @@ from chatloom.values import Json
 
 
 @dataclass(slots=True)
-class _HeldConversation:
+class _ConversationState:
     owner: tuple[str, str]
     arm: tuple[str | None, str | None]
     turns: list[PastTurn] = field(default_factory=list)
@@ -21,15 +21,17 @@ class _HeldConversation:
 
 class MemoryJournal:
     def __init__(self) -> None:
-        self._conversations: dict[str, _HeldConversation] = {}
+        self._conversations: dict[str, _ConversationState] = {}
         self._paused: dict[str, Outcome] = {}
         self._form_runs: dict[str, str] = {}
 
-    async def claim(self, run: RunRecord, *, new: bool, known_turns: int, sent: Sequence[str] = ()) -> Claim:
+    async def claim(
+        self, run: RunRecord, *, new: bool, known_turns: int, file_ids: Sequence[str] = ()
+    ) -> Claim:
         if run.conversation_id is None:
             return Claim()
         if new:
-            self._conversations[run.conversation_id] = _HeldConversation(
+            self._conversations[run.conversation_id] = _ConversationState(
                 (run.app, run.end_user), (run.trial, run.arm)
             )
         found = self._conversations.get(run.conversation_id)
@@ -71,7 +73,7 @@ class MemoryJournal:
         raise FormClosedError
 
     async def resume(
-        self, run: RunRecord, token: str, *, known_turns: int, sent: Sequence[str] = ()
+        self, run: RunRecord, token: str, *, known_turns: int, file_ids: Sequence[str] = ()
     ) -> tuple[Claim, Json]:
         await self.form(token)
         state = self._paused.pop(run.id).pause or {}

@@ -1,4 +1,4 @@
-"""Stores each value of a trace, a pause or a bookmark once, however many nodes or turns met it.
+"""Stores each value of a trace, a pause or a bookmark once, however many nodes or turns used it.
 
 In a packed mapping, `{"$value": N}` stands for item N of the document's `values`. That item is
 `{"is": VALUE}`, or for a long one `{"pieces": ROOT}`.
@@ -17,19 +17,19 @@ from chatloom.values import Json, dumps
 _MARK = "$value"
 _SHORTEST_SHARED = 256
 _SHORTEST_CUT = 32_000  # a shorter one compresses better with the rest of its trace
-_CHARACTERS_FOR_AN_ITEM = 8
+_CHARACTERS_PER_ITEM = 8
 _NODE_FIELDS = ("inputs", "outputs", "details")
 _CALL_FIELDS = ("messages", "reply", "tool_specs")
 
 
 class ValuePacker:
-    """For one document."""
+    """Packs one trace, pause or bookmark."""
 
     def __init__(self, pieces: Pieces) -> None:
         self._pieces = pieces
         self.values: list[Json] = []
-        self._met: dict[str | int, tuple[Json, Any]] = {}
-        """Each mark by its text, or by the identity of its value, which is held so that none reuses it."""
+        self._marks: dict[str | int, tuple[Json, Any]] = {}
+        """Each value's mark, by its text or its id. The value is kept, so that its id is not reused."""
 
     def nodes(self, nodes: Sequence[Json]) -> list[Json]:
         return _changed_nodes(nodes, self._marked)
@@ -39,37 +39,37 @@ class ValuePacker:
 
     def _marked(self, value: Any) -> Any:
         key = value if isinstance(value, str) else id(value)
-        if key not in self._met:
-            size = weigh(value, _SHORTEST_CUT, _CHARACTERS_FOR_AN_ITEM)
+        if key not in self._marks:
+            size = weigh(value, _SHORTEST_CUT, _CHARACTERS_PER_ITEM)
             if size < _SHORTEST_SHARED and not _is_mark(value):  # a user's value may look like a mark
                 return value
-            self._met[key] = {_MARK: len(self.values)}, value
+            self._marks[key] = {_MARK: len(self.values)}, value
             if size < _SHORTEST_CUT:
                 self.values.append({"is": value})
             else:
                 self.values.append({"pieces": self._pieces.keep(dumps(value).encode(errors="replace"))})
-        return self._met[key][0]
+        return self._marks[key][0]
 
 
 class Unpacker:
-    """Places that held one value hold one object again, so what it gives must not be changed in place."""
+    """Equal marks unpack to one shared object, so the result must not be changed in place."""
 
     def __init__(self, connection: Connection, values: Sequence[Json]) -> None:
         texts = read_pieces(connection, [value["pieces"] for value in values if "pieces" in value])
         self._values = [value["is"] if "is" in value else loads(next(texts)) for value in values]
 
     def nodes(self, nodes: Sequence[Json]) -> list[Json]:
-        return _changed_nodes(nodes, self._whole)
+        return _changed_nodes(nodes, self._unmarked)
 
     def mapping(self, named: Json) -> Json:
-        return _changed(named, self._whole)
+        return _changed(named, self._unmarked)
 
-    def _whole(self, value: Any) -> Any:
+    def _unmarked(self, value: Any) -> Any:
         return self._values[value[_MARK]] if _is_mark(value) else value
 
 
 def loads(data: bytes) -> Any:
-    """The parser lets other threads run only while it calls Python code, so it is given some to call."""
+    """The parser releases the GIL only while it calls Python code, hence the hook that does nothing."""
     return json.loads(data, object_hook=lambda parsed: parsed)
 
 

@@ -22,12 +22,12 @@ _SHORTEST, _LONGEST = 512, 8192
 _BITS = bytes(hashlib.sha256(bytes([byte])).digest()[0] & 1 for byte in range(256))
 _CUT = bytes([1, 1, 0, 1, 0, 0, 1, 0, 0, 0])
 _HASH_BYTES = 16
-_HASHES_A_QUERY = 500
+_HASHES_PER_QUERY = 500
 _BODIES = select(pieces.c.hash, pieces.c.body).where(pieces.c.hash.in_(bindparam("hashes")))
 
 
 class Pieces:
-    """Those that one transaction is to store. Cutting needs no connection, so it need not hold one up."""
+    """The pieces that one transaction is to store. They can be cut before it begins."""
 
     def __init__(self, run_id: str, conversation_id: str | None) -> None:
         self._owner = {"conversation_id": conversation_id, "run_id": None if conversation_id else run_id}
@@ -60,8 +60,8 @@ def read_pieces(connection: Connection, roots: Sequence[Root]) -> Iterator[bytes
         for _ in range(depth + 1):
             hashes = [data[start : start + _HASH_BYTES] for start in range(0, len(data), _HASH_BYTES)]
             wanted = list({digest for digest in hashes if digest not in known})
-            for start in range(0, len(wanted), _HASHES_A_QUERY):
-                rows = connection.execute(_BODIES, {"hashes": wanted[start : start + _HASHES_A_QUERY]})
+            for start in range(0, len(wanted), _HASHES_PER_QUERY):
+                rows = connection.execute(_BODIES, {"hashes": wanted[start : start + _HASHES_PER_QUERY]})
                 known |= {digest: zlib.decompress(body) for digest, body in rows}
             data = b"".join([known[digest] for digest in hashes])
         yield data

@@ -23,8 +23,8 @@ _RECENT = (
     .order_by(proxied_calls.c.created_at.desc())
     .limit(MOST_FOUND)
 )
-_ASKED = _RECENT.where(proxied_calls.c.question.contains(bindparam("question")))
-_ANSWERED = _ASKED.where(bindparam("answer", type_=Text).contains(proxied_calls.c.reply))
+_BY_QUESTION = _RECENT.where(proxied_calls.c.question.contains(bindparam("question")))
+_BY_QUESTION_AND_ANSWER = _BY_QUESTION.where(bindparam("answer", type_=Text).contains(proxied_calls.c.reply))
 _LINKS = (
     select(runs.c.turn, proxied_calls.c.link)
     .join_from(runs, proxied_calls)
@@ -44,7 +44,7 @@ def find_calls(
     connection: Connection, caller: str, since: float, question: str | None = None, answer: str | None = None
 ) -> list[Found]:
     """The latest first. `question` and `answer` hold only letters and digits."""
-    query = _RECENT if question is None else _ASKED if answer is None else _ANSWERED
+    query = _RECENT if question is None else _BY_QUESTION if answer is None else _BY_QUESTION_AND_ANSWER
     wanted = {"caller": caller, "since": since, "question": question, "answer": answer}
     return [Found(row.conversation_id, row.turn, row.link) for row in connection.execute(query, wanted)]
 
@@ -60,7 +60,7 @@ def read_calls(connection: Connection, conversation_id: str, after: int = 0) -> 
 def add_call(
     connection: Connection, turn: ToldTurn, row: Json, trace: Json | None, *, is_first: bool
 ) -> None:
-    """Nothing, if its conversation was deleted meanwhile: the trace would bring its evidence back."""
+    """Does nothing if the conversation was deleted meanwhile: the trace would bring its evidence back."""
     run = turn.run
     if is_first or connection.scalar(_EXISTS, {"conversation": run.conversation_id}):
         append_turns(connection, [turn])

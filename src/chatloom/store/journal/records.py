@@ -47,7 +47,7 @@ class PastTurn:
     answer: str
     files: Sequence[Json]
     sources: Sequence[Json]
-    """The evidence that the turn met: `{name, arguments, data, passages}` for each node."""
+    """The evidence of the turn: `{name, arguments, data, passages}` for each node."""
     speakers: Sequence[str]
     """The nodes that called a model."""
     at: float
@@ -59,12 +59,12 @@ class Claim:
 
     turns: int = 0
     new_turns: Sequence[PastTurn] = ()
-    """The turns after those that the claimant already had."""
+    """The turns after `known_turns`."""
     variables: Mapping[str, Any] = field(default_factory=dict)
     summary: str = ""
     summary_turn: int = 0
     is_handed_off: bool = False
-    """A person has the conversation, so the app is to say nothing."""
+    """A person has the conversation, so the app must not answer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,10 +109,12 @@ class OpenForm:
 class Journal(Protocol):
     """The two short transactions of a turn. The runtime sends one turn of a conversation at a time."""
 
-    async def claim(self, run: RunRecord, *, new: bool, known_turns: int, sent: Sequence[str] = ()) -> Claim:
+    async def claim(
+        self, run: RunRecord, *, new: bool, known_turns: int, file_ids: Sequence[str] = ()
+    ) -> Claim:
         """Record the run and take its conversation, which `new` creates. Raises `NotFoundError`.
 
-        `sent` holds the ids of the files that came with the run. They now last as long as it does.
+        `file_ids` are the files that came with the run. They are kept for as long as the run is.
         """
         ...
 
@@ -121,7 +123,7 @@ class Journal(Protocol):
         ...
 
     def stop_waiting(self) -> None:
-        """The process is to end, so a finish no longer waits for a database that is down."""
+        """The process is ending, so `finish` no longer waits for a database that is down."""
         ...
 
     def abandon(self, run: RunRecord) -> None:
@@ -137,7 +139,7 @@ class Journal(Protocol):
         ...
 
     async def resume(
-        self, run: RunRecord, token: str, *, known_turns: int, sent: Sequence[str] = ()
+        self, run: RunRecord, token: str, *, known_turns: int, file_ids: Sequence[str] = ()
     ) -> tuple[Claim, Json]:
         """Close the form and claim again for its paused run. Also returns the saved state."""
         ...
@@ -145,7 +147,7 @@ class Journal(Protocol):
     async def save_summary(self, conversation_id: str, summary: str, through_turn: int) -> None: ...
 
     async def charge_summary(self, run: RunRecord, usage: Json) -> None:
-        """Add to the bill of a run that has ended the summary that it made due."""
+        """Add a background summary's usage to the bill of the run that made it due."""
         ...
 
     async def end_summary(self, run: RunRecord) -> None:
@@ -153,7 +155,7 @@ class Journal(Protocol):
         ...
 
     async def adopt_summaries(self, apps: Collection[str]) -> Sequence[tuple[RunRecord, Claim]]:
-        """Those that a dead process left, each with the run that made it due and the whole conversation."""
+        """Summaries that a dead process left: for each, the run that made it due and its conversation."""
         ...
 
     async def close(self) -> None: ...

@@ -23,13 +23,13 @@ class Erased:
 
 
 async def erase_user(database: Database, user: str, app: str | None = None) -> Erased:
-    """All that is stored of a user, in one app or in all. A run under way can no longer be saved.
+    """Erase all of a user's data, in one app or in all. A run under way can no longer be saved.
 
     It goes a batch at a time, so that others can write meanwhile. If it is interrupted, do it again.
     """
     erased = Erased()
     for name in [app] if app else await database.scan(partial(_apps_of, user=user)):
-        while (batch := await database.write(partial(_erase_some, owner=Owner(name, user)))) != Erased():
+        while (batch := await database.write(partial(_erase_batch, owner=Owner(name, user)))) != Erased():
             erased.conversation_ids += batch.conversation_ids
             erased.runs += batch.runs
             erased.files += batch.files
@@ -45,7 +45,7 @@ def delete_conversation(connection: Connection, owner: Owner, conversation_id: s
 def delete_expired(connection: Connection, before: float) -> tuple[list[str], bool]:
     """Delete a batch of what was last used before a time.
 
-    Returns the conversations that went, and whether anything did. A run stays while it is under way, and
+    Returns the deleted conversations, and whether anything was deleted. A run under way stays, and
     a paused one is last used when its form expires, even if no server has its app any more.
     """
     awaited = exists().where(forms.c.run_id == runs.c.id, forms.c.expires_at >= before)
@@ -72,15 +72,15 @@ def _apps_of(connection: Connection, user: str) -> Sequence[str]:
     return connection.scalars(union(*uses, alone)).all()
 
 
-def _erase_some(connection: Connection, owner: Owner) -> Erased:
-    def some(table: Table, *which: ColumnElement[bool]) -> list[str]:
+def _erase_batch(connection: Connection, owner: Owner) -> Erased:
+    def batch_of(table: Table, *which: ColumnElement[bool]) -> list[str]:
         return list(connection.scalars(select(table.c.id).where(owner.owns(table), *which).limit(_AT_ONCE)))
 
-    if ids := some(conversations):
+    if ids := batch_of(conversations):
         return Erased(ids, *_delete_conversations(connection, ids))
-    if ids := some(runs, runs.c.conversation_id.is_(None)):
+    if ids := batch_of(runs, runs.c.conversation_id.is_(None)):
         return Erased([], *_delete_runs(connection, runs.c.id.in_(ids)))
-    if ids := some(files):
+    if ids := batch_of(files):
         return Erased(files=connection.execute(delete(files).where(files.c.id.in_(ids))).rowcount)
     connection.execute(delete(end_users).where(end_users.c.id == end_user_id(*owner)))
     return Erased()
@@ -99,23 +99,23 @@ def _delete_runs(connection: Connection, which: ColumnElement[bool]) -> tuple[in
     """Also the workflows that they called, and the files that no other run uses. Counts runs and files."""
     chosen = select(runs.c.id).where(which).correlate(None)
     called = select(runs.c.id).where(runs.c.called_by.in_(chosen)).correlate(None)
-    doomed = union_all(chosen, called)
+    deleted = union_all(chosen, called)
     callees = connection.execute(
         called.with_only_columns(*runs.c["app", "end_user", "conversation_id"])
     ).all()
-    theirs = select(run_files.c.file_id).where(run_files.c.run_id.in_(doomed))
-    shared = exists().where(run_files.c.file_id == files.c.id, run_files.c.run_id.not_in(doomed))
-    file_count = connection.execute(delete(files).where(files.c.id.in_(theirs), ~shared)).rowcount
-    run_count = connection.execute(delete(runs).where(runs.c.id.in_(doomed))).rowcount
+    their_files = select(run_files.c.file_id).where(run_files.c.run_id.in_(deleted))
+    shared = exists().where(run_files.c.file_id == files.c.id, run_files.c.run_id.not_in(deleted))
+    file_count = connection.execute(delete(files).where(files.c.id.in_(their_files), ~shared)).rowcount
+    run_count = connection.execute(delete(runs).where(runs.c.id.in_(deleted))).rowcount
     for app, user, conversation_id in set(callees):
         if conversation_id:  # a chat app that was called as a tool
             connection.execute(delete(conversations).where(conversations.c.id == conversation_id))
-        _forget_if_unseen(connection, Owner(app, user))
+        _delete_user_if_unused(connection, Owner(app, user))
     return run_count, file_count
 
 
-def _forget_if_unseen(connection: Connection, owner: Owner) -> None:
-    """A called workflow notes its caller's user as its own."""
+def _delete_user_if_unused(connection: Connection, owner: Owner) -> None:
+    """A workflow that is called as a tool records its caller's user under its own app."""
     left = (
         exists().where(owner.owns(conversations))
         | exists().where(owner.owns(runs), runs.c.conversation_id.is_(None))

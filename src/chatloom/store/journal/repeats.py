@@ -20,28 +20,30 @@ from chatloom.store.journal.ledger import read_turns
 from chatloom.store.tables import runs
 from chatloom.values import Json
 
-_SHORTEST_REFERRED = 8
+_SHORTEST_REFERENCE = 8
 _EXCHANGES = select(*runs.c["turn", "query", "answer"]).where(
     runs.c.conversation_id == bindparam("conversation"),
     runs.c.turn.between(bindparam("first"), bindparam("last")),
 )
 
 
-class _Held:
+class _TurnTexts:
     """The texts of some turns of a conversation. A turn that has not ended has none."""
 
     def __init__(self, connection: Connection, conversation_id: str, wanted: Collection[tuple[str, int]]):
-        self._said: dict[int, list[str]] = {}
+        self._exchanges: dict[int, list[str]] = {}
         self._evidence: dict[int, list[str]] = {}
         if numbers := [turn for origin, turn in wanted if origin == "history"]:
             span = {"conversation": conversation_id, "first": min(numbers), "last": max(numbers)}
-            self._said = {row.turn: [row.query, row.answer] for row in fetch(connection, _EXCHANGES, span)}
+            self._exchanges = {
+                row.turn: [row.query, row.answer] for row in fetch(connection, _EXCHANGES, span)
+            }
         if numbers := [turn for origin, turn in wanted if origin != "history"]:
             turns = read_turns(connection, conversation_id, min(numbers) - 1, max(numbers))
             self._evidence = {turn.number: _texts_of(turn.sources) for turn in turns}
 
     def texts(self, origin: str, turn: int) -> Sequence[str]:
-        return (self._said if origin == "history" else self._evidence).get(turn, ())
+        return (self._exchanges if origin == "history" else self._evidence).get(turn, ())
 
 
 def without_repeats(connection: Connection, conversation_id: str | None, nodes: Sequence[Json]) -> list[Json]:
@@ -51,7 +53,7 @@ def without_repeats(connection: Connection, conversation_id: str | None, nodes: 
     def stored(call: Json, message: Json) -> Json:
         if not is_split(call, message):
             return message | {"text": ""} if "repeats_turn" in message else message
-        stretches = [_stretch(message["text"], span, held) for span in message["spans"]]
+        stretches = [_stretch(message["text"], span, known_texts) for span in message["spans"]]
         rest = {name: value for name, value in message.items() if name not in ("text", "spans")}
         return rest | {"stretches": stretches}
 
@@ -62,7 +64,9 @@ def without_repeats(connection: Connection, conversation_id: str | None, nodes: 
         return stored_call(call) | ({"watched": stored_call(call["watched"])} if "watched" in call else {})
 
     spans = (span for call, m in _messages(nodes) if is_split(call, m) for span in m["spans"])
-    held = _Held(connection, conversation_id or "", {(s["origin"], s["turn"]) for s in spans if s["turn"]})
+    known_texts = _TurnTexts(
+        connection, conversation_id or "", {(s["origin"], s["turn"]) for s in spans if s["turn"]}
+    )
     return [node | {"calls": [with_watched(call) for call in node["calls"]]} for node in nodes]
 
 
@@ -71,30 +75,30 @@ def restore_repeats(connection: Connection, conversation_id: str, nodes: Sequenc
     wanted = {("history", message["repeats_turn"]) for message in messages if "repeats_turn" in message}
     stretches = (stretch for message in messages for stretch in message.get("stretches", ()))
     wanted |= {(origin, turn) for origin, _, turn, text in stretches if not isinstance(text, str)}
-    held = _Held(connection, conversation_id, wanted)
+    known_texts = _TurnTexts(connection, conversation_id, wanted)
     for message in messages:
         if "repeats_turn" in message:
-            query, answer = held.texts("history", message["repeats_turn"])
+            query, answer = known_texts.texts("history", message["repeats_turn"])
             message["text"] = query if message["role"] == "user" else answer
         elif "stretches" in message:
-            message |= _joined(message.pop("stretches"), held)
+            message |= _joined(message.pop("stretches"), known_texts)
 
 
-def _stretch(whole: str, span: Json, held: _Held) -> list[Any]:
+def _stretch(whole: str, span: Json, known_texts: _TurnTexts) -> list[Any]:
     text, about = whole[span["start"] : span["end"]], [span["origin"], span["number"], span["turn"]]
-    if span["turn"] and len(text) >= _SHORTEST_REFERRED:
-        for index, known in enumerate(held.texts(span["origin"], span["turn"])):
+    if span["turn"] and len(text) >= _SHORTEST_REFERENCE:
+        for index, known in enumerate(known_texts.texts(span["origin"], span["turn"])):
             if (offset := known.find(text)) >= 0:
                 return [*about, [index, offset, len(text)]]
     return [*about, text]
 
 
-def _joined(stretches: Sequence[Sequence[Any]], held: _Held) -> Json:
+def _joined(stretches: Sequence[Sequence[Any]], known_texts: _TurnTexts) -> Json:
     texts, spans, end = [], [], 0
     for origin, number, turn, text in stretches:
         if not isinstance(text, str):
             index, offset, length = text
-            text = held.texts(origin, turn)[index][offset : offset + length]
+            text = known_texts.texts(origin, turn)[index][offset : offset + length]
         start, end = end, end + len(text)
         texts.append(text)
         spans.append({"start": start, "end": end, "origin": origin, "number": number, "turn": turn})
@@ -111,6 +115,6 @@ def _texts_of(sources: Sequence[Json]) -> list[str]:
 
 
 def _messages(nodes: Sequence[Json]) -> Iterable[tuple[Json, Json]]:
-    """Also those that a watching proxy would have sent."""
+    """Every message with its call, including those that a watching proxy would have sent."""
     calls = (one for node in nodes for call in node["calls"] for one in (call, call.get("watched")) if one)
     return ((call, message) for call in calls for message in call["messages"])

@@ -17,7 +17,7 @@ from chatloom.store.database.notifications import Signals
 from chatloom.store.database.prepared import execute, fetch
 from chatloom.store.features import handoffs
 from chatloom.store.features.end_users import note_user
-from chatloom.store.journal.leases import Leases, fail_if_lapsed, give_up, grant
+from chatloom.store.journal.leases import Leases, fail_if_lapsed, grant, release
 from chatloom.store.journal.ledger import read_turns, write_sources
 from chatloom.store.journal.packing import Unpacker, ValuePacker
 from chatloom.store.journal.pieces import Pieces
@@ -26,14 +26,14 @@ from chatloom.store.journal.repeats import without_repeats
 from chatloom.store.journal.summary_leases import adopt_lapsed, keep_for_summary
 from chatloom.store.journal.traces import add_summary, trace_row, write_trace
 from chatloom.store.journal.variables import read_values, write_variable
-from chatloom.store.journal.waiting import Taken, Waiting
+from chatloom.store.journal.waiting import ConversationBusy, WaitingTurns
 from chatloom.store.tables import conversations, files, forms, leases, pauses, run_files, runs, traces
 from chatloom.values import Json
 
 T = TypeVar("T")
 
 OUTAGE_SECONDS = 20.0
-"""For which a turn that has ended waits for a database that is down."""
+"""How long a turn that has ended waits for a database that is down."""
 _RETRY_SECONDS = 0.25
 _NAME_LENGTH = 50
 _RUN_FIELDS = tuple(field.name for field in fields(RunRecord))
@@ -48,7 +48,7 @@ _UPDATE_RUN = update(runs).where(runs.c.id == bindparam("run"))
 
 
 @dataclass(frozen=True, slots=True)
-class _Packed:
+class _PackedRun:
     """A run's trace and pause, ready to be written."""
 
     trace: Json
@@ -58,29 +58,31 @@ class _Packed:
 
 class SqlJournal:
     def __init__(self, database: Database, stop: Callable[[str], object]) -> None:
-        """`stop` is called with the id of a run of ours that another process wants stopped."""
+        """`stop` is called with the id of a local run that another process wants stopped."""
         self._database = database
         self.signals = Signals(database)
         self.leases = Leases(database, self.signals, stop)
-        self._waiting = Waiting(self.signals)
+        self._waiting = WaitingTurns(self.signals)
         self._waits_out_outages = True
 
-    async def claim(self, run: RunRecord, *, new: bool, known_turns: int, sent: Sequence[str] = ()) -> Claim:
+    async def claim(
+        self, run: RunRecord, *, new: bool, known_turns: int, file_ids: Sequence[str] = ()
+    ) -> Claim:
         def work(connection: Connection) -> Claim:
             if new:
                 execute(connection, _INSERT_CONVERSATION, conversation_row(run) | {"active_run": run.id})
-            claim = Claim() if new else _take(connection, run, known_turns)
+            claim = Claim() if new else _claim_conversation(connection, run, known_turns)
             execute(connection, _INSERT_RUN, run_row(run))
-            _begin(connection, run, sent)
+            _begin(connection, run, file_ids)
             return claim
 
         return await self._when_free(run, work)
 
     async def resume(
-        self, run: RunRecord, token: str, *, known_turns: int, sent: Sequence[str] = ()
+        self, run: RunRecord, token: str, *, known_turns: int, file_ids: Sequence[str] = ()
     ) -> tuple[Claim, Json]:
         def work(connection: Connection) -> tuple[Claim, Json]:
-            claim = _take(connection, run, known_turns)
+            claim = _claim_conversation(connection, run, known_turns)
             closed = connection.execute(
                 update(forms).where(forms.c.token == token, forms.c.open).values(open=False)
             )
@@ -89,13 +91,13 @@ class SqlJournal:
             state = connection.scalar(
                 delete(pauses).where(pauses.c.run_id == run.id).returning(pauses.c.state)
             )
-            if state is None:  # it went on from another of its forms, and may yet pause again
+            if state is None:  # the run was resumed by another of its forms, and may yet pause again
                 fail_if_lapsed(connection, run.id)
                 status = connection.scalar(select(runs.c.status).where(runs.c.id == run.id))
-                raise Taken if status in ("running", "paused") else FormClosedError
+                raise ConversationBusy if status in ("running", "paused") else FormClosedError
             execute(connection, _UPDATE_RUN, {"run": run.id, "status": "running"})
-            _begin(connection, run, sent)
-            if "values" in state:  # version 1 has none
+            _begin(connection, run, file_ids)
+            if "values" in state:  # a pause of version 1 has none
                 state["nodes"] = Unpacker(connection, state.pop("values")).nodes(state["nodes"])
             return claim, state
 
@@ -103,13 +105,13 @@ class SqlJournal:
 
     async def finish(self, outcome: Outcome) -> bool:
         try:
-            owes_summary = await self._store_patiently(outcome)
+            is_summary_due = await self._store_with_retries(outcome)
         finally:
             self.leases.drop(outcome.run.id)
-        if owes_summary:
+        if is_summary_due:
             self.leases.hold(outcome.run.id)
         await self._waiting.freed(outcome.run)
-        return owes_summary
+        return is_summary_due
 
     def stop_waiting(self) -> None:
         self._waits_out_outages = False
@@ -142,7 +144,7 @@ class SqlJournal:
 
     async def end_summary(self, run: RunRecord) -> None:
         self.leases.drop(run.id)
-        await self._database.write(lambda connection: give_up(connection, run.id))
+        await self._database.write(lambda connection: release(connection, run.id))
 
     async def adopt_summaries(self, apps: Collection[str]) -> Sequence[tuple[RunRecord, Claim]]:
         adopted = await self._database.write(lambda connection: _adopt_summaries(connection, apps))
@@ -154,7 +156,7 @@ class SqlJournal:
         await self.leases.close()
         await self.signals.close()
 
-    async def _store_patiently(self, outcome: Outcome) -> bool:
+    async def _store_with_retries(self, outcome: Outcome) -> bool:
         """The answer has been sent and paid for, so it is worth waiting for the database to come back."""
         deadline, is_retry = monotonic() + OUTAGE_SECONDS, False
         while True:
@@ -195,7 +197,7 @@ def run_row(run: RunRecord) -> Json:
 
 
 def name_from(query: str) -> str:
-    """A conversation is named by how it began, until someone renames it."""
+    """A conversation is named after its first query, until someone renames it."""
     line = " ".join(query[:1000].split())
     return line if len(line) <= _NAME_LENGTH else f"{line[: _NAME_LENGTH - 1].rstrip()}…"
 
@@ -223,9 +225,9 @@ def link_files(connection: Connection, run_id: str, file_ids: Collection[str]) -
         connection.execute(link)
 
 
-def _begin(connection: Connection, run: RunRecord, sent: Collection[str]) -> None:
+def _begin(connection: Connection, run: RunRecord, file_ids: Collection[str]) -> None:
     grant(connection, run.id)
-    link_files(connection, run.id, sent)
+    link_files(connection, run.id, file_ids)
     note_user(connection, run.app, run.end_user)
 
 
@@ -234,7 +236,7 @@ def _lock(connection: Connection, conversation_id: str | None) -> Any:
     return next(iter(fetch(connection, _LOCK_CONVERSATION, {"conversation": conversation_id})), None)
 
 
-def _take(connection: Connection, run: RunRecord, known_turns: int) -> Claim:
+def _claim_conversation(connection: Connection, run: RunRecord, known_turns: int) -> Claim:
     if run.conversation_id is None:
         return Claim()
     key = {"conversation": run.conversation_id}
@@ -242,7 +244,7 @@ def _take(connection: Connection, run: RunRecord, known_turns: int) -> Claim:
     if row is None or (row.app, row.end_user) != (run.app, run.end_user):
         raise NoConversationError(run.conversation_id)
     if row.active_run and not fail_if_lapsed(connection, row.active_run):
-        raise Taken
+        raise ConversationBusy
     if not run.steps:
         # A new turn dates from when it could begin, so that a conversation's times follow its order.
         run.created_at = max(run.created_at, row.updated_at)
@@ -271,16 +273,16 @@ def _trace_of(connection: Connection, outcome: Outcome) -> Json:
     return trace | {"nodes": without_repeats(connection, outcome.run.conversation_id, trace["nodes"])}
 
 
-def _pack(outcome: Outcome, trace: Json) -> _Packed:
+def _pack(outcome: Outcome, trace: Json) -> _PackedRun:
     pieces, pause = Pieces(outcome.run.id, outcome.run.conversation_id), outcome.pause
     if pause is not None:
         packer = ValuePacker(pieces)
         pause = pause | {"nodes": packer.nodes(pause["nodes"]), "values": packer.values}
-    return _Packed(trace_row(trace, pieces), pause, pieces)
+    return _PackedRun(trace_row(trace, pieces), pause, pieces)
 
 
 def _was_stored(connection: Connection, run: RunRecord) -> bool:
-    """By an attempt whose connection broke as it committed. Its locks are waited for, in a finish's order."""
+    """Whether an attempt whose connection broke did commit. Waits for its locks, in `_finish`'s order."""
     _lock(connection, run.conversation_id)
     connection.execute(select(leases.c.run_id).where(leases.c.run_id == run.id).with_for_update())
     # Only a finish sets the time that a run took, and each stretch between pauses sets a later one.
@@ -288,11 +290,11 @@ def _was_stored(connection: Connection, run: RunRecord) -> bool:
     return connection.scalar(stored) is not None
 
 
-def _finish(connection: Connection, outcome: Outcome, packed: _Packed) -> bool:
+def _finish(connection: Connection, outcome: Outcome, packed: _PackedRun) -> bool:
     run, dialect = outcome.run, connection.dialect.name
     key = {"conversation": run.conversation_id}
     conversation = _lock(connection, run.conversation_id) if run.conversation_id else None
-    if not give_up(connection, run.id):
+    if not release(connection, run.id):
         raise StoreError("The turn was not saved: its conversation was deleted, or its claim had lapsed.")
     row = run_row(run)
     if conversation:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection, bindparam, select
 
-from chatloom.store.journal.leases import IS_LAPSED, STATUS, give_up, grant, renew
+from chatloom.store.journal.leases import IS_LAPSED, STATUS, grant, release, renew
 from chatloom.store.tables import leases, runs
 
 _AT_ONCE = 8
@@ -26,7 +26,7 @@ def keep_for_summary(connection: Connection, conversation_id: str, run_id: str) 
     for other, is_lapsed in connection.execute(_OF_CONVERSATION, {"conversation": conversation_id}).all():
         if not is_lapsed:
             return False
-        give_up(connection, other)
+        release(connection, other)
     grant(connection, run_id)
     return True
 

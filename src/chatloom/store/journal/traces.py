@@ -31,11 +31,11 @@ def write_trace(connection: Connection, run_id: str, row: Json) -> None:
 
 def add_summary(connection: Connection, run_id: str, usage: Json) -> None:
     """Charge a run with a summary that was written after it had ended."""
-    its_own = traces.c.run_id == run_id
-    if body := connection.scalar(select(traces.c.body).where(its_own).with_for_update()):
+    of_run = traces.c.run_id == run_id
+    if body := connection.scalar(select(traces.c.body).where(of_run).with_for_update()):
         trace = loads(zlib.decompress(body))
         trace["summaries"] = [*trace.get("summaries", ()), usage]
-        connection.execute(update(traces).where(its_own), _row(trace))
+        connection.execute(update(traces).where(of_run), _row(trace))
 
 
 def read_trace(connection: Connection, run_id: str) -> Json | None:
@@ -46,7 +46,7 @@ def read_trace(connection: Connection, run_id: str) -> Json | None:
     if row is None:
         return None
     trace: Json = loads(zlib.decompress(row.body))
-    if "values" in trace:  # version 1 has none
+    if "values" in trace:  # a trace of version 1 has none
         unpacker = Unpacker(connection, trace.pop("values"))
         trace["nodes"] = unpacker.nodes(trace["nodes"])
         trace["variable_changes"] = unpacker.mapping(trace["variable_changes"])
@@ -70,7 +70,7 @@ def _row(trace: Json) -> Json:
 
 
 def _text(trace: Json) -> str:
-    """Its JSON. No other thread runs while the encoder does, so long lists go to it a part at a time."""
+    """The trace's JSON. The encoder holds the GIL, so long lists are encoded a part at a time."""
     long = {name: v for name, v in trace.items() if isinstance(v, list) and len(v) > _ITEMS_AT_ONCE}
     parts = [json_text({name: value for name, value in trace.items() if name not in long})[:-1]]
     for name, items in long.items():

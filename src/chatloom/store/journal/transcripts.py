@@ -1,4 +1,4 @@
-"""Turns that no run of ours made: brought over from Dify, resent by a client, or only compiled here."""
+"""Turns that no chatloom run made: imported from Dify, resent by a client, or only compiled here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class ToldTurn:
 
 def append_turns(connection: Connection, turns: Sequence[ToldTurn]) -> None:
     """Add turns to their conversation, which is made if it is new."""
-    _append(connection, _opened(connection, conversation_row(turns[0].run)), turns)
+    _append(connection, _lock_or_create(connection, conversation_row(turns[0].run)), turns)
 
 
 def adopt(
@@ -39,18 +39,18 @@ def adopt(
     turns: Sequence[ToldTurn],
     values: dict[str, StoredVariable],
 ) -> None:
-    """Take over a conversation under its own id. Done again, it adds only what is new."""
+    """Take over a conversation under its own id. A second import adds only what is new."""
     first = RunRecord("", *owner, conversation.id, "", conversation.inputs, [], conversation.created_at)
-    row = _opened(
+    row = _lock_or_create(
         connection,
         conversation_row(first) | {"name": conversation.name, "updated_at": conversation.updated_at},
     )
     known = message_ids(connection, conversation.id)
     _append(connection, row, [turn for turn in turns if turn.run.id not in known])
-    ours = read_variables(connection, conversation.id)
-    for name, theirs in values.items():
-        if name not in ours or ours[name].updated_at <= theirs.updated_at:
-            write_variable(connection, conversation.id, name, theirs.value, theirs.updated_at)
+    local = read_variables(connection, conversation.id)
+    for name, imported in values.items():
+        if name not in local or local[name].updated_at <= imported.updated_at:
+            write_variable(connection, conversation.id, name, imported.value, imported.updated_at)
 
 
 def message_ids(connection: Connection, conversation_id: str) -> set[str]:
@@ -64,16 +64,16 @@ def complete_last_turn(connection: Connection, conversation_id: str, answer: str
 
 
 def turns_since(
-    connection: Connection, conversation_id: str, began: float | None, known: int
+    connection: Connection, conversation_id: str, known_created_at: float | None, known: int
 ) -> tuple[float | None, list[PastTurn]]:
-    """When the conversation began, and its turns after `known`: all, unless it is the one that `began`."""
+    """The conversation's creation time and its turns after `known`, or all if it was recreated since."""
     created_at = connection.scalar(
         select(conversations.c.created_at).where(conversations.c.id == conversation_id)
     )
-    return created_at, read_turns(connection, conversation_id, known if created_at == began else 0)
+    return created_at, read_turns(connection, conversation_id, known if created_at == known_created_at else 0)
 
 
-def _opened(connection: Connection, new: Json) -> Row[*tuple[Any, ...]]:
+def _lock_or_create(connection: Connection, new: Json) -> Row[*tuple[Any, ...]]:
     connection.execute(upsert(connection.dialect.name, conversations), new)
     row = connection.execute(
         select(conversations).where(conversations.c.id == new["id"]).with_for_update()
