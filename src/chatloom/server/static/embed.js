@@ -45,7 +45,7 @@
       iframe.ready:not([inert]) + button { display: none; }
     }`;
 
-  // Storage can be refused even here. The chat then lasts as long as the page.
+  // Reads, or with a value writes. If storage is refused, the chat lasts only as long as the page.
   const stored = (name, value) => {
     try {
       const key = `chatloom:${address.pathname}`;
@@ -59,7 +59,7 @@
   let memory = stored("localStorage") ?? {};
   let token = options.token;
   let isOpen = false;
-  let takesFocus = false; // not when it only stays open from the last page
+  let takesFocus = false; // false when the chat merely stays open from the last page
   let isReady = false;
 
   const host = document.createElement("chatloom-widget");
@@ -97,7 +97,7 @@
     if (!frame.parentNode && (isOpen || memory.isWaiting)) root.prepend(frame);
   }
 
-  function tell() {
+  function sendSettings() {
     const settings = {
       chatloom: "settings",
       memory,
@@ -117,7 +117,7 @@
     draw();
     if (isOpen) frame.focus();
     else if (hadFocus) button.focus();
-    tell();
+    sendSettings();
   }
 
   addEventListener("message", ({ source: sender, origin, data }) => {
@@ -125,7 +125,7 @@
     if (data.chatloom === "ready") {
       isReady = true;
       memory = stored("localStorage") ?? memory; // another tab may have chatted since
-      tell();
+      sendSettings();
     }
     if (data.chatloom === "remember") stored("localStorage", (memory = data.memory));
     if (data.chatloom === "close") show(false);
@@ -140,12 +140,12 @@
     /** Takes a signed token for the customer, or null once they have signed out. */
     identify(given) {
       token = given;
-      tell();
+      sendSettings();
     },
   };
 
   function mount() {
-    // It stays open from page to page, except where it would cover the new one.
+    // The chat stays open from page to page, except on a phone, where it would cover the page.
     isOpen ||= Boolean(stored("sessionStorage")) && !matchMedia(phone).matches;
     draw();
     document.body.append(host);

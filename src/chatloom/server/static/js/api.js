@@ -3,13 +3,13 @@
 import { t } from "./language.js";
 import { queryOf } from "./route.js";
 
-/** Sent to the window, with the refusal's code, when the server no longer knows who is asking. */
+/** A window event for a 401 reply. Its detail is the error's code. */
 export const SIGNED_OUT = "chatloom:signed-out";
 
-/** After this long without a byte, the line is dead: the server pings a stream, and ends a wait, sooner. */
+/** A connection this long silent is dead: the server pings streams, and ends long polls, sooner. */
 export const SILENT_MILLISECONDS = 35_000;
 
-/** The inspector's routes. The customers' chat puts its own here. */
+/** How to reach the inspector's routes. The customers' chat overrides these fields. */
 export const server = {
   base: "inspector/",
   // Another site cannot add this header, so it cannot act with the admin's cookie.
@@ -40,9 +40,9 @@ export async function request(path, { method, query = {}, json, body, signal } =
 export const fetchJson = async (path, options) => (await request(path, options)).json();
 
 /** A template tag for paths, which escapes each value. */
-export const at = (strings, ...values) => String.raw(strings, ...values.map(encodeURIComponent));
+export const apiPath = (strings, ...values) => String.raw(strings, ...values.map(encodeURIComponent));
 
-/** The JSON frames of a stream of server-sent events. It ends early on `signal`, or if the line goes dead. */
+/** The JSON frames of a stream of server-sent events. It ends early on `signal`, or on a dead connection. */
 export async function* frames(response, signal) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   const hangUp = () => reader.cancel().catch(() => {});

@@ -16,10 +16,10 @@ export function Saving({ priced: { saved_price: saved, currency } }) {
   >`;
 }
 
-/** As items for `Facts`. */
+/** A bill's savings and losses, as items for `Facts`. */
 export const savingsOf = (bill) => changesIn(bill).map((priced) => html`<${Saving} priced=${priced} />`);
 
-/** One call's. A call that was never sent has an estimate. */
+/** The bill of one call. It is an estimate if the call was never sent. */
 export function CallBill({ call }) {
   const { bill } = call;
   if (bill === undefined) return null;

@@ -1,5 +1,5 @@
-// What the server's errors and warnings mean, in Chinese. The first pattern that fits is used.
-// The original is always shown as well, so a message that none fits loses nothing.
+// What the server's errors and warnings mean, in Chinese. The first pattern that matches is used.
+// The original is always shown as well, so nothing is lost if no pattern matches.
 
 const MEANINGS = [
   // Warnings, and notes on a prompt.
@@ -29,7 +29,7 @@ const MEANINGS = [
   [/^(.+) was left out: it can no longer be read/s, "文件 $1 已无法读取，未发送。"],
   [/^(.+) was left out: .+ takes no such/s, "模型不支持文件 $1，未发送。"],
 
-  // What a run or an app lacks, or met.
+  // Missing set-up, and errors of runs.
   [/\b([A-Z][A-Z\d_]+_KEY)\b.*--model local/s, "缺少模型的密钥。请设置环境变量 $1，或使用 --model local。"],
   [/set the environment variable (\w+)/, "请设置环境变量 $1。"],
   [/The model (\S+) .*\b(401|403)\b/s, "模型 $1 拒绝了密钥（$2）。"],

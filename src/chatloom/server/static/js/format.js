@@ -14,7 +14,7 @@ export function money(amount, currency) {
   return `${Number(amount).toLocaleString(language, digits)} ${currency}`;
 }
 
-export function moment(seconds) {
+export function dateTime(seconds) {
   const date = new Date(seconds * 1000);
   const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
   const time = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };

@@ -3,7 +3,7 @@
 import { fetchJson } from "./api.js";
 import { useEffect, useRef, useState } from "./ui.js";
 
-/** `data` is absent until it is that of `path`. While only `query` changes, the last answer stays. */
+/** `data` is absent until `path` has loaded. When only `query` changes, the old data stays, as `stale`. */
 export function useData(path, query = {}, version = 0) {
   const key = JSON.stringify([path, query, version]);
   const [answer, setAnswer] = useState({});
@@ -22,7 +22,7 @@ export function useData(path, query = {}, version = 0) {
 let remembered = {};
 
 /**
- * A list that comes a page at a time. `more` is there while the server has more.
+ * A list that comes a page at a time. `more` is the action that loads the next page, if any.
  * With `remember`, the later pages outlive the view, and follow a fresh first page when it is shown again.
  */
 export function usePages(path, query = {}, version = 0, { remember = false } = {}) {
@@ -43,7 +43,7 @@ function joined(head, tail) {
   return { items: [...head.items, ...tail.items.filter((item) => !known.has(item.id))], next: tail.next };
 }
 
-/** Something that a click starts: `run` does it, once at a time, and gives its result unless it failed. */
+/** The state of async work that a click starts. `run` ignores clicks while the work is `busy`. */
 export function useAction(work) {
   const [state, setState] = useState({});
   const run = async (...given) => {
@@ -60,7 +60,7 @@ export function useAction(work) {
   return { ...state, run };
 }
 
-/** `act`, put off until the calls pause. */
+/** Calls `act` once no call has come for `milliseconds`. */
 export function useDebounced(act, milliseconds) {
   const timer = useRef();
   useEffect(() => () => clearTimeout(timer.current), []);

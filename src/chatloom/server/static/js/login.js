@@ -1,4 +1,4 @@
-// What stands before both pages until the admin has signed in.
+// The admin's login form, and the notice that no password is set.
 
 import { request } from "./api.js";
 import { t } from "./language.js";

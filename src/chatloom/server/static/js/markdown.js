@@ -9,14 +9,14 @@ import { Copy } from "./widgets.js";
 const PLAIN_ELEMENTS = { paragraph: "p", strong: "strong", em: "em", del: "del", blockquote: "blockquote" };
 const OWN_FILES = new URL("../../files/", import.meta.url);
 const SIGNED_FILE = /\/files\/([\da-f-]{36}\?expires=\d+&sign=\w+)$/;
-const LONGEST = 200_000;
+const MAX_CHARACTERS = 200_000;
 
-// Markdown's rules count on spaces between words. Chinese has none, so these come before them.
+// Markdown's rules assume spaces between words. Chinese has none, so these patterns are tried first.
 const BOLD = /^\*\*(?=[^\s*])([^*\n]*[^\s*])\*\*(?!\*)/;
 const CHINESE = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\u3000-\u303f\uff00-\uffef“”]/u;
 const ADDRESS = /^https?:\/\/[^\s<\u3000-\u303f\uff00-\uffef“”]+(?=[\u3000-\u303f\uff00-\uffef“”])/;
 
-function withoutSpaces(rest) {
+function chineseInlineToken(rest) {
   const [bold, inner] = rest.match(BOLD) ?? [];
   if (bold && CHINESE.test(rest.slice(0, bold.length + 1)))
     return { type: "strong", raw: bold, tokens: this.lexer.inlineTokens(inner) }; // **容量：**1.7 升
@@ -25,7 +25,7 @@ function withoutSpaces(rest) {
   if (/^~(?!~)/.test(rest)) return { type: "escape", raw: "~", text: "~" }; // 100~200 is a range
 }
 
-/** A subtitle's parser knows every entity, and is the only one that the pages' policy lets a script use. */
+/** Decodes HTML entities with the WebVTT parser, the only parser that the content policy allows. */
 const decoded = (text) =>
   text.replace(/&#?\w{1,32};/g, (entity) => {
     const character = new VTTCue(0, 0, entity).getCueAsHTML().textContent;
@@ -42,7 +42,7 @@ export function Markdown({ text, cite }) {
 
 function tokensOf(text) {
   try {
-    return text.length > LONGEST ? null : Lexer.lex(text, { gfm: true, breaks: true, extensions: { inline: [withoutSpaces] } });
+    return text.length > MAX_CHARACTERS ? null : Lexer.lex(text, { gfm: true, breaks: true, extensions: { inline: [chineseInlineToken] } });
   } catch {
     return null; // nested too deeply
   }
@@ -123,7 +123,7 @@ function withCitations(text, cite) {
     .map((part, index) => (index % 2 ? (cite(Number(part.slice(1, -1))) ?? part) : part));
 }
 
-/** Null unless it is an http(s) address. The server may know itself by another name than the browser does. */
+/** Null unless it is an http(s) URL. Signed file links are rebased on the address that the browser uses. */
 function webAddress(href) {
   const [, ownFile] = href.match(SIGNED_FILE) ?? [];
   try {
@@ -141,7 +141,7 @@ export function Link({ href, children, ...rest }) {
     : children;
 }
 
-/** Fetching a remote image would hand its address, and any data in it, to a stranger. It takes a click. */
+/** Fetching a remote image would hand its address, and any data in it, to a stranger. So it is a link. */
 function Image({ href, name }) {
   const url = webAddress(href);
   if (!url) return name;

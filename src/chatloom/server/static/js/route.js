@@ -21,7 +21,7 @@ export const linkTo = ({ page, ...values }) => `#/${page}${queryOf(values)}`;
 export const linkWith = (changes) => linkTo({ ...currentRoute(), ...changes });
 
 /** Change the view without a new entry in the history, as typing or dragging should. */
-export const amend = (changes) => location.replace(linkWith(changes));
+export const updateRoute = (changes) => location.replace(linkWith(changes));
 
 export function useRoute() {
   const [route, setRoute] = useState(currentRoute);
@@ -34,8 +34,8 @@ export function useRoute() {
   return route;
 }
 
-/** In a long list of links the arrow keys move, so that Tab passes it in one step. */
-export function followArrows(event) {
+/** Arrow keys move within a long list of links, so that Tab can skip the list in one step. */
+export function moveWithArrowKeys(event) {
   const { previousElementSibling: before, nextElementSibling: after } = event.target;
   const next = { ArrowUp: before, ArrowLeft: before, ArrowDown: after, ArrowRight: after }[event.key];
   if (!next?.href || event.altKey || event.metaKey) return;

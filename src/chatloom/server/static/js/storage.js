@@ -19,5 +19,5 @@ const store = (name) => ({
   },
 });
 
-export const forThisTab = store("sessionStorage");
-export const forThisBrowser = store("localStorage");
+export const tabStorage = store("sessionStorage");
+export const browserStorage = store("localStorage");

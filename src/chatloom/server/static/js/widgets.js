@@ -14,7 +14,7 @@ export const Notice = ({ kind = "error", action, children }) => html`
   </div>
 `;
 
-/** The server writes in English. Chinese readers get what it means, with its own words a click away. */
+/** The server writes in English. Chinese readers get a translation, with the original a click away. */
 export const ServerNotice = ({ kind = "error", text }) =>
   html`<${Notice} kind=${kind}>
     ${
@@ -37,7 +37,7 @@ export const Failure = ({ error }) =>
 export const Empty = ({ title, children }) =>
   html`<div class="empty"><strong>${title}</strong>${children && html`<p>${children}</p>`}</div>`;
 
-/** What stands in for the data of `useData` until it is there. */
+/** A spinner, or the error, while `useData` has no data. */
 export const Waiting = ({ on }) =>
   html`<div class="waiting">
     ${on.error ? html`<${Failure} error=${on.error} />` : html`<i class="spinner" aria-label=${t("Loading")} role="status" />`}

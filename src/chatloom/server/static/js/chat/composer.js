@@ -7,7 +7,7 @@ import { Failure, Notice } from "../widgets.js";
 import { attach, Attached, PickButton } from "./uploads.js";
 
 /** What a file picker needs in order to fill a thread's draft. */
-export const pickingFor = (thread) => ({
+export const pickerProps = (thread) => ({
   app: thread.app,
   rules: thread.app.uploads,
   label: t("Attach files"),
@@ -18,7 +18,7 @@ export const pickingFor = (thread) => ({
 export function Composer({ thread, onSend, children }) {
   const box = useRef();
   const { app, draft, live } = thread;
-  const picking = pickingFor(thread);
+  const picker = pickerProps(thread);
   const focus = () => matchMedia("(pointer: fine)").matches && box.current.focus();
   // A frame must not take the focus from the page around it.
   useEffect(() => void ((window === top || document.hasFocus()) && focus()), [thread]);
@@ -34,8 +34,8 @@ export function Composer({ thread, onSend, children }) {
     onSend();
   };
   const onKeyDown = (event) => {
-    const choosingCharacters = event.isComposing || event.keyCode === 229; // Safari tells only by the code
-    if (choosingCharacters) return event.stopPropagation();
+    const isComposing = event.isComposing || event.keyCode === 229; // Safari sets only keyCode
+    if (isComposing) return event.stopPropagation();
     if (event.key === "Enter" && !event.shiftKey) submit(event);
     if (event.key === "Escape" && live) {
       event.stopPropagation();
@@ -46,7 +46,7 @@ export function Composer({ thread, onSend, children }) {
     const { files, types } = event.clipboardData;
     if (!app.uploads || !files.length || types.includes("text/plain")) return;
     event.preventDefault();
-    attach([...files], picking);
+    attach([...files], picker);
   };
   const [label, icon, button] = live
     ? [
@@ -58,7 +58,7 @@ export function Composer({ thread, onSend, children }) {
   return html`<div class="column compose">
     ${isTooLong ? html`<${Notice}>${t("The message is too long. The limit is {n} characters.", { n: limit })}<//>` : html`<${Failure} error=${thread.refusal} />`}
     <form class="composer" onSubmit=${submit}>
-      <${Attached} ...${picking} />
+      <${Attached} ...${picker} />
       <textarea
         ref=${box}
         rows=${Math.min(draft.text.split("\n").length, 6)}
@@ -70,7 +70,7 @@ export function Composer({ thread, onSend, children }) {
         onKeyDown=${onKeyDown}
         onPaste=${onPaste}
       />
-      ${app.uploads && html`<${PickButton} compact ...${picking} />`}
+      ${app.uploads && html`<${PickButton} compact ...${picker} />`}
       <button key=${icon} aria-label=${label} title=${label} ...${button}><${Icon} name=${icon} /></button>
     </form>
     ${children}

@@ -17,7 +17,7 @@ export const defaultsOf = (fields) =>
     }),
   );
 
-/** The values as the API wants them, once their uploads have ended. `read` gives them as they are now. */
+/** The values as the API wants them, once their uploads have ended. `read` gives the current values. */
 export async function inputsAsSent(fields, read) {
   const values = { ...defaultsOf(fields), ...read() };
   for (const { variable, type } of fields.filter(isFile)) {
@@ -27,7 +27,7 @@ export async function inputsAsSent(fields, read) {
   return values;
 }
 
-/** `update` takes a field's name, and a function from its value by then to its new one. */
+/** `update` takes a field's name, and a function from its current value to its new one. */
 export const Fields = ({ app, fields, values, update }) =>
   fields
     .filter(isShown)

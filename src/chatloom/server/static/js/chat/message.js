@@ -1,7 +1,7 @@
 // One turn of a chat: what was asked, the answer as it arrives, and any form that it waits for.
 
 import { Answer } from "../answer.js";
-import { moment } from "../format.js";
+import { dateTime } from "../format.js";
 import { Icon } from "../icons.js";
 import { t } from "../language.js";
 import { useAction } from "../load.js";
@@ -74,7 +74,7 @@ function Output({ name, value }) {
   </section>`;
 }
 
-/** A field stands where the form's text names it, or else at the end. */
+/** A field is placed where the form's text names it, or else at the end. */
 function Form({ form, thread }) {
   const [values, setValues] = useState(() => defaultsOf(form.inputs));
   const latest = useRef(values); // an upload may end while the form is being sent
@@ -106,7 +106,7 @@ function Form({ form, thread }) {
     <header>
       <${Icon} name="person" />
       <h2>${form.title}</h2>
-      <span class="muted push">${t("Open until {time}", { time: moment(form.expires_at) })}</span>
+      <span class="muted push">${t("Open until {time}", { time: dateTime(form.expires_at) })}</span>
     </header>
     <div class="card-body stack">
       ${parts.map((part, index) => (index % 2 ? fieldsAt(index) : part.trim() && html`<${Markdown} text=${part} />`))}

@@ -1,7 +1,7 @@
 // The chat page: the apps and past conversations at the side, and the open one.
 
 import { savingsOf } from "../bill.js";
-import { moment } from "../format.js";
+import { dateTime } from "../format.js";
 import { Icon } from "../icons.js";
 import { runName } from "../inspector/listing.js";
 import { t } from "../language.js";
@@ -51,7 +51,7 @@ export function Chat({ route, apps }) {
       </aside>
       ${
         app && !app.fault
-          ? html`<${Open} key=${app.name} app=${app} kind=${kind} id=${route[kind]} />`
+          ? html`<${OpenThread} key=${app.name} app=${app} kind=${kind} id=${route[kind]} />`
           : html`<main class="waiting">
               ${app ? html`<${ServerNotice} text=${app.fault} />` : html`<${Notice}>${t("This server has no app named {name}.", { name: route.app })}<//>`}
             </main>`
@@ -60,7 +60,7 @@ export function Chat({ route, apps }) {
   `;
 }
 
-function Open({ app, kind, id }) {
+function OpenThread({ app, kind, id }) {
   const thread = useThread(app, id);
   const onNew = (made) => location.replace(linkTo({ page: "chat", app: app.name, [kind]: made }));
   return html`<${app.is_chat ? ChatView : WorkflowView}
@@ -107,7 +107,7 @@ function History({ app, kind, chosen }) {
       aria-current=${entry.id === chosen}
     >
       <span class="said">${app.is_chat ? entry.name || t("Untitled") : runName(entry)}</span>
-      <small>${moment(entry.updated_at ?? entry.created_at)}</small>
+      <small>${dateTime(entry.updated_at ?? entry.created_at)}</small>
       ${(entry.is_paused || entry.is_handed_off || entry.status === "paused") && html`<${Status} status="paused" />`}
     </a>
   `;

@@ -1,21 +1,21 @@
-// The API of one app. The admin reaches it by the session, as any of its users; a visitor only as themselves.
+// The API of one app. The admin's session may act as any user; a visitor acts only as themselves.
 
-import { at, fetchJson, request, SILENT_MILLISECONDS } from "../api.js";
+import { apiPath, fetchJson, request, SILENT_MILLISECONDS } from "../api.js";
 
 /** The end user whose conversations the chat page holds. */
 export const CHAT_USER = "chat-page";
 
 const RUN_ROUTES = { workflow: "workflow-runs", completion: "completion-messages" };
 
-const of = (app, path) => (app.visitor ? path : at`apps/${app.name}/` + path);
+const appPath = (app, path) => (app.visitor ? path : apiPath`apps/${app.name}/` + path);
 const userOf = (app) => (app.visitor ? undefined : (app.user ?? CHAT_USER));
 const post = (app, path, json, method) =>
-  request(of(app, path), { method, json: { ...json, user: userOf(app) } });
+  request(appPath(app, path), { method, json: { ...json, user: userOf(app) } });
 const get = (app, path, query, signal) =>
-  request(of(app, path), { query: { ...query, user: userOf(app) }, signal });
+  request(appPath(app, path), { query: { ...query, user: userOf(app) }, signal });
 
 /** The path and query of the app's conversations, for `usePages`. */
-export const conversationsOf = (app) => [of(app, "conversations"), { user: userOf(app) }];
+export const conversationsOf = (app) => [appPath(app, "conversations"), { user: userOf(app) }];
 
 /** The run's ids, and the response that streams it. */
 export async function start(app, fields) {
@@ -26,33 +26,33 @@ export async function start(app, fields) {
 }
 
 /** A response that streams a run from its beginning. */
-export const follow = (app, runId, signal) => get(app, at`runs/${runId}/events`, {}, signal);
+export const follow = (app, runId, signal) => get(app, apiPath`runs/${runId}/events`, {}, signal);
 
-export const stop = (app, runId) => post(app, at`runs/${runId}/stop`);
+export const stop = (app, runId) => post(app, apiPath`runs/${runId}/stop`);
 
-export const submitForm = (app, token, action, inputs) => post(app, at`forms/${token}`, { action, inputs });
+export const submitForm = (app, token, action, inputs) => post(app, apiPath`forms/${token}`, { action, inputs });
 
 /** A conversation's stamp and hand-off. The server answers once the stamp is no longer the given one. */
 export async function nextChange(app, id, stamp, signal) {
   const inTime = AbortSignal.any?.([signal, AbortSignal.timeout(SILENT_MILLISECONDS)]) ?? signal;
-  return (await get(app, at`conversations/${id}/changes`, { stamp }, inTime)).json();
+  return (await get(app, apiPath`conversations/${id}/changes`, { stamp }, inTime)).json();
 }
 
 /** A page of a thread's messages, oldest first. */
 export async function messages(app, id, before, signal) {
-  if (!app.is_chat) return { items: [await fetchJson(at`runs/${id}/message`, { signal })] };
-  const { items, next } = await fetchJson(at`conversations/${id}/messages`, { query: { before }, signal });
+  if (!app.is_chat) return { items: [await fetchJson(apiPath`runs/${id}/message`, { signal })] };
+  const { items, next } = await fetchJson(apiPath`conversations/${id}/messages`, { query: { before }, signal });
   return { items: items.toReversed(), next };
 }
 
 /** `step` is "" to take over and "/messages" to reply. The method DELETE hands back. */
 export const handoff = (app, id, step, json, method) =>
-  post(app, at`conversations/${id}/handoff` + step, json, method);
+  post(app, apiPath`conversations/${id}/handoff` + step, json, method);
 
 /** Gives the stored file's id. */
 export async function upload(app, file, signal) {
   const body = new FormData();
   if (userOf(app)) body.set("user", userOf(app));
   body.set("file", file);
-  return (await fetchJson(of(app, "files"), { body, signal })).id;
+  return (await fetchJson(appPath(app, "files"), { body, signal })).id;
 }

@@ -2,7 +2,7 @@
 // A workflow's run is a thread of one message, whose id is the run's.
 
 import { frames } from "../api.js";
-import { forThisTab } from "../storage.js";
+import { tabStorage } from "../storage.js";
 import { useEffect, useLayoutEffect, useState } from "../ui.js";
 import { inputsAsSent } from "./fields.js";
 import * as service from "./service.js";
@@ -27,27 +27,27 @@ class Thread {
   messages = [];
   /** The cursor of the messages before these, if there are any. */
   earlier = null;
-  /** Why it cannot be shown. */
+  /** Why the thread could not be loaded. */
   error = null;
   isOffline = false;
   isSending = false;
-  /** Why the draft was not taken. */
+  /** Why the draft could not be sent. */
   refusal = null;
   /** Set while a person has the conversation. */
   handoff = null;
   /** The id of the last message that was sent from this page. */
-  sentHere = null;
-  /** The questions that were suggested after it. */
+  lastSentId = null;
+  /** The follow-up questions suggested after that message. */
   followUps = null;
   #key;
   #redraw = null;
-  #keepingUp = null;
+  #syncing = null;
 
   constructor(key, id) {
     this.#key = `draft:${key}`;
     this.id = id;
     this.loading = Boolean(id);
-    this.draft = { text: "", files: [], inputs: {}, ...forThisTab.get(this.#key) };
+    this.draft = { text: "", files: [], inputs: {}, ...tabStorage.get(this.#key) };
   }
 
   /** The message that the app is answering. */
@@ -55,7 +55,7 @@ class Thread {
     return this.messages.find((message) => message.status === "running" && !message.handoff);
   }
 
-  /** Those of the last message, until they are edited. */
+  /** The last message's inputs, with the draft's edits. */
   get inputs() {
     const last = this.messages.findLast((message) => !message.handoff || message.handoff.kind === "message");
     return { ...last?.inputs, ...this.draft.inputs };
@@ -63,25 +63,25 @@ class Thread {
 
   show(redraw) {
     this.#redraw = redraw;
-    if (!this.#keepingUp) this.refresh();
+    if (!this.#syncing) this.refresh();
   }
 
   /** Leaving a run does not stop it. */
   hide() {
-    this.#keepingUp?.abort();
-    this.#redraw = this.#keepingUp = null;
+    this.#syncing?.abort();
+    this.#redraw = this.#syncing = null;
   }
 
-  /** `change` is given the draft as it is by then, since an upload may end at any time. */
+  /** `change` gets the current draft, since an upload may end at any time. */
   edit(change) {
     this.update({ draft: { ...this.draft, ...change(this.draft) }, refusal: null });
     const { text, files, inputs } = this.draft;
     const kept = (value) => (Array.isArray(value) ? value.filter(isUploaded) : value);
     const keptInputs = Object.fromEntries(Object.entries(inputs).map(([name, value]) => [name, kept(value)]));
-    forThisTab.set(this.#key, { text, files: kept(files), inputs: keptInputs });
+    tabStorage.set(this.#key, { text, files: kept(files), inputs: keptInputs });
   }
 
-  /** Does something with the draft, one thing at a time. What goes wrong is shown beside it. */
+  /** Runs one action on the draft at a time. Its error is shown beside the draft. */
   async attempt(work) {
     if (this.isSending) return;
     this.update({ isSending: true, refusal: null });
@@ -103,12 +103,12 @@ class Thread {
       const fields = { inputs, files, ...(app.is_chat && { query, conversation_id: this.id }) };
       const { response, ...ids } = await service.start(app, fields);
 
-      // What was written stays until the server has taken it, and what was written since goes on.
+      // The draft is cleared only now that the server has it. Anything added meanwhile is kept.
       const isSent = (file) =>
         file.problem || files.some((sent) => sent.upload_file_id === file.upload_file_id);
       const rest = { text: withoutStart(this.draft.text, suggested ? "" : query), inputs: {} };
       rest.files = this.draft.files.filter((file) => !isSent(file));
-      const next = this.#becoming(app.is_chat ? ids.conversation_id : ids.id, rest, onNew);
+      const next = this.#handDraftTo(app.is_chat ? ids.conversation_id : ids.id, rest, onNew);
       const message = {
         ...ids,
         query,
@@ -121,18 +121,18 @@ class Thread {
       };
       message.handoff = this.handoff && { kind: "message" };
       next.messages = [...next.messages.filter(({ id }) => id !== ids.id), message];
-      next.update({ loading: false, sentHere: ids.id });
-      if (this.#redraw) next.#keepUp({ message, response });
+      next.update({ loading: false, lastSentId: ids.id });
+      if (this.#redraw) next.#sync({ message, response });
       else response.body.cancel();
     });
   }
 
   /** For a conversation that the server began without a message. */
   moveTo(id, onNew) {
-    this.#becoming(id, this.draft, onNew).refresh();
+    this.#handDraftTo(id, this.draft, onNew).refresh();
   }
 
-  /** A form that was answered elsewhere is no fault: its outcome is shown. */
+  /** A form that was answered elsewhere is not an error: its outcome is shown. */
   async submit(form, action, inputs) {
     await service.submitForm(this.app, form.token, action, inputs).catch((error) => {
       if (error.status !== 412) throw error;
@@ -149,17 +149,17 @@ class Thread {
     this.update({ messages: [...items, ...this.messages], earlier: next });
   }
 
-  amend(id, changes) {
+  updateMessage(id, changes) {
     Object.assign(this.messages.find((message) => message.id === id) ?? {}, changes);
     this.update();
   }
 
   refresh() {
-    if (this.id && this.#redraw) this.#keepUp();
+    if (this.id && this.#redraw) this.#sync();
   }
 
-  /** The thread with this id, which takes the draft. A view that has moved on is left where it is. */
-  #becoming(id, draft, onNew) {
+  /** Moves the draft to the thread with this id. The view follows only if it still shows this thread. */
+  #handDraftTo(id, draft, onNew) {
     const next = threadOf(this.app, id);
     this.edit(() => ({ text: "", files: [], inputs: {} }));
     next.edit(() => draft);
@@ -169,9 +169,9 @@ class Thread {
   }
 
   /** Streams any run that is under way, and waits for changes. A lost connection is tried again. */
-  async #keepUp(run) {
-    this.#keepingUp?.abort();
-    const { signal } = (this.#keepingUp = new AbortController());
+  async #sync(run) {
+    this.#syncing?.abort();
+    const { signal } = (this.#syncing = new AbortController());
     for (let stamp = "", failures = 0; !signal.aborted;) {
       try {
         if (run) await this.#stream(run, signal).finally(() => ((run = null), (stamp = "")));
@@ -209,22 +209,22 @@ class Thread {
       if (item.status === "running") item.answer = this.messages[known(item.id)]?.answer ?? "";
     const older = this.messages.slice(0, Math.max(known(items[0]?.id), 0));
     const earlier = older.length ? this.earlier : next;
-    const fine = { loading: false, error: null, isOffline: false };
-    this.update({ messages: [...older, ...items], earlier, handoff: state.handoff, ...fine });
+    const loaded = { loading: false, error: null, isOffline: false };
+    this.update({ messages: [...older, ...items], earlier, handoff: state.handoff, ...loaded });
     dispatchEvent(new Event(THREADS_CHANGED));
     return state.stamp;
   }
 
-  /** A stream begins at the run's start, so the answer on the page waits until the stream has caught up. */
+  /** A stream replays the run from its start, so the shown answer changes only once the stream passes it. */
   async #stream({ message, response }, signal) {
-    let said = "";
+    let streamed = "";
     for await (const { event, answer, data, tool } of frames(response, signal)) {
-      if (event === "message" || event === "agent_message") said += answer;
-      if (event === "text_chunk") said += data.text;
-      if (event === "message_replace") said = message.answer = answer;
+      if (event === "message" || event === "agent_message") streamed += answer;
+      if (event === "text_chunk") streamed += data.text;
+      if (event === "message_replace") streamed = message.answer = answer;
       if (event === "node_started") message.step = data.title;
       if (event === "agent_thought") message.step = tool;
-      if (said.length > message.answer.length) message.answer = said;
+      if (streamed.length > message.answer.length) message.answer = streamed;
       this.update();
     }
   }
@@ -239,7 +239,7 @@ const withoutStart = (text, start) => (text.startsWith(start) ? text.slice(start
 
 const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
 
-/** A browser has few connections to a server, so a tab that nobody sees holds none. */
+/** Browsers allow few connections to a server, so a hidden tab waits here without one. */
 const visible = () =>
   document.hidden &&
   new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));

@@ -1,4 +1,4 @@
-// The files of a draft. Each is on its way (`upload`), stored (`upload_file_id`) or refused (`problem`).
+// The files of a draft. Each is uploading (`upload`), stored (`upload_file_id`) or refused (`problem`).
 
 import { Icon } from "../icons.js";
 import { t } from "../language.js";
@@ -14,7 +14,7 @@ export const listOf = (value) => [value ?? []].flat();
 
 export const isUploaded = (file) => !file.upload && !file.problem;
 
-/** The files as the API wants them named, once their uploads have ended. `read` gives them as they are now. */
+/** The files as references for the API, once their uploads have ended. `read` gives the current list. */
 export async function asSent(read) {
   const waited = listOf(read()).filter((file) => file.upload);
   if ((await Promise.all(waited.map((file) => file.upload.failed))).includes(true))
@@ -24,32 +24,32 @@ export async function asSent(read) {
     .map((file) => ({ upload_file_id: file.upload_file_id ?? file.related_id, filename: file.filename }));
 }
 
-const endingsOf = (rules) =>
-  rules.allowed_file_extensions.map((ending) => ending.toLowerCase().replace(/^\.?/, "."));
+const extensionsOf = (rules) =>
+  rules.allowed_file_extensions.map((extension) => extension.toLowerCase().replace(/^\.?/, "."));
 
-/** The server holds files to the same rules. This tells a person before the upload, and in their language. */
+/** The server enforces the same rules. Checking here reports before the upload, in the user's language. */
 function problemWith(file, app, rules) {
   const { name, size, type } = file;
   const kind = type.match(MEDIA)?.[1] ?? (AUDIO_UNKNOWN_TO_BROWSERS.test(name) ? "audio" : "document");
-  const [kinds, endings] = [rules.allowed_file_types, endingsOf(rules)];
-  const isNamed = !endings.length || endings.some((ending) => name.toLowerCase().endsWith(ending));
+  const [kinds, extensions] = [rules.allowed_file_types, extensionsOf(rules)];
+  const isNamed = !extensions.length || extensions.some((extension) => name.toLowerCase().endsWith(extension));
   if (kinds.length && !kinds.includes(kind) && !(kinds.includes("custom") && isNamed)) {
     const names = { document: t("documents"), image: t("images"), audio: t("audio"), video: t("videos") };
-    const taken = kinds.flatMap((kind) => names[kind] ?? endings).join(t(", "));
+    const taken = kinds.flatMap((kind) => names[kind] ?? extensions).join(t(", "));
     return t("{name} cannot be attached. You can attach: {taken}.", { name, taken });
   }
   const limit = Math.min(app.upload_mb[kind], app.most_upload_mb ?? Infinity);
   if (size > limit * MEGABYTE) return t("{name} is too large. The limit is {limit} MB.", { name, limit });
 }
 
-/** Spares a person the obvious mistakes. Any file that is not media counts as a document. */
+/** The file picker's `accept` value. Any file that is not media counts as a document. */
 function accepted(rules) {
-  const [kinds, endings] = [rules.allowed_file_types, endingsOf(rules)];
-  if (kinds.includes("document") || (kinds.includes("custom") && !endings.length)) return undefined;
-  return kinds.flatMap((kind) => (kind === "custom" ? endings : `${kind}/*`)).join();
+  const [kinds, extensions] = [rules.allowed_file_types, extensionsOf(rules)];
+  if (kinds.includes("document") || (kinds.includes("custom") && !extensions.length)) return undefined;
+  return kinds.flatMap((kind) => (kind === "custom" ? extensions : `${kind}/*`)).join();
 }
 
-/** `update` takes a function from the files as they are by then to what they become. */
+/** `update` takes a function from the current list of files to the new list. */
 export function attach(chosen, { app, rules, files, update, single }) {
   const most = single ? 1 : rules.number_limits || rules.max_length || Infinity;
   const added = [];
@@ -80,19 +80,19 @@ function uploading(app, file, update) {
   return Object.assign(entry, { upload: { failed, abort: () => aborting.abort() } });
 }
 
-export function PickButton({ label, compact, ...picking }) {
+export function PickButton({ label, compact, ...picker }) {
   const choose = ({ target }) => {
-    attach([...target.files], picking);
+    attach([...target.files], picker);
     target.value = "";
   };
   return html`<label class=${classes("button picker", compact && "quiet square")} title=${label}>
     <${Icon} name="attach" />${!compact && t("Choose a file")}
     <input
       type="file"
-      required=${picking.rules.required && picking.files.every((file) => file.problem)}
+      required=${picker.rules.required && picker.files.every((file) => file.problem)}
       aria-label=${label}
-      multiple=${!picking.single}
-      accept=${accepted(picking.rules)}
+      multiple=${!picker.single}
+      accept=${accepted(picker.rules)}
       onChange=${choose}
     />
   </label>`;
@@ -118,5 +118,5 @@ export function Attached({ files, update }) {
   return files.length > 0 && html`<div class="chips attached">${files.map(shown)}</div>`;
 }
 
-export const FilePicker = (picking) =>
-  html`<div class="chips"><${PickButton} ...${picking} /><${Attached} ...${picking} /></div>`;
+export const FilePicker = (picker) =>
+  html`<div class="chips"><${PickButton} ...${picker} /><${Attached} ...${picker} /></div>`;

@@ -8,14 +8,14 @@ import { useAction } from "../load.js";
 import { Markdown } from "../markdown.js";
 import { html, useLayoutEffect, useRef } from "../ui.js";
 import { Failure, More, Waiting } from "../widgets.js";
-import { Composer, pickingFor } from "./composer.js";
+import { Composer, pickerProps } from "./composer.js";
 import { defaultsOf, Fields, isShown } from "./fields.js";
 import { Message, Reply } from "./message.js";
 import { FilePicker, listOf } from "./uploads.js";
 
 const NEAR_THE_END = 80;
 
-/** A text with each `{{input}}` filled in. A blank one takes the space before it: "Hello!". */
+/** A text with each `{{input}}` filled in. A blank input also drops the space before it: "Hello!". */
 function filled(text, values) {
   const shown = (value) =>
     typeof value === "object"
@@ -54,12 +54,12 @@ export const Suggestions = ({ queries, onChoose }) =>
     ${queries.map((query) => html`<button class="button" onClick=${() => onChoose(query)}>${query}</button>`)}
   </div>`;
 
-const Trouble = ({ thread }) =>
+const ConnectionStatus = ({ thread }) =>
   thread.isOffline
     ? html`<p class="event" role="status"><i class="spinner" />${t("Reconnecting…")}</p>`
     : html`<${Failure} error=${thread.error} />`;
 
-/** It follows a growing answer unless the reader has scrolled up, and holds still for earlier turns. */
+/** Scrolls with a growing answer unless the reader has scrolled up. Loading earlier turns keeps the place. */
 export function Transcript({ thread, Footer, before, children }) {
   const [scroller, fromEnd] = [useRef(), useRef(0)];
   const earlier = useAction(() => thread.loadEarlier());
@@ -89,12 +89,12 @@ export function Transcript({ thread, Footer, before, children }) {
         ${thread.messages.map((message) => html`<${Message} key=${message.id} message=${message} thread=${thread} Footer=${Footer} />`)}
       </div>
       ${children}
-      <${Trouble} thread=${thread} />
+      <${ConnectionStatus} thread=${thread} />
     </div>
   </div>`;
 }
 
-/** `after` gives what follows the messages, from the function that sends a suggestion. */
+/** `after(send)` renders what follows the messages. `send` sends a suggested query. */
 export function ChatView({ thread, onNew, Footer, after, children }) {
   const { app } = thread;
   const form = useRef();
@@ -136,7 +136,7 @@ export function WorkflowView({ thread, onNew, Footer }) {
         <${About} app=${app} />
         <form class="card inputs" onSubmit=${submit}>
           <${Inputs} thread=${thread} />
-          ${app.uploads && html`<${FilePicker} ...${pickingFor(thread)} />`}
+          ${app.uploads && html`<${FilePicker} ...${pickerProps(thread)} />`}
           <div class="actions">
             <button class="button primary" disabled=${thread.isSending || Boolean(live)}>
               <${Icon} name="play" />${t("Run")}
@@ -148,7 +148,7 @@ export function WorkflowView({ thread, onNew, Footer }) {
         <div role="log" aria-busy=${Boolean(live)}>
           ${thread.messages.map((message) => html`<${Reply} key=${message.id} message=${message} thread=${thread} Footer=${Footer} />`)}
         </div>
-        <${Trouble} thread=${thread} />
+        <${ConnectionStatus} thread=${thread} />
       </div>
     </div>
   </main>`;

@@ -1,6 +1,6 @@
 // One recorded call to a model: the request, the reply, and a replay on request.
 
-import { at, fetchJson } from "../api.js";
+import { apiPath, fetchJson } from "../api.js";
 import { asText } from "../format.js";
 import { Icon } from "../icons.js";
 import { t } from "../language.js";
@@ -26,7 +26,7 @@ export function Call({ run, visit, number }) {
   `;
 }
 
-/** In the form of OpenAI's Chat Completions, which most tools read. */
+/** A call's request in the form of OpenAI's Chat Completions, which most tools read. */
 function requestOf({ model, parameters, stop, tool_specs, require_tool, json_schema, messages }) {
   const asFunction = ({ id, ...rest }) => ({ id, type: "function", function: rest });
   return {
@@ -47,11 +47,11 @@ function requestOf({ model, parameters, stop, tool_specs, require_tool, json_sch
   };
 }
 
-/** The recorded reply, and beside it a new one if it is asked for. `replay` says to which prompt. */
+/** The recorded reply, and a replayed one on request. `replay` picks the call and the budget. */
 export function Replies({ run, visit, replay }) {
   const again = useAction(async (edited) => {
     const json = { ...replay, edited };
-    return { ...(await fetchJson(at`runs/${run.id}/nodes/${visit.index}/replay`, { json })), edited };
+    return { ...(await fetchJson(apiPath`runs/${run.id}/nodes/${visit.index}/replay`, { json })), edited };
   });
   const isOutdated = run.app_has_changed && !replay.budget;
   const reply = (label, { reply: text, tool_calls }) =>

@@ -1,7 +1,7 @@
 // Chooses among the visits of a run that called a model.
 
 import { t } from "../language.js";
-import { amend } from "../route.js";
+import { updateRoute } from "../route.js";
 import { html } from "../ui.js";
 
 export const callersIn = (run) => run.trace?.nodes.filter((visit) => visit.calls.length) ?? [];
@@ -19,7 +19,7 @@ export function CallerSelect({ run, chosen }) {
     html`<select
       aria-label=${t("Node")}
       value=${chosen.index}
-      onChange=${(event) => amend({ node: event.target.value })}
+      onChange=${(event) => updateRoute({ node: event.target.value })}
     >
       ${callers.map((visit) => html`<option value=${visit.index}>${callerName(visit)}</option>`)}
     </select>`

@@ -1,29 +1,29 @@
 // Two turns side by side: what one's prompt had that the other's lacks, and how the variables differ.
 
 import { diffArrays } from "../../vendor/diff/diff/array.js";
-import { at } from "../api.js";
-import { asText, moment } from "../format.js";
+import { apiPath } from "../api.js";
+import { asText, dateTime } from "../format.js";
 import { t } from "../language.js";
 import { useData } from "../load.js";
-import { amend } from "../route.js";
+import { updateRoute } from "../route.js";
 import { classes, html, useMemo } from "../ui.js";
 import { Empty, Failure, Notice, Waiting } from "../widgets.js";
 import { callerName, callersIn, CallerSelect, chosenCaller } from "./callers.js";
 import { runName } from "./listing.js";
-import { BudgetBar, limitOf, originNames, stretchesOf } from "./prompt.js";
+import { BudgetBar, limitOf, originNames, spansOf } from "./prompt.js";
 
 const DIFF_MILLISECONDS = 500;
 const SENTENCE_END = /\n|(?<=\D[.!?]) |(?<=[。！？])/;
 
-const nameOf = (run) => (run.turn ? t("Turn {n}", { n: run.turn }) : moment(run.created_at));
+const nameOf = (run) => (run.turn ? t("Turn {n}", { n: run.turn }) : dateTime(run.created_at));
 
 export function Compare({ route, run, peers }) {
   const others = peers.filter((peer) => peer.id !== run.id);
   const otherId =
     route.with ?? (others.findLast((peer) => peer.created_at < run.created_at) ?? others[0])?.id;
-  const other = useData(otherId && at`runs/${otherId}`);
-  const [theirs, ours] = [otherId, run.id].map((id) =>
-    useData(id && run.conversation_id && at`runs/${id}/variables`),
+  const other = useData(otherId && apiPath`runs/${otherId}`);
+  const [otherVariables, ownVariables] = [otherId, run.id].map((id) =>
+    useData(id && run.conversation_id && apiPath`runs/${id}/variables`),
   );
   if (!otherId) return html`<${Empty} title=${t("There is nothing to compare this with yet")} />`;
   const visit = chosenCaller(run, route);
@@ -32,7 +32,7 @@ export function Compare({ route, run, peers }) {
     <div class="toolbar">
       <label class="inline">
         ${t("Compare with")}
-        <select value=${otherId} onChange=${(event) => amend({ with: event.target.value })}>
+        <select value=${otherId} onChange=${(event) => updateRoute({ with: event.target.value })}>
           ${others.map((peer) => html`<option value=${peer.id}>${nameOf(peer)}: ${peer.inputs ? runName(peer) : peer.query}</option>`)}
         </select>
       </label>
@@ -40,16 +40,16 @@ export function Compare({ route, run, peers }) {
     </div>
     ${!other.data && html`<${Waiting} on=${other} />`}
     ${other.data && visit && html`<${Prompts} names=${names} visits=${[counterpart(other.data, visit), visit]} />`}
-    <${Failure} error=${theirs.error ?? ours.error} />
+    <${Failure} error=${otherVariables.error ?? ownVariables.error} />
     ${
       other.data &&
-      theirs.data &&
-      ours.data &&
+      otherVariables.data &&
+      ownVariables.data &&
       html`<${VariableChanges}
         title=${t("Conversation variables")}
         names=${names}
-        before=${theirs.data.after}
-        after=${ours.data.after}
+        before=${otherVariables.data.after}
+        after=${ownVariables.data.after}
       />`
     }
     ${other.data && html`<${VariableChanges} title=${t("Inputs")} names=${names} before=${other.data.inputs} after=${run.inputs} />`}
@@ -95,7 +95,7 @@ function Prompts({ names, visits }) {
   </section>`;
 }
 
-/** Nothing, if neither side has a variable. */
+/** Renders nothing if neither side has a variable. */
 export function VariableChanges({ title, names, before, after }) {
   const variables = Object.keys({ ...before, ...after });
   const lines = (values, name) => [
@@ -118,7 +118,7 @@ export function VariableChanges({ title, names, before, after }) {
   );
 }
 
-/** The compiler keeps or drops sentences, so they are what is compared. A stretch's first has its origin. */
+/** The compiler keeps or drops sentences, so the diff is by sentence. A span's first shows its origin. */
 function promptLines(call) {
   const sentences = ({ text, origin }) =>
     text
@@ -127,7 +127,7 @@ function promptLines(call) {
       .map((sentence, index) => ({ text: sentence, origin: !index && origin !== "template" && origin }));
   return (call?.messages ?? []).flatMap((message) => [
     { text: message.role, heading: true },
-    ...stretchesOf(message).flatMap(sentences),
+    ...spansOf(message).flatMap(sentences),
   ]);
 }
 

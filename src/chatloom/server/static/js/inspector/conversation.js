@@ -1,12 +1,12 @@
 // A conversation: its turns at the side, and either its overview or one turn. Also a run that has none.
 
-import { at, request } from "../api.js";
+import { apiPath, request } from "../api.js";
 import { CHAT_USER } from "../chat/service.js";
-import { largest, moment, number } from "../format.js";
+import { largest, dateTime, number } from "../format.js";
 import { Icon } from "../icons.js";
 import { t } from "../language.js";
 import { useAction, useData } from "../load.js";
-import { followArrows, linkTo } from "../route.js";
+import { moveWithArrowKeys, linkTo } from "../route.js";
 import { html, useEffect, useRef } from "../ui.js";
 import { Facts, Failure, Status, Waiting } from "../widgets.js";
 import { linkToList, runName } from "./listing.js";
@@ -14,9 +14,9 @@ import { Overview } from "./overview.js";
 import { Turn } from "./turn.js";
 
 export function Conversation({ route }) {
-  const path = at`conversations/${route.conversation}`;
+  const path = apiPath`conversations/${route.conversation}`;
   const loaded = useData(path);
-  const run = useData(route.run && at`runs/${route.run}`);
+  const run = useData(route.run && apiPath`runs/${route.run}`);
   if (!loaded.data) return html`<${Waiting} on=${loaded} />`;
   const { conversation, turns } = loaded.data;
   const { id, app, end_user: user } = conversation;
@@ -52,8 +52,8 @@ export function Conversation({ route }) {
   `;
 }
 
-export function LoneRun({ route }) {
-  const path = at`runs/${route.run}`;
+export function StandaloneRun({ route }) {
+  const path = apiPath`runs/${route.run}`;
   const run = useData(path);
   const peers = useData(run.data && "runs", { app: run.data?.app });
   if (!run.data) return html`<${Waiting} on=${run} />`;
@@ -78,7 +78,7 @@ function Heading({ list, title, about, path, saveLabel = t("Save as a test"), ch
         <${Icon} name="back" /><span class="wide">${listName}</span>
       </a>
       <h1 title=${title}>${title}</h1>
-      <div class="owner"><${Facts} items=${[about.app, about.end_user, moment(about.created_at)]} /></div>
+      <div class="owner"><${Facts} items=${[about.app, about.end_user, dateTime(about.created_at)]} /></div>
       <div class="actions push">
         ${children}
         <button class="button" disabled=${save.busy} onClick=${save.run} aria-label=${saveLabel}>
@@ -116,7 +116,7 @@ function TurnList({ route, turns }) {
       <small>${number(turn.tokens)}</small>
     </a>
   `;
-  return html`<nav class="turns" ref=${list} aria-label=${t("Turns")} onKeyDown=${followArrows}>
+  return html`<nav class="turns" ref=${list} aria-label=${t("Turns")} onKeyDown=${moveWithArrowKeys}>
     <a class="all" href=${linkTo({ page: "inspect", conversation })} aria-current=${!route.run}>
       <${Icon} name="plot" />${t("Overview")}
     </a>

@@ -3,7 +3,7 @@
 import { largest } from "../format.js";
 import { isMarker } from "./node-types.js";
 
-// Dify's nodes are about 240 wide and 90 high, and ours about this much of that.
+// Dify's nodes are about 240 wide and 90 high, and ours are smaller by about these factors.
 const SCALE = { x: 0.6, y: 0.55 };
 const NODE = { width: 146, height: 36 };
 const MARKER = { width: 28, height: 36 };

@@ -1,9 +1,9 @@
 // The evidence ledger: which passage or tool result each turn met, sent or carried.
 
-import { at } from "../api.js";
+import { apiPath } from "../api.js";
 import { t } from "../language.js";
 import { useData } from "../load.js";
-import { amend, linkTo } from "../route.js";
+import { updateRoute, linkTo } from "../route.js";
 import { classes, html, useState } from "../ui.js";
 import { Value } from "../value.js";
 import { Dialog, Empty, IconButton, Waiting } from "../widgets.js";
@@ -15,7 +15,7 @@ const uses = () => ({ sent: t("Retrieved and sent"), carried: t("Carried"), retr
 export function Ledger({ route, turns }) {
   const last = Math.min(Number(route.through) || Infinity, turns.length);
   const first = Math.max(1, last - TURNS_A_PAGE + 1);
-  const ledger = useData(at`conversations/${route.conversation}/ledger`, { first, last });
+  const ledger = useData(apiPath`conversations/${route.conversation}/ledger`, { first, last });
   const [opened, setOpened] = useState(null);
   const shown = turns.slice(first - 1, last);
   const names = uses();
@@ -50,14 +50,14 @@ export function Ledger({ route, turns }) {
             icon="back"
             label=${t("Earlier turns")}
             disabled=${first === 1}
-            onClick=${() => amend({ through: Math.max(first - 1, TURNS_A_PAGE) })}
+            onClick=${() => updateRoute({ through: Math.max(first - 1, TURNS_A_PAGE) })}
           />
           <span class="muted">${first}–${last}</span>
           <${IconButton}
             icon="forward"
             label=${t("Later turns")}
             disabled=${last === turns.length}
-            onClick=${() => amend({ through: last + TURNS_A_PAGE })}
+            onClick=${() => updateRoute({ through: last + TURNS_A_PAGE })}
           />
         </div>`
       }

@@ -1,11 +1,11 @@
 // Conversations or workflow runs, newest first, with search and filters.
 
 import { savingsOf } from "../bill.js";
-import { asText, duration, moment, number, percent } from "../format.js";
+import { asText, duration, dateTime, number, percent } from "../format.js";
 import { Icon } from "../icons.js";
 import { t } from "../language.js";
 import { useDebounced, usePages } from "../load.js";
-import { amend, linkTo } from "../route.js";
+import { updateRoute, linkTo } from "../route.js";
 import { classes, html, useEffect, useLayoutEffect, useRef, useState } from "../ui.js";
 import { Empty, More, Status, Tabs, Waiting } from "../widgets.js";
 import { Trials } from "./trials.js";
@@ -22,7 +22,7 @@ export function Listing({ route, apps }) {
   const onlyWorkflows = apps.length > 0 && !apps.some((app) => app.is_chat);
   const list = Object.hasOwn(lists, route.list) ? route.list : onlyWorkflows ? "runs" : "conversations";
   const tabs = html`<${Tabs} kind="segments" name="list" chosen=${list} choices=${lists} />`;
-  if (list !== "trials") return html`<${Found} route=${route} apps=${apps} list=${list} tabs=${tabs} />`;
+  if (list !== "trials") return html`<${FilteredList} route=${route} apps=${apps} list=${list} tabs=${tabs} />`;
   return html`<main class="listing">
     <div class="toolbar">${tabs}</div>
     <${Trials} />
@@ -32,7 +32,7 @@ export function Listing({ route, apps }) {
 /** The start of a day in the reader's time zone. */
 const secondsAt = (day) => Date.parse(`${day}T00:00`) / 1000 || null;
 
-function Found({ route, apps, list, tabs }) {
+function FilteredList({ route, apps, list, tabs }) {
   const { app, search, failed, user, from, to } = route;
   const until = secondsAt(to) && secondsAt(to) + DAY_SECONDS;
   const filters = { app, search, failed, end_user: user, since: secondsAt(from), until };
@@ -45,7 +45,7 @@ function Found({ route, apps, list, tabs }) {
   const day = (name, label) =>
     html`<label class="inline">
       ${label}
-      <input type="date" value=${route[name] ?? ""} onChange=${({ target }) => amend({ [name]: target.value })} />
+      <input type="date" value=${route[name] ?? ""} onChange=${({ target }) => updateRoute({ [name]: target.value })} />
     </label>`;
   return html`<main class="listing" ref=${main} onScroll=${() => found.data && (lastSeen.scrolled = main.current.scrollTop)}>
     <div class="toolbar">
@@ -56,7 +56,7 @@ function Found({ route, apps, list, tabs }) {
       <select
         aria-label=${t("App")}
         value=${app ?? ""}
-        onChange=${(event) => amend({ app: event.target.value })}
+        onChange=${(event) => updateRoute({ app: event.target.value })}
       >
         <option value="">${t("All apps")}</option>
         ${apps.map(({ name }) => html`<option value=${name}>${name}</option>`)}
@@ -67,14 +67,14 @@ function Found({ route, apps, list, tabs }) {
         placeholder=${t("User")}
         defaultValue=${user ?? ""}
         key=${user}
-        onChange=${({ target }) => amend({ user: target.value.trim() })}
+        onChange=${({ target }) => updateRoute({ user: target.value.trim() })}
       />
       ${day("from", t("From"))} ${day("to", t("To"))}
       <label class="check">
         <input
           type="checkbox"
           checked=${Boolean(failed)}
-          onChange=${() => amend({ failed: failed ? null : 1 })}
+          onChange=${() => updateRoute({ failed: failed ? null : 1 })}
         />
         ${t("Failures only")}
       </label>
@@ -96,7 +96,7 @@ function Found({ route, apps, list, tabs }) {
 
 function Search({ text }) {
   const [typed, setTyped] = useState(text);
-  const search = useDebounced((words) => amend({ search: words }), 250);
+  const search = useDebounced((words) => updateRoute({ search: words }), 250);
   useEffect(() => setTyped(text), [text]);
   const type = ({ target, isComposing }) => {
     setTyped(target.value);
@@ -174,6 +174,6 @@ function Row({ item, isRun }) {
     <td class="figure">${isRun ? duration(item.elapsed) : number(item.turns)}</td>
     <td class="figure wide">${item.tokens ? number(item.tokens) : "–"}</td>
     <td class="figure wide"><${Saved} item=${item} /></td>
-    <td class="figure when">${moment(isRun ? item.created_at : item.updated_at)}</td>
+    <td class="figure when">${dateTime(isRun ? item.created_at : item.updated_at)}</td>
   </tr>`;
 }

@@ -7,7 +7,7 @@ import { linkTo } from "../route.js";
 import { classes, html, useState } from "../ui.js";
 import { Ledger } from "./ledger.js";
 
-const MOST_LABELLED = 12;
+const MAX_LABELS = 12;
 
 export function Overview({ route, conversation, turns }) {
   const ended = turns.filter((turn) => turn.turn);
@@ -60,7 +60,7 @@ function Totals({ bill, turns }) {
   </dl>`;
 }
 
-/** One for each currency. */
+/** The saving or loss in each currency. */
 function costFigures(bill, turns) {
   const cost = (saved, currency, note) =>
     figure(
@@ -95,7 +95,7 @@ function costFigures(bill, turns) {
   );
 }
 
-/** A step of 1, 2 or 5 times a power of ten, of which at most `count` cover `span`. */
+/** A step of 1, 2 or 5 times a power of ten, so that `span` takes at most `count` steps. */
 function roundStep(span, count) {
   const power = 10 ** Math.max(0, Math.floor(Math.log10(span / count)));
   return [1, 2, 5, 10].map((factor) => factor * power).find((step) => step * count >= span);
@@ -107,7 +107,7 @@ function Plot({ conversation, turns }) {
   const step = roundStep(most, 5);
   const lines = Array.from({ length: Math.ceil(most / step) + 1 }, (_, index) => index * step);
   const height = (tokens) => `${(100 * tokens) / lines.at(-1)}%`;
-  const labelEvery = roundStep(turns.length, MOST_LABELLED);
+  const labelEvery = roundStep(turns.length, MAX_LABELS);
   const describe = (turn) =>
     t("Turn {n}: {sent} sent, {faithful} without the compiler", {
       n: turn.turn,
@@ -145,7 +145,7 @@ function Plot({ conversation, turns }) {
       </ul>
     </header>
     <div
-      class=${classes("plot", turns.length <= MOST_LABELLED ? "few" : turns.length > 60 && "many")}
+      class=${classes("plot", turns.length <= MAX_LABELS ? "few" : turns.length > 60 && "many")}
       onPointerLeave=${() => setPointed(null)}
     >
       ${lines.map((tokens) => html`<span class="rule" style=${{ bottom: height(tokens) }}><small>${number(tokens)}</small></span>`)}

@@ -1,6 +1,6 @@
 // A prompt with its explanation: the budget bar, the messages by origin, and what was left out.
 
-import { at } from "../api.js";
+import { apiPath } from "../api.js";
 import { CallBill } from "../bill.js";
 import { number, percent } from "../format.js";
 import { Icon } from "../icons.js";
@@ -97,19 +97,19 @@ export function Messages({ call }) {
 }
 
 /** The server counts in code points, and JavaScript in UTF-16 units. */
-export function stretchesOf({ text, spans }) {
+export function spansOf({ text, spans }) {
   const points = Array.from(text);
   return spans.map((span) => ({ ...span, text: points.slice(span.start, span.end).join("") }));
 }
 
 function Message({ message }) {
-  const stretches = useMemo(() => stretchesOf(message), [message]);
+  const spans = useMemo(() => spansOf(message), [message]);
   const names = originNames();
   const label = ({ origin, turn }) =>
     turn && origin !== "evidence" ? `${names[origin]} · ${t("turn {n}", { n: turn })}` : names[origin];
   const isBlock = (span) =>
-    span && span.origin !== "template" && (stretches.length === 1 || span.text.includes("\n"));
-  const stretch = (span, index) => {
+    span && span.origin !== "template" && (spans.length === 1 || span.text.includes("\n"));
+  const renderSpan = (span, index) => {
     if (span.origin !== "template") {
       return html`<mark
         class=${classes(isBlock(span) && "block")}
@@ -118,14 +118,14 @@ function Message({ message }) {
         >${span.text}</mark
       >`;
     }
-    const partsBlocks = !span.text.trim() && isBlock(stretches[index - 1]) && isBlock(stretches[index + 1]);
-    return partsBlocks ? html`<span class="between">${span.text}</span>` : span.text;
+    const separatesBlocks = !span.text.trim() && isBlock(spans[index - 1]) && isBlock(spans[index + 1]);
+    return separatesBlocks ? html`<span class="between">${span.text}</span>` : span.text;
   };
   return html`<li>
     <code class="role">${message.role}</code>
     <div>
       ${message.files.map((file) => html`<span class="chip"><${Icon} name="file" /><span>${file.name}</span></span>`)}
-      <pre>${stretches.map(stretch)}</pre>
+      <pre>${spans.map(renderSpan)}</pre>
       <${ToolCalls} calls=${message.tool_calls} />
     </div>
     <${Copy} text=${() => message.text} />
@@ -139,7 +139,7 @@ export const ToolCalls = ({ calls = [] }) =>
 export function LeftOut({ call, run, visit }) {
   const [names, why] = [originNames(), reasons()];
   const [open, setOpen] = useState(false);
-  const again = useData(open && visit && at`runs/${run.id}/nodes/${visit.index}/what-if`, {
+  const again = useData(open && visit && apiPath`runs/${run.id}/nodes/${visit.index}/what-if`, {
     budget: call.budget,
     in_full: true,
   });

@@ -1,11 +1,11 @@
 // A run as it went: the graph, each visit in order, and the visit that is chosen.
 
-import { at } from "../api.js";
+import { apiPath } from "../api.js";
 import { duration, money } from "../format.js";
 import { Icon } from "../icons.js";
 import { t } from "../language.js";
 import { useData } from "../load.js";
-import { followArrows, linkWith } from "../route.js";
+import { moveWithArrowKeys, linkWith } from "../route.js";
 import { html, useState } from "../ui.js";
 import { ValueCard } from "../value.js";
 import { Empty, Facts, ServerNotice, Status, Tabs } from "../widgets.js";
@@ -17,7 +17,7 @@ const STEPS_AT_A_TIME = 200;
 
 export function Trace({ route, run }) {
   const visits = run.trace.nodes;
-  const graph = useData(visits.some((visit) => visit.node_type !== "proxy") && at`apps/${run.app}/graph`);
+  const graph = useData(visits.some((visit) => visit.node_type !== "proxy") && apiPath`apps/${run.app}/graph`);
   if (!visits.length)
     return html`<${Empty} title=${t("No node ran")}
       >${t("The answer was preset, or the run was stopped at once.")}<//
@@ -65,7 +65,7 @@ function Steps({ visits, chosen }) {
       </span>
     </a>
   `;
-  return html`<nav class="steps" aria-label=${t("Steps")} onKeyDown=${followArrows}>
+  return html`<nav class="steps" aria-label=${t("Steps")} onKeyDown=${moveWithArrowKeys}>
     ${shown.map(step)}
     ${shown.length < listed.length && html`<button class="link" onClick=${() => setWanted(wanted * 4)}>${t("Show more")}</button>`}
   </nav>`;

@@ -1,6 +1,6 @@
 // Live trials: the usual settings beside the tried ones, each figure with its 95% interval.
 
-import { duration, moment, money, number, percent } from "../format.js";
+import { duration, dateTime, money, number, percent } from "../format.js";
 import { t } from "../language.js";
 import { useData } from "../load.js";
 import { html } from "../ui.js";
@@ -43,7 +43,7 @@ function Trial({ trial }) {
   return html`<section class="card" aria-label=${trial.name}>
     <header>
       <h3>${trial.name}</h3>
-      <${Facts} items=${[trial.app, ...state, `${moment(trial.began)} – ${moment(trial.last_turn)}`]} />
+      <${Facts} items=${[trial.app, ...state, `${dateTime(trial.began)} – ${dateTime(trial.last_turn)}`]} />
     </header>
     <table>
       <thead>

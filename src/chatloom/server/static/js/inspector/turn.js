@@ -1,9 +1,9 @@
 // One turn or workflow run, and the views of it.
 
 import { Answer } from "../answer.js";
-import { at } from "../api.js";
+import { apiPath } from "../api.js";
 import { savingsOf } from "../bill.js";
-import { duration, moment, money } from "../format.js";
+import { duration, dateTime, money } from "../format.js";
 import { t } from "../language.js";
 import { useData } from "../load.js";
 import { html } from "../ui.js";
@@ -38,7 +38,7 @@ export function Turn({ route, run, peers }) {
       <${Tabs} name="view" choices=${labels} chosen=${view} />
       <${Facts}
         items=${[
-          moment(run.created_at),
+          dateTime(run.created_at),
           run.version && t("Version {version}", { version: run.version }),
           run.trace && duration(run.elapsed),
           tokens > 0 && t("{n} tokens billed", { n: tokens }),
@@ -64,7 +64,7 @@ export function Turn({ route, run, peers }) {
 }
 
 function Result({ run }) {
-  const variables = useData(run.conversation_id && at`runs/${run.id}/variables`);
+  const variables = useData(run.conversation_id && apiPath`runs/${run.id}/variables`);
   const { id, conversation_id, end_user, usage } = run;
   return html`
     ${

@@ -1,9 +1,9 @@
 // The saved inputs of a call, compiled again under another budget, beside the faithful prompt.
 
-import { at } from "../api.js";
+import { apiPath } from "../api.js";
 import { t } from "../language.js";
 import { useData, useDebounced } from "../load.js";
-import { amend } from "../route.js";
+import { updateRoute } from "../route.js";
 import { classes, html, useEffect, useState } from "../ui.js";
 import { Empty, Waiting } from "../widgets.js";
 import { Replies } from "./call.js";
@@ -11,19 +11,19 @@ import { CallerSelect, chosenCaller } from "./callers.js";
 import { BudgetBar, LeftOut, limitOf, Messages } from "./prompt.js";
 
 const STEP = 10;
-const USUAL_BUDGET = 600;
+const DEFAULT_BUDGET = 600;
 
 export function WhatIf({ route, run }) {
   const visit = chosenCaller(run, route);
   if (!visit) return html`<${Empty} title=${t("This run called no model")} />`;
-  return html`<${Trial} key=${visit.index} route=${route} run=${run} visit=${visit} />`;
+  return html`<${Recompiled} key=${visit.index} route=${route} run=${run} visit=${visit} />`;
 }
 
-function Trial({ route, run, visit }) {
+function Recompiled({ route, run, visit }) {
   const [recorded] = visit.calls;
-  const usual = limitOf(recorded) || USUAL_BUDGET;
+  const usual = limitOf(recorded) || DEFAULT_BUDGET;
   const budget = route.budget === "auto" ? "auto" : Number(route.budget) || recorded.budget || usual;
-  const path = at`runs/${run.id}/nodes/${visit.index}/what-if`;
+  const path = apiPath`runs/${run.id}/nodes/${visit.index}/what-if`;
   const [faithful, compiled] = [useData(path), useData(path, { budget, in_full: true })];
   const scale = Math.max(limitOf({ budget }), compiled.data?.tokens ?? 0, faithful.data?.tokens ?? 0);
   const most = Math.ceil(Math.max(recorded.faithful_tokens * 1.2, usual * 2) / 100) * 100;
@@ -51,13 +51,13 @@ function Trial({ route, run, visit }) {
   `;
 }
 
-/** Under `auto` it keeps the last number, and moving it chooses a number again. */
+/** Under `auto` the slider keeps its last number. Moving it switches back to a fixed budget. */
 function Slider({ budget, usual, most }) {
   const isAuto = budget === "auto";
   const [value, setValue] = useState(isAuto ? usual : budget);
-  const apply = useDebounced((chosen) => amend({ budget: chosen }), 120);
+  const apply = useDebounced((chosen) => updateRoute({ budget: chosen }), 120);
   useEffect(() => setValue((last) => (isAuto ? last : budget)), [budget]);
-  const toggle = () => amend({ budget: isAuto ? Math.round(value) || usual : "auto" });
+  const toggle = () => updateRoute({ budget: isAuto ? Math.round(value) || usual : "auto" });
   const move = ({ target }) => {
     setValue(target.value);
     if (target.valueAsNumber >= 1) apply(Math.round(target.valueAsNumber));

@@ -1,6 +1,6 @@
-// What a customer's conversation has beyond the shared view: ratings, follow-up questions, and a person.
+// What a customer's conversation has beyond the shared view: ratings, follow-up questions and hand-off.
 
-import { at, fetchJson, request } from "../api.js";
+import { apiPath, fetchJson, request } from "../api.js";
 import { ChatView, Suggestions } from "../chat/views.js";
 import { Icon } from "../icons.js";
 import { t } from "../language.js";
@@ -26,14 +26,14 @@ export function Conversation({ thread, onNew }) {
   <//>`;
 }
 
-/** They are a courtesy, so a failure to get them is not shown. */
+/** Follow-up questions are optional, so a failure to load them is not shown. */
 function FollowUps({ thread, onChoose }) {
   const { id, status, handoff } = thread.messages.at(-1) ?? {};
-  const isDue = id === thread.sentHere && status === "succeeded" && !handoff;
+  const isDue = id === thread.lastSentId && status === "succeeded" && !handoff;
   useEffect(() => {
     if (!isDue || thread.followUps?.id === id) return;
     thread.followUps = { id, items: [] };
-    fetchJson(at`runs/${id}/suggestions`).then(
+    fetchJson(apiPath`runs/${id}/suggestions`).then(
       ({ items }) => thread.update({ followUps: { id, items } }),
       () => {},
     );
@@ -49,8 +49,8 @@ export function Footer({ message, thread }) {
   const { id, status, answer, rating, query } = message;
   const rater = useAction(async (chosen) => {
     const given = { rating: chosen === rating ? null : chosen };
-    await request(at`runs/${id}/rating`, { method: "PUT", json: given });
-    thread.amend(id, given);
+    await request(apiPath`runs/${id}/rating`, { method: "PUT", json: given });
+    thread.updateMessage(id, given);
   });
   const rate = (icon, label) =>
     html`<${IconButton}

@@ -1,9 +1,9 @@
 // A visitor's past conversations.
 
-import { at, request } from "../api.js";
+import { apiPath, request } from "../api.js";
 import { conversationsOf } from "../chat/service.js";
 import { THREADS_CHANGED, useThreadsVersion } from "../chat/thread.js";
-import { moment } from "../format.js";
+import { dateTime } from "../format.js";
 import { t } from "../language.js";
 import { useAction, usePages } from "../load.js";
 import { html, useState } from "../ui.js";
@@ -11,11 +11,11 @@ import { Dialog, Empty, Failure, IconButton, More, Waiting } from "../widgets.js
 
 export function History({ app, chosen, onOpen, onDeleted }) {
   const past = usePages(...conversationsOf(app), useThreadsVersion());
-  const [doomed, setDoomed] = useState(null);
+  const [toDelete, setToDelete] = useState(null);
   const deleting = useAction(async () => {
-    await request(at`conversations/${doomed.id}`, { method: "DELETE" });
-    onDeleted(doomed.id);
-    setDoomed(null);
+    await request(apiPath`conversations/${toDelete.id}`, { method: "DELETE" });
+    onDeleted(toDelete.id);
+    setToDelete(null);
     dispatchEvent(new Event(THREADS_CHANGED));
   });
   const nameOf = (entry) => entry.name || t("Conversation");
@@ -24,14 +24,14 @@ export function History({ app, chosen, onOpen, onDeleted }) {
       <button aria-current=${entry.id === chosen} onClick=${() => onOpen(entry.id)}>
         <span class="said">${nameOf(entry)}</span>
         <small>
-          ${moment(entry.updated_at)}
+          ${dateTime(entry.updated_at)}
           ${(entry.is_handed_off || entry.is_paused) && html`<span class="badge info">${entry.is_handed_off ? t("With our team") : t("Waiting")}</span>`}
         </small>
       </button>
       <${IconButton}
         icon="trash"
         label=${t("Delete {name}", { name: nameOf(entry) })}
-        onClick=${() => setDoomed(entry)}
+        onClick=${() => setToDelete(entry)}
       />
     </li>
   `;
@@ -50,9 +50,9 @@ export function History({ app, chosen, onOpen, onDeleted }) {
       </div>
     </div>
     ${
-      doomed &&
-      html`<${Dialog} title=${t("Delete this conversation?")} onClose=${() => setDoomed(null)}>
-        <p>${nameOf(doomed)}</p>
+      toDelete &&
+      html`<${Dialog} title=${t("Delete this conversation?")} onClose=${() => setToDelete(null)}>
+        <p>${nameOf(toDelete)}</p>
         <${Failure} error=${deleting.error} />
         <div class="actions">
           <button class="button primary" onClick=${deleting.run}>${t("Delete")}</button>

@@ -3,12 +3,12 @@
 import { fetchJson, server, SIGNED_OUT } from "../api.js";
 import { useThread } from "../chat/thread.js";
 import { WorkflowView } from "../chat/views.js";
-import { language, speak, t } from "../language.js";
+import { language, applyLanguage, t } from "../language.js";
 import { html, render, useEffect, useLayoutEffect, useState } from "../ui.js";
 import { Empty, IconButton, Waiting } from "../widgets.js";
 import { Conversation, Footer } from "./conversation.js";
 import { History } from "./history.js";
-import { connect, isWidget, remember, tell, tokenRefused } from "./host.js";
+import { connect, isWidget, remember, postToShop, tokenRefused } from "./host.js";
 import { errorOf } from "./refusals.js";
 
 const newSecret = () =>
@@ -16,9 +16,9 @@ const newSecret = () =>
     "",
   );
 
-/** `guest` is the secret that stands for this browser. The rest is where the visitor left off. */
+/** `guest` is the secret that identifies this browser. The rest is where the visitor left off. */
 let memory;
-const note = (changes) => remember((memory = { ...memory, ...changes }));
+const updateMemory = (changes) => remember((memory = { ...memory, ...changes }));
 
 function Visit({ token, ...shown }) {
   const [{ app, error }, setAnswer] = useState({});
@@ -49,7 +49,7 @@ function Visit({ token, ...shown }) {
 const Bar = ({ children }) =>
   html`<header class="bar">
     ${children}
-    ${isWidget && html`<${IconButton} icon="close" label=${t("Close the chat")} onClick=${() => tell("close")} />`}
+    ${isWidget && html`<${IconButton} icon="close" label=${t("Close the chat")} onClick=${() => postToShop("close")} />`}
   </header>`;
 
 function Panel({ app, isOpen, takesFocus }) {
@@ -64,10 +64,10 @@ function Panel({ app, isOpen, takesFocus }) {
   const isWaiting = Boolean(thread.handoff || thread.live || thread.messages.at(-1)?.status === "paused");
   useEffect(() => {
     if (thread.error?.status === 404) return open(undefined); // deleted, here or by the shop
-    if (thread.loading) return note({ visitor: app.visitor, thread: id });
+    if (thread.loading) return updateMemory({ visitor: app.visitor, thread: id });
     const seen = isOpen ? latest : memory.seen;
     const hasNews = Boolean(latest) && latest !== seen;
-    note({ visitor: app.visitor, thread: id, seen, hasNews, isWaiting });
+    updateMemory({ visitor: app.visitor, thread: id, seen, hasNews, isWaiting });
   }, [thread, thread.loading, thread.error, latest, isWaiting, isOpen]);
   useLayoutEffect(() => void (document.title = app.title), [app]);
   useEffect(() => {
@@ -110,13 +110,13 @@ function Panel({ app, isOpen, takesFocus }) {
 Object.assign(server, { base: `${location.pathname}/`, errorOf });
 addEventListener(SIGNED_OUT, ({ detail }) => tokenRefused(detail));
 addEventListener("keydown", ({ key, isComposing }) => {
-  if (key === "Escape" && !isComposing && !document.querySelector("dialog[open]")) tell("close");
+  if (key === "Escape" && !isComposing && !document.querySelector("dialog[open]")) postToShop("close");
 });
 document.documentElement.classList.toggle("widget", isWidget);
-connect(({ memory: remembered, token, language: asked, color, theme, isOpen, takesFocus }) => {
+connect(({ memory: remembered, token, language: shopLanguage, color, theme, isOpen, takesFocus }) => {
   memory ??= { guest: newSecret(), ...remembered };
-  note({});
-  speak(asked || language);
+  updateMemory({});
+  applyLanguage(shopLanguage || language);
   const { style } = document.documentElement;
   if (CSS.supports("color", color)) style.setProperty("--brand", color);
   if (isWidget) style.colorScheme = { dark: "dark", auto: "light dark" }[theme] ?? "light";

@@ -1,4 +1,4 @@
-// A refusal's code, in words for a customer.
+// Turns the server's error codes into messages for a customer.
 
 import { t } from "../language.js";
 

@@ -1,27 +1,27 @@
 // The hand-off desk: the conversations that are with a person, and the place to answer them.
 
-import { at } from "../api.js";
+import { apiPath } from "../api.js";
 import { Composer } from "../chat/composer.js";
 import { Footer } from "../chat/page.js";
 import { handoff } from "../chat/service.js";
 import { THREADS_CHANGED, useThread, useThreadsVersion } from "../chat/thread.js";
 import { Transcript } from "../chat/views.js";
-import { moment } from "../format.js";
+import { dateTime } from "../format.js";
 import { Icon } from "../icons.js";
 import { t } from "../language.js";
 import { useData } from "../load.js";
 import { linkTo } from "../route.js";
-import { forThisBrowser } from "../storage.js";
+import { browserStorage } from "../storage.js";
 import { classes, html, useEffect, useMemo, useState } from "../ui.js";
 import { Empty, Facts, Failure, Notice, Waiting } from "../widgets.js";
 
-const LOOK_MILLISECONDS = 3000;
+const POLL_MILLISECONDS = 3000;
 
 export function Desk({ route, apps }) {
   const waiting = useData("handoffs", {}, useThreadsVersion());
-  const chosen = useData(route.conversation && at`conversations/${route.conversation}`);
+  const chosen = useData(route.conversation && apiPath`conversations/${route.conversation}`);
   useEffect(() => {
-    const timer = setInterval(() => dispatchEvent(new Event(THREADS_CHANGED)), LOOK_MILLISECONDS);
+    const timer = setInterval(() => dispatchEvent(new Event(THREADS_CHANGED)), POLL_MILLISECONDS);
     return () => clearInterval(timer);
   }, []);
   const items = waiting.data?.items;
@@ -32,7 +32,7 @@ export function Desk({ route, apps }) {
       aria-current=${entry.conversation_id === route.conversation}
     >
       <span class="said">${entry.name || t("Untitled")}</span>
-      <small class="said">${entry.app} · ${moment(entry.created_at)}</small>
+      <small class="said">${entry.app} · ${dateTime(entry.created_at)}</small>
       ${entry.is_unanswered && html`<span class="badge warning">${t("Needs a reply")}</span>`}
     </a>
   `;
@@ -47,7 +47,7 @@ export function Desk({ route, apps }) {
     </aside>
     ${
       app
-        ? html`<${Answering} key=${conversation.id} served=${app} conversation=${conversation} />`
+        ? html`<${OperatorView} key=${conversation.id} served=${app} conversation=${conversation} />`
         : html`<main>
             ${!route.conversation && html`<${Empty} title=${t("Choose a conversation")}>${t("You can also take over any conversation from the inspector.")}<//>`}
             ${conversation && html`<${Notice}>${t("This server has no app named {name}.", { name: conversation.app })}<//>`}
@@ -57,10 +57,10 @@ export function Desk({ route, apps }) {
   </div>`;
 }
 
-function Answering({ served, conversation: { id, name, end_user: user } }) {
+function OperatorView({ served, conversation: { id, name, end_user: user } }) {
   const app = useMemo(() => ({ ...served, user, uploads: null }), [served]);
   const thread = useThread(app, id);
-  const [operator, setOperator] = useState(forThisBrowser.get("operator") ?? "");
+  const [operator, setOperator] = useState(browserStorage.get("operator") ?? "");
   const act = (step, json, method) => handoff(app, id, step, json, method).then(() => thread.refresh());
   const reply = () =>
     thread.attempt(async () => {
@@ -89,7 +89,7 @@ function Answering({ served, conversation: { id, name, end_user: user } }) {
                 value=${operator}
                 maxlength="100"
                 placeholder=${t("Support team")}
-                onInput=${({ target }) => setOperator(forThisBrowser.set("operator", target.value))}
+                onInput=${({ target }) => setOperator(browserStorage.set("operator", target.value))}
               />
             </label>
           <//>`

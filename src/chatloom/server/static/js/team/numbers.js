@@ -1,10 +1,10 @@
 // How an app has done: totals, each day, each version, and the questions that need attention.
 
-import { at } from "../api.js";
-import { duration, largest, moment, money, number, percent } from "../format.js";
+import { apiPath } from "../api.js";
+import { duration, largest, dateTime, money, number, percent } from "../format.js";
 import { language, t } from "../language.js";
 import { useData } from "../load.js";
-import { amend, linkTo } from "../route.js";
+import { updateRoute, linkTo } from "../route.js";
 import { classes, html } from "../ui.js";
 import { Empty, Notice, Tabs, Waiting } from "../widgets.js";
 
@@ -34,7 +34,7 @@ const columns = () => ({
 export function Numbers({ route, apps }) {
   const app = route.app ?? sessionStorage.app ?? apps[0]?.name;
   const days = route.days ?? "30";
-  const loaded = useData(app && at`apps/${app}/numbers`, {
+  const loaded = useData(app && apiPath`apps/${app}/numbers`, {
     days,
     utc_offset: -60 * new Date().getTimezoneOffset(),
   });
@@ -42,7 +42,7 @@ export function Numbers({ route, apps }) {
   if (!app) return html`<main><${Empty} title=${t("No app is being served")} /></main>`;
   return html`<main class="listing numbers">
     <div class="toolbar">
-      <select aria-label=${t("App")} value=${app} onChange=${(event) => amend({ app: event.target.value })}>
+      <select aria-label=${t("App")} value=${app} onChange=${(event) => updateRoute({ app: event.target.value })}>
         ${apps.map(({ name }) => html`<option value=${name}>${name}</option>`)}
       </select>
       <${Tabs} kind="segments" name="days" chosen=${days} choices=${spans} />
@@ -135,7 +135,7 @@ const Questions = ({ title, asked }) => html`
           html`<a href=${linkTo({ page: "inspect", conversation, run: id })} title=${query}>
             <span class="said">${query}</span>
             ${times > 1 && html`<span class="badge neutral">×${number(times)}</span>`}
-            <small class="push">${moment(when)}</small>
+            <small class="push">${dateTime(when)}</small>
           </a>`,
       )}
       ${!asked.length && html`<p class="muted">${t("Nothing")}</p>`}
