@@ -42,6 +42,9 @@ routes = {{ "*" = "{origin}" }}
 [tools.shop]
 python = "orders:get_order"
 
+[tools.till]
+python = "orders:get_receipt"
+
 [tools.outer]
 workflow = "outer.yml"
 
@@ -150,6 +153,7 @@ def old_mode(mode, **settings):
 def exports():
     summary = {"llm": llm("Summarise.", "{{#start.text#}}"), "end": end(summary="llm.text")}
     tool = {"enabled": True, "provider_id": "shop", "provider_type": "api", "tool_name": "get_order"}
+    receipt = tool | {"provider_id": "till", "tool_name": "get_receipt"}
     return {
         "support": support(),
         "twin": support(),
@@ -187,6 +191,7 @@ def exports():
             user_input_form=[{"text-input": field("topic")}],
         ),
         "agent": old_mode("agent-chat", agent_mode={"enabled": True, "tools": [tool]}),
+        "cashier": old_mode("agent-chat", agent_mode={"enabled": True, "tools": [receipt]}),
         "agent-node": apps.export({"agent": agent_node("get_order"), "out": answer("{{#agent.text#}}")}),
         "fetcher": apps.export(
             {"get": apps.http("{{#start.f.url#}}"), "out": answer("{{#get.body#}}")},
@@ -203,6 +208,7 @@ def write_shop(folder, model, server=""):
         (folder / "docs" / name).write_text(text)
     (folder / "orders.py").write_text(
         'def get_order(number: str):\n    """Look up."""\n    return {"carrier": "Heron"}\n'
+        'def get_receipt():\n    """Print."""\n    return b"Paid."\n'
     )
     (folder / "chatloom.toml").write_text(CONFIG.format(origin=model.origin, server=server))
     for name, data in exports().items():

@@ -1,14 +1,20 @@
-import io
+import asyncio
 import json
+from io import BytesIO
+from random import Random
 from uuid import uuid4
 from zipfile import ZipFile
 
+import docx
 import pytest
 import requests
 
+from chatloom.errors import NotFoundError
+from chatloom.knowledge.storage.original_parts import find_original, original_parts
+from chatloom.store.database.connection import Database
 from tests import apps
 from tests.server.serving import eventually, ok, refusal
-from tests.server.shop import prompt_sent, support
+from tests.server.shop import plain, prompt_sent, support
 
 RULE = {"mode": "custom", "rules": {"segmentation": {"separator": "###", "max_tokens": 100}}}
 
@@ -49,13 +55,45 @@ def test_an_uploaded_document_is_downloaded_as_it_came_until_it_is_deleted(api, 
     zipped = api.request(
         "POST", f"{base}/documents/download-zip", document_ids=[made["document"]["id"], text]
     )
-    with ZipFile(io.BytesIO(zipped.content)) as archive:
+    with ZipFile(BytesIO(zipped.content)) as archive:
         assert {name: archive.read(name) for name in archive.namelist()} == {
             "价目.csv": data,
             "faq.txt": b"New.",
         }
     api.request("DELETE", path)
     assert requests.get(url).status_code == 404
+
+
+def test_a_large_document_is_downloaded_in_parts_and_never_as_a_mix_of_two_versions(serve, tmp_path):
+    apps.write(tmp_path, plain())
+    server = serve(tmp_path)
+    api, data, document = server.client("dataset"), BytesIO(), docx.Document()
+    document.add_paragraph("A kettle.")
+    document.save(data)
+    with ZipFile(data, "a") as package:  # a large file with little text, so that indexing is quick
+        package.writestr("padding.bin", Random(0).randbytes(9_000_000))
+    base = f"/datasets/{api.post('/datasets', name='large')['id']}"
+    made = ok(api.raw("POST", f"{base}/document/create-by-file", files={"file": ("a.docx", data.getvalue())}))
+    path = f"{base}/documents/{made['document']['id']}"
+    url = api.get(f"{path}/download")["url"]
+    assert requests.get(url).content == data.getvalue()
+    zipped = api.request("POST", f"{base}/documents/download-zip", document_ids=[made["document"]["id"]])
+    with ZipFile(BytesIO(zipped.content)) as archive:
+        assert archive.read("a.docx") == data.getvalue()
+
+    async def read_across_a_replacement():
+        database = Database(server.database)
+        try:
+            original = await database.read(lambda c: find_original(c, made["document"]["id"]))
+            parts = original_parts(database, original)
+            assert len(await anext(parts)) < original.size
+            ok(api.raw("PATCH", path, files={"file": ("a.docx", data.getvalue())}))
+            await anext(parts)
+        finally:
+            await database.close()
+
+    with pytest.raises(NotFoundError, match="replaced or deleted"):
+        asyncio.run(read_across_a_replacement())
 
 
 def test_a_text_is_cut_by_its_rule_searched_replaced_and_deleted(api, base):

@@ -6,7 +6,7 @@ from chatloom.errors import ModelError
 from chatloom.evaluation.recordings import stored_recordings
 from chatloom.evaluation.trials import read_trials
 from chatloom.store.database.connection import Database
-from chatloom.store.queries.inspection import find_conversations
+from chatloom.store.queries.inspection import InspectorFilter, find_conversations
 from tests import apps
 from tests.chat import chatting
 
@@ -21,9 +21,7 @@ async def test_turns_are_found_replayable_and_counted_in_their_arm(tmp_path, dat
     database = Database(database_location)
 
     async def matches(search):
-        found = await database.read(
-            partial(find_conversations, search=search, failed=False, before=None, limit=9)
-        )
+        found = await database.read(partial(find_conversations, wanted=InspectorFilter(9, search=search)))
         return [row["match"] and row["match"][1] for row in found]
 
     expected = {

@@ -1,10 +1,12 @@
 """The context compiler, for flows that stay on Dify and call it from an HTTP node."""
 
+from collections.abc import Mapping
 from time import time
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 from uuid import uuid4
 
 from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, field_validator
+from typing_extensions import TypedDict
 
 from chatloom.context.internal import (
     BudgetError,
@@ -23,14 +25,13 @@ from chatloom.server.http.bodies import parse_object
 from chatloom.server.http.routing import Params, RequestedBudget, Router, User
 from chatloom.store.journal.records import RunRecord
 from chatloom.store.journal.transcripts import ToldTurn, append_turns
-from chatloom.values import Json
 
 MAX_PASSAGES = 1000
 
 route = Router("Context", app_key)
 
 
-class Retrieved(Params):
+class PassageParams(Params):
     """An item of a retrieval node's `result`."""
 
     content: str = Field(validation_alias=AliasChoices("content", "text"))
@@ -48,10 +49,12 @@ def _as_item(given: Any) -> Any:
     return {"content": given} if isinstance(given, str) else given
 
 
-Item = Annotated[Retrieved, BeforeValidator(_as_item, json_schema_input_type=Retrieved | str)]
+PassageOrText = Annotated[
+    PassageParams, BeforeValidator(_as_item, json_schema_input_type=PassageParams | str)
+]
 
 
-class CompileRequest(Params):
+class CompileParams(Params):
     model_config = ConfigDict(extra="allow")
 
     conversation_id: str = Field(min_length=1, max_length=255)
@@ -59,11 +62,11 @@ class CompileRequest(Params):
     query: str
     budget: RequestedBudget
     system: str = ""
-    passages: list[Item] = Field([], max_length=MAX_PASSAGES)
+    passages: list[PassageOrText] = Field([], max_length=MAX_PASSAGES)
     data: Any = None
     previous_answer: str = ""
     cache_discount: float = Field(0.9, ge=0, le=1)
-    """With the next three, the provider's terms, for `auto`."""
+    """This and the next three fields describe the provider's prompt cache, for the `auto` budget."""
     cache_surcharge: float = Field(0, ge=0)
     cache_minimum: int = Field(0, ge=0)
     cache_lifetime: float | None = Field(None, gt=0)
@@ -81,9 +84,33 @@ class CompileRequest(Params):
         return parsed if isinstance(parsed, list) else [given] * bool(given.strip())
 
 
+class PromptMessageShape(TypedDict):
+    role: str
+    content: str
+
+
+class KeptPassageShape(TypedDict):
+    number: int | None
+    id: str
+    title: str
+    content: str
+    carried: bool
+    turn: int
+    metadata: Mapping[str, Any]
+
+
+class CompiledShape(TypedDict):
+    messages: list[PromptMessageShape]
+    context: str
+    tokens: int
+    sources: list[KeptPassageShape]
+    evidence_found: bool
+    unknown_fields: list[str]
+
+
 @route("POST /v1/context/compile")
-async def compile_context(call: AppCall, params: CompileRequest) -> Json:
-    """Fit this turn's evidence, and what earlier turns met, to a budget. The turn joins the ledger."""
+async def compile_context(call: AppCall, params: CompileParams) -> CompiledShape:
+    """Fit this turn's evidence, and earlier turns', to a budget. The turn is stored for later calls."""
     owner, now = call.owner(params.user), time()
     conversation_id = derived_id("compiled", *owner, params.conversation_id)
     passages = [item.passage() for item in params.passages]
@@ -116,7 +143,7 @@ async def compile_context(call: AppCall, params: CompileRequest) -> Json:
         turn = ToldTurn(run, [source_to_json(default_source(passages, data))])
         await call.server.database.write(lambda connection: append_turns(connection, [turn]))
     return {
-        "messages": prompt.messages,
+        "messages": cast(list[PromptMessageShape], prompt.messages),
         "context": prompt.context,
         "tokens": prompt.tokens,
         "sources": [_source(excerpt) for excerpt in prompt.sources],
@@ -125,7 +152,7 @@ async def compile_context(call: AppCall, params: CompileRequest) -> Json:
     }
 
 
-def _source(excerpt: Excerpt) -> Json:
+def _source(excerpt: Excerpt) -> KeptPassageShape:
     passage = excerpt.passage
     return {
         "number": excerpt.number,

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 from sqlalchemy import Connection
+from typing_extensions import TypedDict
 
 from chatloom.dsl.export import Variable
 from chatloom.dsl.inputs import with_inputs
@@ -17,51 +18,79 @@ from chatloom.server.dify.shapes import derived_id
 from chatloom.server.features.suggestions import conversation_name
 from chatloom.server.http.access import AppCall, app_key
 from chatloom.server.http.errors import ApiError
-from chatloom.server.http.routing import ByUser, Id, Limit, Params, Router, User
+from chatloom.server.http.routing import CursorPageShape, Id, Limit, Params, Router, User, UserParams
 from chatloom.server.runs.attachments import files_of
 from chatloom.server.runs.start import require
 from chatloom.store.journal import removal
 from chatloom.store.journal.sql import link_files
 from chatloom.store.journal.variables import StoredVariable, read_variables, write_variable
 from chatloom.store.queries import conversations
-from chatloom.store.queries.conversations import ConversationRecord
+from chatloom.store.queries.conversations import ConversationRecord, Owner
 from chatloom.values import Json, files_in, to_json
 
 route = Router("Conversations", app_key)
 
 
-class ConversationsQuery(ByUser):
+class ListConversationsParams(UserParams):
     last_id: Id = ""
     limit: Limit = 20
     sort_by: Literal["created_at", "-created_at", "updated_at", "-updated_at"] = "-updated_at"
 
 
-class OneConversation(ByUser):
+class UserConversationParams(UserParams):
     conversation_id: Id
 
 
-class Erasure(Params):
+class EraseUserParams(Params):
     user: User
 
 
-class Renaming(OneConversation):
+class RenameConversationParams(UserConversationParams):
     name: str = Field("", max_length=255)
     auto_generate: bool = False
 
 
-class VariablesQuery(OneConversation):
+class ListVariablesParams(UserConversationParams):
     last_id: Id = ""
     limit: Limit = 20
     variable_name: str = ""
 
 
-class NewValue(OneConversation):
+class SetVariableParams(UserConversationParams):
     variable_id: Id
     value: Any
 
 
+class ConversationShape(TypedDict):
+    id: str
+    name: str
+    inputs: Json
+    status: Literal["normal"]
+    introduction: str
+    created_at: int
+    updated_at: int
+
+
+class VariableShape(TypedDict):
+    id: str
+    name: str
+    value_type: str
+    value: str
+    description: str
+    created_at: int
+    updated_at: int
+
+
+class ErasedShape(TypedDict):
+    conversations: int
+    runs: int
+    files: int
+
+
 @route("GET /v1/conversations")
-async def list_conversations(call: AppCall, params: ConversationsQuery) -> Json:
+async def list_conversations(
+    call: AppCall, params: ListConversationsParams
+) -> CursorPageShape[ConversationShape]:
     """A user's conversations."""
     require(call, "chat")
     owner, limit = call.owner(params.user), params.limit
@@ -73,7 +102,7 @@ async def list_conversations(call: AppCall, params: ConversationsQuery) -> Json:
 
 
 @route("POST /v1/conversations/{conversation_id}/name")
-async def rename_conversation(call: AppCall, params: Renaming) -> Json:
+async def rename_conversation(call: AppCall, params: RenameConversationParams) -> ConversationShape:
     """Give a conversation a name, or have one made from its first query."""
     owner, database, name = call.owner(params.user), call.server.database, params.name.strip()
     conversation_id = (await _find(call, params)).id
@@ -85,14 +114,11 @@ async def rename_conversation(call: AppCall, params: Renaming) -> Json:
     await database.write(
         lambda connection: conversations.rename_conversation(connection, owner, conversation_id, name)
     )
-    shown: Json = await call.server.files.with_fresh_links(
-        owner, _conversation(call, await _find(call, params))
-    )
-    return shown
+    return await call.server.files.with_fresh_links(owner, _conversation(call, await _find(call, params)))
 
 
 @route("DELETE /v1/conversations/{conversation_id}", status=204)
-async def delete_conversation(call: AppCall, params: OneConversation) -> None:
+async def delete_conversation(call: AppCall, params: UserConversationParams) -> None:
     """Delete a conversation with its messages, variables, evidence, traces and files.
 
     The id may also be one that was given to `/v1/context/compile`, with the key of any kind of app.
@@ -111,17 +137,17 @@ async def delete_conversation(call: AppCall, params: OneConversation) -> None:
 
 
 @route("DELETE /v1/user-data")
-async def erase_user(call: AppCall, params: Erasure) -> Json:
-    """Delete all that this app holds of a user: conversations, runs and files. Gives how many of each."""
+async def erase_user(call: AppCall, params: EraseUserParams) -> ErasedShape:
+    """Delete a user's conversations, runs and files in this app. The reply counts each."""
     server, owner = call.server, call.owner(params.user)
-    await _stop(run for run in server.host.runs.values() if (run.record.app, run.record.end_user) == owner)
+    await _stop(run for run in server.host.runs.values() if Owner.of(run.record) == owner)
     erased = await removal.erase_user(server.database, owner.user, owner.app)
     server.forget(erased.conversation_ids)
     return {"conversations": len(erased.conversation_ids), "runs": erased.runs, "files": erased.files}
 
 
 @route("GET /v1/conversations/{conversation_id}/variables")
-async def list_variables(call: AppCall, params: VariablesQuery) -> Json:
+async def list_variables(call: AppCall, params: ListVariablesParams) -> CursorPageShape[VariableShape]:
     """A conversation's variables. As on Dify, each value is given as text."""
     conversation = await _find(call, params)
     stored = await call.server.database.read(lambda c: read_variables(c, conversation.id))
@@ -140,7 +166,7 @@ async def list_variables(call: AppCall, params: VariablesQuery) -> Json:
 
 
 @route("PUT /v1/conversations/{conversation_id}/variables/{variable_id}")
-async def set_variable(call: AppCall, params: NewValue) -> Json:
+async def set_variable(call: AppCall, params: SetVariableParams) -> VariableShape:
     """Set a variable to a JSON value of its type."""
     conversation, value = await _find(call, params), params.value
     declared = {_variable_id(call, v): v for v in call.app.export.conversation_variables}
@@ -164,14 +190,14 @@ async def set_variable(call: AppCall, params: NewValue) -> Json:
 
 
 async def _stop(runs: Iterable[Run]) -> None:
-    """A turn that has ended has listed the files that it made, so that they are deleted with it."""
-    under_way = list(runs)
-    for run in under_way:
+    """Waits for the runs to end, which records the files that they made, so those get deleted too."""
+    active = list(runs)
+    for run in active:
         run.stop()
-    await asyncio.gather(*(run.finished() for run in under_way), return_exceptions=True)
+    await asyncio.gather(*(run.finished() for run in active), return_exceptions=True)
 
 
-async def _find(call: AppCall, params: OneConversation) -> ConversationRecord:
+async def _find(call: AppCall, params: UserConversationParams) -> ConversationRecord:
     require(call, "chat")
     owner = call.owner(params.user)
     return await call.server.database.read(
@@ -179,7 +205,7 @@ async def _find(call: AppCall, params: OneConversation) -> ConversationRecord:
     )
 
 
-def _conversation(call: AppCall, conversation: ConversationRecord) -> Json:
+def _conversation(call: AppCall, conversation: ConversationRecord) -> ConversationShape:
     inputs = conversation.inputs
     opening = with_inputs(call.features.opening_statement, inputs)
     return {
@@ -199,7 +225,7 @@ def _variable_id(call: AppCall, variable: Variable) -> str:
 
 def _variable(
     call: AppCall, conversation: ConversationRecord, variable: Variable, stored: StoredVariable | None
-) -> Json:
+) -> VariableShape:
     value, updated_at = stored or (variable.value, conversation.created_at)
     return {
         "id": _variable_id(call, variable),

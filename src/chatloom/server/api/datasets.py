@@ -3,12 +3,13 @@
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
+from typing_extensions import TypedDict
 
 from chatloom.knowledge.records import RetrievalOptions, Weights
 from chatloom.knowledge.search.filters import MetadataFilter
 from chatloom.server.dify import knowledge_shapes as shapes
 from chatloom.server.http.access import HttpCall, dataset_key
-from chatloom.server.http.routing import Id, Paged, Params, Router
+from chatloom.server.http.routing import Id, ListShape, PageParams, PageShape, Params, Router
 from chatloom.values import Json, clean_text
 
 MAX_TAGS = 1000
@@ -53,98 +54,108 @@ class RetrievalModel(Params):
         )
 
 
-class DatasetsQuery(Paged):
+class ListDatasetsParams(PageParams):
     keyword: str = ""
 
 
-class InDataset(Params):
+class DatasetParams(Params):
     dataset_id: Id
 
 
-class _Described(Params):
+class _DatasetSettings(Params):
     description: str | None = Field(None, max_length=10_000)
     indexing_technique: Literal["high_quality", "economy"] | None = None
     permission: Literal["only_me", "all_team_members", "partial_members"] | None = None
     retrieval_model: RetrievalModel | None = None
 
-    def kept(self) -> Json:
+    def extra(self) -> Json:
+        """The settings that the library stores for us without reading them."""
         return self.model_dump(
             include={"indexing_technique", "permission", "retrieval_model"}, exclude_none=True
         )
 
 
-class NewDataset(_Described):
+class CreateDatasetParams(_DatasetSettings):
     name: str
     provider: Literal["vendor"] = "vendor"
 
 
-class ChangedDataset(InDataset, _Described):
+class ChangeDatasetParams(DatasetParams, _DatasetSettings):
     name: str | None = None
 
 
-class Retrieval(InDataset):
+class SearchDatasetParams(DatasetParams):
     query: str = Field(min_length=1)
     retrieval_model: RetrievalModel | None = None
 
 
-class ModelsQuery(Params):
+class ListModelsParams(Params):
     model_type: str
 
 
+class QueryShape(TypedDict):
+    content: str
+
+
+class SearchShape(TypedDict):
+    query: QueryShape
+    records: list[shapes.HitShape]
+
+
 @route("GET /v1/workspaces/current/models/model-types/{model_type}")
-async def list_models(call: HttpCall, params: ModelsQuery) -> Json:
-    """For `text-embedding`, the config's embedder. Scripts ask before they make a base."""
+async def list_models(call: HttpCall, params: ListModelsParams) -> ListShape[shapes.ProviderShape]:
+    """For `text-embedding`, the config's embedder. Scripts call this before they create a base."""
     embedder = call.server.apps.defaults.retrieval.embedder
     return {"data": [shapes.provider(embedder)] if embedder and params.model_type == "text-embedding" else []}
 
 
 @route("POST /v1/datasets")
-async def create_dataset(call: HttpCall, params: NewDataset) -> Json:
+async def create_dataset(call: HttpCall, params: CreateDatasetParams) -> shapes.DatasetShape:
     """Make an empty base. Unless it is `economy`, the config's embedder gives it vectors."""
     embedder = (
         None if params.indexing_technique == "economy" else call.server.apps.defaults.retrieval.embedder
     )
     base = await call.server.library.bases.create(
-        params.name, description=params.description or "", embedder=embedder, extra=params.kept()
+        params.name, description=params.description or "", embedder=embedder, extra=params.extra()
     )
     return shapes.dataset(base)
 
 
 @route("GET /v1/datasets")
-async def list_datasets(call: HttpCall, params: DatasetsQuery) -> Json:
+async def list_datasets(call: HttpCall, params: ListDatasetsParams) -> PageShape[shapes.DatasetShape]:
     """The bases, newest first. `tag_ids`, which may be repeated, keeps those with any of these tags."""
     tag_ids = [clean_text(tag) for tag in call.request.query_params.getlist("tag_ids")[:MAX_TAGS] if tag]
     page = await call.server.library.bases.page(params.page, params.limit, params.keyword, tag_ids)
-    return shapes.page_of(page, shapes.dataset)
+    return params.page_of([shapes.dataset(base) for base in page.items], page.total)
 
 
 @route("GET /v1/datasets/{dataset_id}")
-async def get_dataset(call: HttpCall, params: InDataset) -> Json:
-    """A base. Its name does as well as its id, on every route."""
+async def get_dataset(call: HttpCall, params: DatasetParams) -> shapes.DatasetShape:
+    """A base. Every route accepts its name in place of its id."""
     return shapes.dataset(await call.server.library.bases.get(params.dataset_id))
 
 
 @route("PATCH /v1/datasets/{dataset_id}")
-async def change_dataset(call: HttpCall, params: ChangedDataset) -> Json:
-    """Change a base's name, description or way of searching."""
+async def change_dataset(call: HttpCall, params: ChangeDatasetParams) -> shapes.DatasetShape:
+    """Change a base's name, description or retrieval settings."""
     base = await call.server.library.bases.update(
-        params.dataset_id, name=params.name, description=params.description, extra=params.kept()
+        params.dataset_id, name=params.name, description=params.description, extra=params.extra()
     )
     return shapes.dataset(base)
 
 
 @route("DELETE /v1/datasets/{dataset_id}", status=204)
-async def delete_dataset(call: HttpCall, params: InDataset) -> None:
+async def delete_dataset(call: HttpCall, params: DatasetParams) -> None:
     """Delete a base with its documents."""
     await call.server.library.remove(params.dataset_id)
 
 
 @route("POST /v1/datasets/{dataset_id}/hit-testing")
 @route("POST /v1/datasets/{dataset_id}/retrieve")
-async def search_dataset(call: HttpCall, params: Retrieval) -> Json:
+async def search_dataset(call: HttpCall, params: SearchDatasetParams) -> SearchShape:
     """The segments that best match a query."""
     library = call.server.library
     base = await library.bases.get(params.dataset_id)
     settings = params.retrieval_model or RetrievalModel.model_validate(base.extra.get("retrieval_model", {}))
     hits = await library.search(base.id, params.query, settings.options())
-    return {"query": {"content": params.query}, "records": [shapes.record(hit) for hit in hits]}
+    return {"query": {"content": params.query}, "records": [shapes.search_hit(hit) for hit in hits]}

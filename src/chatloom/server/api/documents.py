@@ -6,29 +6,38 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError
+from typing_extensions import TypedDict
 
 from chatloom.documents import DocumentText, read_document
 from chatloom.errors import InputError, NotFoundError
 from chatloom.knowledge.records import Document, Form, Shown
 from chatloom.knowledge.settings import Chunking
 from chatloom.knowledge.storage.originals import Original
-from chatloom.server.api.datasets import InDataset, RetrievalModel
+from chatloom.server.api.datasets import DatasetParams, RetrievalModel
 from chatloom.server.dify import knowledge_shapes as shapes
 from chatloom.server.dify.process_rule import ProcessRule
+from chatloom.server.dify.shapes import SuccessShape
 from chatloom.server.http.access import HttpCall, dataset_key
 from chatloom.server.http.bodies import file_too_large, parse_object
-from chatloom.server.http.routing import SUCCESS, FormFile, Id, Paged, Params, Router
+from chatloom.server.http.routing import (
+    FormFile,
+    Id,
+    ListShape,
+    PageParams,
+    PageShape,
+    Params,
+    Router,
+)
 from chatloom.settings import describe
-from chatloom.values import Json
 
-AT_ONCE = 1000
+MAX_DOCUMENTS = 1000
 _ACTIONS: Mapping[str, tuple[bool | None, bool | None]] = {
     "enable": (True, None),
     "disable": (False, None),
     "archive": (None, True),
     "un_archive": (None, False),
 }
-"""Whether the document is then enabled, and whether it is archived."""
+"""Each action's new values of `enabled` and `archived`. None leaves a value as it is."""
 _SYNONYMS: Mapping[str, Shown | None] = {"all": None, "enabled": "available", "completed": "available"}
 
 _log = logging.getLogger(__name__)
@@ -45,7 +54,7 @@ def _by_name(metadata: Any) -> Any:
     return metadata or None
 
 
-class Processing(Params):
+class ProcessingParams(Params):
     name: str | None = None
     doc_form: Form | None = None
     process_rule: ProcessRule | None = None
@@ -60,45 +69,54 @@ class Processing(Params):
         return before
 
 
-class OneDocument(InDataset):
+class DocumentParams(DatasetParams):
     document_id: Id
 
 
-class NewText(InDataset, Processing):
+class CreateFromTextParams(DatasetParams, ProcessingParams):
     name: str
     text: str
 
 
-class ChangedText(OneDocument, Processing):
+class UpdateFromTextParams(DocumentParams, ProcessingParams):
     text: str | None = None
 
 
-class NewFile(InDataset):
+class CreateFromFileParams(DatasetParams):
     file: FormFile
     data: str = ""
 
 
-class ChangedFile(NewFile, OneDocument):
+class UpdateFromFileParams(CreateFromFileParams, DocumentParams):
     pass
 
 
-class DocumentsQuery(InDataset, Paged):
+class ListDocumentsParams(DatasetParams, PageParams):
     keyword: str = ""
     status: Annotated[Shown | None, BeforeValidator(lambda name: _SYNONYMS.get(name, name))] = None
 
 
-class Batch(InDataset):
+class BatchParams(DatasetParams):
     batch: Id
 
 
-class StatusChange(InDataset):
+class ChangeStatusParams(DatasetParams):
     action: Literal["enable", "disable", "archive", "un_archive"]
-    document_ids: list[Id] = Field(max_length=AT_ONCE)
+    document_ids: list[Id] = Field(max_length=MAX_DOCUMENTS)
+
+
+class SavedDocumentShape(TypedDict):
+    document: shapes.DocumentShape
+    batch: str
+
+
+class SavedFileShape(SavedDocumentShape):
+    warnings: list[str]
 
 
 @route("POST /v1/datasets/{dataset_id}/document/create_by_text")
 @route("POST /v1/datasets/{dataset_id}/document/create-by-text")
-async def create_from_text(call: HttpCall, params: NewText) -> Json:
+async def create_from_text(call: HttpCall, params: CreateFromTextParams) -> SavedDocumentShape:
     """Add a text. As on Dify, it replaces a document of the same name."""
     return await _create(
         call, params.dataset_id, params.name, params.text, params, _as_file(params.name, params.text)
@@ -107,17 +125,17 @@ async def create_from_text(call: HttpCall, params: NewText) -> Json:
 
 @route("POST /v1/datasets/{dataset_id}/document/create_by_file")
 @route("POST /v1/datasets/{dataset_id}/document/create-by-file")
-async def create_from_file(call: HttpCall, params: NewFile) -> Json:
+async def create_from_file(call: HttpCall, params: CreateFromFileParams) -> SavedFileShape:
     """Add a file. `data` holds the settings as JSON text. `warnings` names what was left out."""
     processing, (text, warnings) = await _read(call, params)
     original = Original(params.file.name, params.file.data)
-    written = await _create(call, params.dataset_id, params.file.name, text, processing, original)
-    return written | {"warnings": warnings}
+    saved = await _create(call, params.dataset_id, params.file.name, text, processing, original)
+    return {**saved, "warnings": warnings}
 
 
 @route("POST /v1/datasets/{dataset_id}/documents/{document_id}/update_by_text")
 @route("POST /v1/datasets/{dataset_id}/documents/{document_id}/update-by-text")
-async def update_from_text(call: HttpCall, params: ChangedText) -> Json:
+async def update_from_text(call: HttpCall, params: UpdateFromTextParams) -> SavedDocumentShape:
     """Replace a document's text or name. As on Dify, an empty one leaves it as it is."""
     name, text = params.name or None, params.text or None
     old = await call.server.library.documents.get(params.dataset_id, params.document_id)
@@ -129,39 +147,39 @@ async def update_from_text(call: HttpCall, params: ChangedText) -> Json:
 @route("POST /v1/datasets/{dataset_id}/documents/{document_id}/update_by_file")
 @route("POST /v1/datasets/{dataset_id}/documents/{document_id}/update-by-file")
 @route("PATCH /v1/datasets/{dataset_id}/documents/{document_id}")
-async def update_from_file(call: HttpCall, params: ChangedFile) -> Json:
+async def update_from_file(call: HttpCall, params: UpdateFromFileParams) -> SavedFileShape:
     """Replace a document by a file."""
     processing, (text, warnings) = await _read(call, params)
     name = processing.name or params.file.name
     original = Original(params.file.name, params.file.data)
-    written = await _update(call, params.dataset_id, params.document_id, name, text, processing, original)
-    return written | {"warnings": warnings}
+    saved = await _update(call, params.dataset_id, params.document_id, name, text, processing, original)
+    return {**saved, "warnings": warnings}
 
 
 @route("GET /v1/datasets/{dataset_id}/documents")
-async def list_documents(call: HttpCall, params: DocumentsQuery) -> Json:
+async def list_documents(call: HttpCall, params: ListDocumentsParams) -> PageShape[shapes.DocumentShape]:
     """A base's documents, newest first."""
     page = await call.server.library.documents.page(
         params.dataset_id, params.page, params.limit, keyword=params.keyword, status=params.status
     )
-    return shapes.page_of(page, shapes.document)
+    return params.page_of([shapes.document(document) for document in page.items], page.total)
 
 
 @route("GET /v1/datasets/{dataset_id}/documents/{document_id}")
-async def get_document(call: HttpCall, params: OneDocument) -> Json:
+async def get_document(call: HttpCall, params: DocumentParams) -> shapes.DocumentShape:
     """A document."""
     return shapes.document(await call.server.library.documents.get(params.dataset_id, params.document_id))
 
 
 @route("DELETE /v1/datasets/{dataset_id}/documents/{document_id}", status=204)
-async def delete_document(call: HttpCall, params: OneDocument) -> None:
-    """Delete a document. Conversations stop carrying it."""
+async def delete_document(call: HttpCall, params: DocumentParams) -> None:
+    """Delete a document. Conversations stop carrying its passages."""
     await call.server.library.documents.delete(params.dataset_id, params.document_id)
 
 
 @route("GET /v1/datasets/{dataset_id}/documents/{batch}/indexing-status")
-async def get_progress(call: HttpCall, params: Batch) -> Json:
-    """How far a document's vectors are. Keyword search finds it from the start."""
+async def get_progress(call: HttpCall, params: BatchParams) -> ListShape[shapes.IndexingShape]:
+    """The progress of embedding a document. Keyword search finds it from the start."""
     page = await call.server.library.documents.page(params.dataset_id, batch=params.batch)
     if not page.items:
         raise NotFoundError(f"This base has no batch {params.batch}. A later update replaces a batch.")
@@ -169,29 +187,29 @@ async def get_progress(call: HttpCall, params: Batch) -> Json:
 
 
 @route("PATCH /v1/datasets/{dataset_id}/documents/status/{action}")
-async def change_status(call: HttpCall, params: StatusChange) -> Json:
+async def change_status(call: HttpCall, params: ChangeStatusParams) -> SuccessShape:
     """Take documents out of search, or put them back."""
     documents, (enabled, archived) = call.server.library.documents, _ACTIONS[params.action]
     for document in [await documents.get(params.dataset_id, wanted) for wanted in params.document_ids]:
         await documents.update(document.base_id, document.id, enabled=enabled, archived=archived)
-    return SUCCESS
+    return {"result": "success"}
 
 
-async def _read(call: HttpCall, params: NewFile) -> tuple[Processing, DocumentText]:
+async def _read(call: HttpCall, params: CreateFromFileParams) -> tuple[ProcessingParams, DocumentText]:
     file, limit = params.file, call.server.settings.upload_mb.bytes_for("document")
     if len(file.data) > limit:
         raise file_too_large(file.name, limit)
     try:
-        processing = Processing.model_validate(parse_object(params.data or "{}", "The field `data`"))
+        processing = ProcessingParams.model_validate(parse_object(params.data or "{}", "The field `data`"))
     except ValidationError as error:
         raise InputError(f"data.{describe(error)}.") from None
     await call.server.library.bases.get(params.dataset_id)
-    reading = await asyncio.to_thread(read_document, file.name, file.data, file.mime_type)
-    if reading.warnings and not reading.text.strip():
-        raise InputError(" ".join([f"{file.name}: it holds no text that can be read.", *reading.warnings]))
-    for warning in reading.warnings:  # a script written for Dify does not look for them in the reply
+    extracted = await asyncio.to_thread(read_document, file.name, file.data, file.mime_type)
+    if extracted.warnings and not extracted.text.strip():
+        raise InputError(" ".join([f"{file.name}: it holds no text that can be read.", *extracted.warnings]))
+    for warning in extracted.warnings:  # a script written for Dify does not look for them in the reply
         _log.warning("%s", warning)
-    return processing, reading
+    return processing, extracted
 
 
 def _as_file(name: str, text: str) -> Original:
@@ -201,8 +219,8 @@ def _as_file(name: str, text: str) -> Original:
 
 
 async def _create(
-    call: HttpCall, dataset: str, name: str, text: str, processing: Processing, original: Original
-) -> Json:
+    call: HttpCall, dataset: str, name: str, text: str, processing: ProcessingParams, original: Original
+) -> SavedDocumentShape:
     library = call.server.library
     if processing.original_document_id:
         return await _update(call, dataset, processing.original_document_id, name, text, processing, original)
@@ -218,12 +236,12 @@ async def _create(
         replace=True,
         original=original,
     )
-    # As on Dify, later documents are cut by the latest rule, and the first may say how the base is searched.
-    first = processing.retrieval_model if "retrieval_model" not in base.extra else None
-    if first or chunking != base.chunking:
-        extra = {"retrieval_model": first.model_dump(exclude_none=True)} if first else None
+    # As on Dify, the latest rule chunks later documents, and the first may set the base's retrieval settings.
+    retrieval = processing.retrieval_model if "retrieval_model" not in base.extra else None
+    if retrieval or chunking != base.chunking:
+        extra = {"retrieval_model": retrieval.model_dump(exclude_none=True)} if retrieval else None
         await library.bases.update(base.id, chunking=chunking, extra=extra)
-    return _written(document)
+    return _saved(document)
 
 
 async def _update(
@@ -232,12 +250,12 @@ async def _update(
     document_id: str,
     name: str | None,
     text: str | None,
-    processing: Processing,
+    processing: ProcessingParams,
     original: Original,
-) -> Json:
+) -> SavedDocumentShape:
     documents = call.server.library.documents
     chunking = processing.chunking((await documents.get(base, document_id)).chunking)
-    return _written(
+    return _saved(
         await documents.update(
             base,
             document_id,
@@ -251,5 +269,5 @@ async def _update(
     )
 
 
-def _written(document: Document) -> Json:
+def _saved(document: Document) -> SavedDocumentShape:
     return {"document": shapes.document(document), "batch": document.batch}

@@ -4,6 +4,8 @@ from functools import partial
 from time import time
 from typing import Any
 
+from typing_extensions import TypedDict
+
 from chatloom.dsl.inputs import Input
 from chatloom.engine.events import Form
 from chatloom.errors import NotFoundError
@@ -16,34 +18,41 @@ from chatloom.server.runs.attachments import with_files
 from chatloom.server.runs.start import require_room
 from chatloom.store.journal.records import OpenForm
 from chatloom.store.queries.conversations import Owner
-from chatloom.values import Json
 
 route = Router("Forms", app_key)
 
 
-class FormQuery(Params):
+class FormParams(Params):
     token: Id
     user: User | None = None
 
 
-class FormSubmission(Params):
+class SubmitFormParams(Params):
     token: Id
     user: User
     action: str
     inputs: dict[str, Any] = {}
 
 
+class OpenFormShape(shapes.FormShape):
+    user_actions: list[shapes.FormActionShape]
+
+
+class EmptyShape(TypedDict):
+    pass
+
+
 @route("GET /v1/form/human_input/{token}")
-async def get_form(call: AppCall, params: FormQuery) -> Json:
+async def get_form(call: AppCall, params: FormParams) -> OpenFormShape:
     """A form that a paused run waits for."""
     opened = await open_form(call, params.token, params.user)
     form = shapes.form_request(Form(**opened.form))
-    shown: Json = await call.server.files.with_fresh_links(Owner(opened.run.app, opened.run.end_user), form)
-    return shown | {"user_actions": shown["actions"]}
+    form = await call.server.files.with_fresh_links(Owner.of(opened.run), form)
+    return {**form, "user_actions": form["actions"]}
 
 
 @route("POST /v1/form/human_input/{token}")
-async def submit_form(call: AppCall, params: FormSubmission) -> Json:
+async def submit_form(call: AppCall, params: SubmitFormParams) -> EmptyShape:
     """Answer a form. Its run goes on, and can be followed at `/v1/workflow/{run_id}/events`."""
     opened = await open_form(call, params.token, params.user)
     declared = [Input(**field) for field in opened.form["inputs"]]

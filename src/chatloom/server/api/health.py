@@ -1,9 +1,11 @@
 """Health and metrics."""
 
 import asyncio
+from typing import Literal
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.responses import Response
+from typing_extensions import TypedDict
 
 from chatloom.errors import StoreError
 from chatloom.server.http.access import HttpCall, KeyCall, any_key, anyone
@@ -11,7 +13,6 @@ from chatloom.server.http.errors import ApiError
 from chatloom.server.http.routing import Params, Router
 from chatloom.server.operations.metrics import OneApp
 from chatloom.store.features.keys import find_key
-from chatloom.values import Json
 
 _HEALTH_SECONDS = 5
 
@@ -19,9 +20,13 @@ open_route = Router("Operation", anyone)
 route = Router("Operation", any_key)
 
 
+class HealthShape(TypedDict):
+    status: Literal["ok"]
+
+
 @open_route("GET /healthz")
-async def check_health(call: HttpCall, params: Params) -> Json:
-    """200 while the database can be read. It tells nothing else, since anyone may ask."""
+async def check_health(call: HttpCall, params: Params) -> HealthShape:
+    """200 while the database can be read. It reveals nothing else, since it needs no key."""
     try:
         async with asyncio.timeout(_HEALTH_SECONDS):
             await call.server.database.read(lambda connection: find_key(connection, ""))

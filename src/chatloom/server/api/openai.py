@@ -15,6 +15,19 @@ from chatloom.engine.events import Event, ReasoningDelta, RunResult, TextDelta
 from chatloom.errors import ChatloomError, InputError, NotFoundError
 from chatloom.runtime.run import Run
 from chatloom.runtime.text_interface import open_texts
+from chatloom.server.api.openai_shapes import (
+    AssistantMessageShape,
+    ChunkChoiceShape,
+    ChunkShape,
+    CompletionEvent,
+    CompletionIds,
+    CompletionShape,
+    CompletionUsageShape,
+    DeltaShape,
+    ModelListShape,
+    ModelShape,
+    OpenAIErrorShape,
+)
 from chatloom.server.dify import shapes
 from chatloom.server.dify.run_events import frame
 from chatloom.server.http.access import AppCall, app_key
@@ -37,10 +50,15 @@ from chatloom.values import File, Json, as_markdown
 MAX_MESSAGES = 2000
 
 
-def _error(fault: ApiError) -> Json:
-    kind = "server_error" if fault.status >= 500 else "invalid_request_error"
-    return fault.to_json() | {
-        "error": {"message": str(fault), "type": kind, "param": None, "code": fault.code}
+def _error(error: ApiError) -> OpenAIErrorShape:
+    return {
+        **error.body(),
+        "error": {
+            "message": str(error),
+            "type": "server_error" if error.status >= 500 else "invalid_request_error",
+            "param": None,
+            "code": error.code,
+        },
     }
 
 
@@ -81,7 +99,7 @@ class StreamOptions(Params):
     include_usage: bool = False
 
 
-class ChatCompletionRequest(Params):
+class ChatCompletionParams(Params):
     messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
@@ -89,125 +107,123 @@ class ChatCompletionRequest(Params):
     inputs: dict[str, Any] = {}
 
 
-class OneModel(Params):
+class ModelParams(Params):
     model: Id
 
 
 @route("GET /v1/models")
-async def list_models(call: AppCall, params: Params) -> Json:
+async def list_models(call: AppCall, params: Params) -> ModelListShape:
     """The one app that the key opens."""
     return {"object": "list", "data": [_model(call)]}
 
 
 @route("GET /v1/models/{model}")
-async def get_model(call: AppCall, params: OneModel) -> Json:
+async def get_model(call: AppCall, params: ModelParams) -> ModelShape:
     """The key's app, by its name."""
     if params.model != call.app.name:
         raise NotFoundError(f"This key opens only the model {call.app.name}.")
     return _model(call)
 
 
-@route("POST /v1/chat/completions", streams=True)
-async def complete_chat(call: AppCall, params: ChatCompletionRequest) -> Json | Response:
+@route("POST /v1/chat/completions", events=CompletionEvent)
+async def complete_chat(call: AppCall, params: ChatCompletionParams) -> CompletionShape | Response:
     """Run one turn. The key chooses the app, and the app has its own model, instructions and tools."""
     require_room(call)
     app, user = call.app, params.user
-    history, query = _dialogue(params.messages)
+    earlier_turns, query = _dialogue(params.messages)
     call.meter.check_size(query, *params.inputs.values())
     inputs = await with_files(call, user, app.export.inputs, _inputs(call, params.inputs, query))
     files = await _files(call, user, params.messages[-1].content)
-    resent = (
-        OpenAIHistory(call.owner(user), params.inputs, history, app.plan.speakers)
+    history = (
+        OpenAIHistory(call.owner(user), params.inputs, earlier_turns, app.plan.speakers)
         if app.export.is_chat
         else None
     )
-    conversation_id = await call.server.database.write(resent.conversation) if resent and history else None
+    conversation_id = (
+        await call.server.database.write(history.conversation) if history and earlier_turns else None
+    )
     run = await start_run(
         call, user, query, inputs, files, conversation_id, impersonal if user == NOBODY else None
     )
-    completion = _Completion(call, run, resent)
+    completion = _Completion(call, run, history)
     if params.stream:
         return EventStream(completion.stream(params.stream_options.include_usage), ping=": ping\n\n")
-    return await completion.whole()
+    return await completion.reply()
 
 
 @dataclass(slots=True)
 class _Completion:
     call: AppCall
     run: Run
-    resent: OpenAIHistory | None
+    history: OpenAIHistory | None
 
-    async def whole(self) -> Json:
+    async def reply(self) -> CompletionShape:
         result = await self._result()
-        choice = {
-            "index": 0,
-            "message": {"role": "assistant", "content": _text(self.call, result)},
-            "finish_reason": "stop",
+        message: AssistantMessageShape = {"role": "assistant", "content": _text(self.call, result)}
+        return {
+            **self._ids(),
+            "object": "chat.completion",
+            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+            "usage": _usage(result),
+            "retriever_resources": shapes.resources(self.run.record, result.citations),
         }
-        return (
-            self._head("chat.completion")
-            | {"choices": [choice], "usage": _usage(result)}
-            | self._sources(result)
-        )
 
     async def stream(self, with_usage: bool) -> AsyncGenerator[str, None]:
         # This protocol cannot take text back, so an answer that may be replaced is held until it is whole.
-        held = self.call.features.sensitive_word_avoidance.screens_answers or self.call.app.mode == "workflow"
+        is_buffered = (
+            self.call.features.sensitive_word_avoidance.screens_answers or self.call.app.mode == "workflow"
+        )
         try:
-            yield self._chunk({"role": "assistant", "content": ""})
+            yield self._delta({"role": "assistant", "content": ""})
             async for batch in self.run.batches():
-                yield "" if held else self._deltas(batch)
+                yield "" if is_buffered else self._deltas(batch)
             result = await self._result()
         except (ApiError, ChatloomError) as error:
-            yield frame(_error(error if isinstance(error, ApiError) else ApiError.of(error)))
+            yield frame(dict(_error(error if isinstance(error, ApiError) else ApiError.of(error))))
             return
         finally:
-            self.run.stop()  # hanging up is the only way that these clients have to say stop
-        usage = self._head("chat.completion.chunk") | {"choices": [], "usage": _usage(result)}
-        yield self._chunk({"content": _text(self.call, result)}) if held else ""
-        yield (
-            self._chunk({}, "stop", **self._sources(result)) + frame(usage) * with_usage + "data: [DONE]\n\n"
-        )
+            self.run.stop()  # these clients can only stop a run by hanging up
+        yield self._delta({"content": _text(self.call, result)}) if is_buffered else ""
+        last = self._chunk([{"index": 0, "delta": {}, "finish_reason": "stop"}])
+        last["retriever_resources"] = shapes.resources(self.run.record, result.citations)
+        usage = frame({**self._chunk([]), "usage": _usage(result)}) if with_usage else ""
+        yield frame(dict(last)) + usage + "data: [DONE]\n\n"
 
     async def _result(self) -> RunResult:
-        result, resent = await self.run.finished(), self.resent
+        result, history = await self.run.finished(), self.history
         if result.status == "failed":
             raise ApiError.of_run(result)
         if result.status == "paused":
             raise ApiError(
                 400, "human_input_required", "The app waits for a form, which only Dify's API can answer."
             )
-        if resent:
+        if history:
             await asyncio.shield(
-                self.call.server.database.write(lambda c: resent.remember(c, self.run.record))
+                self.call.server.database.write(lambda c: history.remember(c, self.run.record))
             )
         return result
 
     def _deltas(self, batch: list[Event]) -> str:
-        thought = "".join(event.text for event in batch if isinstance(event, ReasoningDelta))
-        said = "".join(event.text for event in batch if isinstance(event, TextDelta))
-        delta = {name: text for name, text in (("reasoning_content", thought), ("content", said)) if text}
-        return self._chunk(delta) if delta else ""
+        delta: DeltaShape = {}
+        if reasoning := "".join(event.text for event in batch if isinstance(event, ReasoningDelta)):
+            delta["reasoning_content"] = reasoning
+        if text := "".join(event.text for event in batch if isinstance(event, TextDelta)):
+            delta["content"] = text
+        return self._delta(delta) if delta else ""
 
-    def _chunk(self, delta: Json, finish_reason: str | None = None, **more: Any) -> str:
-        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-        return frame(self._head("chat.completion.chunk") | {"choices": [choice]} | more)
+    def _delta(self, delta: DeltaShape) -> str:
+        return frame(dict(self._chunk([{"index": 0, "delta": delta, "finish_reason": None}])))
 
-    def _head(self, kind: str) -> Json:
+    def _chunk(self, choices: list[ChunkChoiceShape]) -> ChunkShape:
+        return {**self._ids(), "object": "chat.completion.chunk", "choices": choices}  # type: ignore[typeddict-item]
+
+    def _ids(self) -> CompletionIds:
         record = self.run.record
-        return {
-            "id": f"chatcmpl-{record.id}",
-            "object": kind,
-            "created": int(record.created_at),
-            "model": record.app,
-        }
-
-    def _sources(self, result: RunResult) -> Json:
-        return {"retriever_resources": shapes.resources(self.run.record, result.citations)}
+        return {"id": f"chatcmpl-{record.id}", "created": int(record.created_at), "model": record.app}
 
 
 def _dialogue(messages: list[ChatMessage]) -> tuple[list[ClientTurn], str]:
-    """Earlier exchanges, and the query. System and tool messages, and a greeting, are passed over."""
+    """Earlier exchanges, and the query. System and tool messages, and a greeting, are ignored."""
     if messages[-1].role != "user":
         raise InputError("The last of the `messages` must be the user's.")
     turns: list[tuple[list[str], list[str]]] = []
@@ -218,7 +234,7 @@ def _dialogue(messages: list[ChatMessage]) -> tuple[list[ClientTurn], str]:
             turns[-1][0].append(message.text)
         elif message.role == "assistant" and turns:
             turns[-1][1].append(message.text)
-    *history, last = (ClientTurn("\n\n".join(asked), "\n\n".join(said)) for asked, said in turns)
+    *history, last = (ClientTurn("\n\n".join(queries), "\n\n".join(answers)) for queries, answers in turns)
     return history, last.query
 
 
@@ -231,14 +247,14 @@ def _inputs(call: AppCall, given: Json, query: str) -> Json:
 
 
 async def _files(call: AppCall, user: str, parts: list[ContentPart]) -> list[File]:
-    named = [("", part.image_url.url) for part in parts if part.image_url]
-    named += [(part.file.filename, part.file.file_data) for part in parts if part.file]
-    if not (named and takes_files(call)):
+    sources = [("", part.image_url.url) for part in parts if part.image_url]
+    sources += [(part.file.filename, part.file.file_data) for part in parts if part.file]
+    if not (sources and takes_files(call)):
         return []
-    if len(named) > MAX_FILES:
+    if len(sources) > MAX_FILES:
         raise InputError(f"A message can have {MAX_FILES} files.")
     references = []
-    for name, source in named:
+    for name, source in sources:
         if source.startswith(("http://", "https://")):
             references.append(FileReference(transfer_method="remote_url", url=source))
         else:
@@ -264,7 +280,7 @@ def _text(call: AppCall, result: RunResult) -> str:
     return as_markdown(next(iter(result.outputs.values())) if len(result.outputs) == 1 else result.outputs)
 
 
-def _usage(result: RunResult) -> Json:
+def _usage(result: RunResult) -> CompletionUsageShape:
     usage = result.usage
     return {
         "prompt_tokens": usage.prompt_tokens,
@@ -274,5 +290,5 @@ def _usage(result: RunResult) -> Json:
     }
 
 
-def _model(call: AppCall) -> Json:
+def _model(call: AppCall) -> ModelShape:
     return {"id": call.app.name, "object": "model", "created": 0, "owned_by": "chatloom"}

@@ -3,13 +3,13 @@
 import math
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
-from chatloom.knowledge.records import SegmentDraft
-from chatloom.server.api.documents import OneDocument
+from chatloom.knowledge.records import Form, SegmentDraft
+from chatloom.server.api.documents import DocumentParams
 from chatloom.server.dify import knowledge_shapes as shapes
 from chatloom.server.http.access import HttpCall, dataset_key
-from chatloom.server.http.routing import Id, Paged, Params, Router
-from chatloom.values import Json
+from chatloom.server.http.routing import Id, PageNumbers, PageParams, Params, Router
 
 _SEGMENTS = "/v1/datasets/{dataset_id}/documents/{document_id}/segments"
 _CHILDREN = f"{_SEGMENTS}/{{segment_id}}/child_chunks"
@@ -31,15 +31,15 @@ class SegmentChange(Params):
     regenerate_child_chunks: bool = False
 
 
-class NewSegments(OneDocument):
+class AddSegmentsParams(DocumentParams):
     segments: list[NewSegment] = Field(min_length=1, max_length=10_000)
 
 
-class SegmentsQuery(OneDocument, Paged):
+class ListSegmentsParams(DocumentParams, PageParams):
     keyword: str = ""
 
 
-class OneSegment(OneDocument):
+class SegmentParams(DocumentParams):
     segment_id: Id
 
     @property
@@ -47,83 +47,107 @@ class OneSegment(OneDocument):
         return self.dataset_id, self.document_id, self.segment_id
 
 
-class ChangedSegment(OneSegment):
+class ChangeSegmentParams(SegmentParams):
     segment: SegmentChange
 
 
-class ChildrenQuery(OneSegment, Paged):
+class ListChildrenParams(SegmentParams, PageParams):
     keyword: str = ""
 
 
-class NewChild(OneSegment):
+class AddChildParams(SegmentParams):
     content: str = Field(pattern=r"\S")
 
 
-class OneChild(OneSegment):
+class ChildParams(SegmentParams):
     child_chunk_id: Id
 
 
-class ChangedChild(OneChild, NewChild):
+class ChangeChildParams(ChildParams, AddChildParams):
     pass
 
 
+class SegmentReplyShape(TypedDict):
+    data: shapes.SegmentShape
+    doc_form: Form
+
+
+class SegmentListShape(TypedDict):
+    data: list[shapes.SegmentShape]
+    doc_form: Form
+
+
+class SegmentPageShape(PageNumbers, SegmentListShape):
+    pass
+
+
+class ChildReplyShape(TypedDict):
+    data: shapes.ChildShape
+
+
+class ChildPageShape(PageNumbers):
+    data: list[shapes.ChildShape]
+    total_pages: int
+
+
 @route(f"POST {_SEGMENTS}")
-async def add_segments(call: HttpCall, params: NewSegments) -> Json:
+async def add_segments(call: HttpCall, params: AddSegmentsParams) -> SegmentListShape:
     """Append segments to a document."""
     drafts = [SegmentDraft(new.content, new.answer, new.keywords) for new in params.segments]
     added = await call.server.library.segments.create(params.dataset_id, params.document_id, drafts)
-    return {"data": [shapes.segment(segment) for segment in added]} | await _form(call, params)
+    return {"data": [shapes.segment(segment) for segment in added], "doc_form": await _form(call, params)}
 
 
 @route(f"GET {_SEGMENTS}")
-async def list_segments(call: HttpCall, params: SegmentsQuery) -> Json:
+async def list_segments(call: HttpCall, params: ListSegmentsParams) -> SegmentPageShape:
     """A document's segments, in its order."""
     page = await call.server.library.segments.page(
         params.dataset_id, params.document_id, params.page, params.limit, keyword=params.keyword
     )
-    return shapes.page_of(page, shapes.segment) | await _form(call, params)
+    segments = [shapes.segment(segment) for segment in page.items]
+    return {**params.page_of(segments, page.total), "doc_form": await _form(call, params)}
 
 
 @route(f"GET {_SEGMENTS}/{{segment_id}}")
-async def get_segment(call: HttpCall, params: OneSegment) -> Json:
+async def get_segment(call: HttpCall, params: SegmentParams) -> SegmentReplyShape:
     """A segment."""
     segment = await call.server.library.segments.get(*params.path)
-    return {"data": shapes.segment(segment)} | await _form(call, params)
+    return {"data": shapes.segment(segment), "doc_form": await _form(call, params)}
 
 
 @route(f"POST {_SEGMENTS}/{{segment_id}}")
-async def change_segment(call: HttpCall, params: ChangedSegment) -> Json:
+async def change_segment(call: HttpCall, params: ChangeSegmentParams) -> SegmentReplyShape:
     """Change a segment, or take it out of search."""
     changes = params.segment.model_dump()
     children = () if changes.pop("regenerate_child_chunks") else None
     segment = await call.server.library.segments.update(*params.path, children=children, **changes)
-    return {"data": shapes.segment(segment)} | await _form(call, params)
+    return {"data": shapes.segment(segment), "doc_form": await _form(call, params)}
 
 
 @route(f"DELETE {_SEGMENTS}/{{segment_id}}", status=204)
-async def delete_segment(call: HttpCall, params: OneSegment) -> None:
+async def delete_segment(call: HttpCall, params: SegmentParams) -> None:
     """Delete a segment."""
     await call.server.library.segments.delete(*params.path)
 
 
 @route(f"POST {_CHILDREN}")
-async def add_child(call: HttpCall, params: NewChild) -> Json:
-    """Append a child: one more piece by which its segment is found."""
+async def add_child(call: HttpCall, params: AddChildParams) -> ChildReplyShape:
+    """Append a child chunk. A search that matches a child returns its segment."""
     segment = await call.server.library.segments.set_child(*params.path, None, params.content)
     return {"data": shapes.children(segment)[-1]}
 
 
 @route(f"GET {_CHILDREN}")
-async def list_children(call: HttpCall, params: ChildrenQuery) -> Json:
+async def list_children(call: HttpCall, params: ListChildrenParams) -> ChildPageShape:
     """A segment's children, in order."""
     children = shapes.children(await call.server.library.segments.get(*params.path))
     found = [child for child in children if params.keyword.casefold() in child["content"].casefold()]
-    pages = {"total_pages": math.ceil(len(found) / params.limit)}
-    return params.of(found[params.offset :][: params.limit], len(found)) | pages
+    page = params.page_of(found[params.offset :][: params.limit], len(found))
+    return {**page, "total_pages": math.ceil(len(found) / params.limit)}
 
 
 @route(f"PATCH {_CHILDREN}/{{child_chunk_id}}")
-async def change_child(call: HttpCall, params: ChangedChild) -> Json:
+async def change_child(call: HttpCall, params: ChangeChildParams) -> ChildReplyShape:
     """Change a child. Its segment's text stays."""
     segment = await call.server.library.segments.set_child(
         *params.path, params.child_chunk_id, params.content
@@ -132,10 +156,10 @@ async def change_child(call: HttpCall, params: ChangedChild) -> Json:
 
 
 @route(f"DELETE {_CHILDREN}/{{child_chunk_id}}", status=204)
-async def delete_child(call: HttpCall, params: OneChild) -> None:
+async def delete_child(call: HttpCall, params: ChildParams) -> None:
     """Delete a child. The others keep their ids and positions."""
     await call.server.library.segments.set_child(*params.path, params.child_chunk_id, "")
 
 
-async def _form(call: HttpCall, params: OneDocument) -> Json:
-    return {"doc_form": (await call.server.library.documents.get(params.dataset_id, params.document_id)).form}
+async def _form(call: HttpCall, params: DocumentParams) -> Form:
+    return (await call.server.library.documents.get(params.dataset_id, params.document_id)).form

@@ -3,34 +3,38 @@
 from contextlib import aclosing
 
 from starlette.responses import Response
+from typing_extensions import TypedDict
 
 from chatloom.context.internal import strip_reasoning
 from chatloom.errors import InputError
 from chatloom.server.features.text_to_speech import speak
 from chatloom.server.http.access import AppCall, app_key
 from chatloom.server.http.errors import ApiError
-from chatloom.server.http.routing import ByUser, FormFile, Id, Router
+from chatloom.server.http.routing import FormFile, Id, Router, UserParams
 from chatloom.store.features.files import mime_type_of
 from chatloom.store.queries.conversations import get_run
-from chatloom.values import Json
 
 _RECORDINGS = ("audio/", "video/webm", "video/mp4", "video/mpeg")  # browsers record sound in these too
 
 route = Router("Speech", app_key)
 
 
-class AudioUpload(ByUser):
+class TranscribeParams(UserParams):
     file: FormFile
 
 
-class Saying(ByUser):
+class SynthesizeParams(UserParams):
     text: str = ""
     message_id: Id = ""
     voice: Id = ""
 
 
+class TranscriptShape(TypedDict):
+    text: str
+
+
 @route("POST /v1/audio-to-text")
-async def transcribe(call: AppCall, params: AudioUpload) -> Json:
+async def transcribe(call: AppCall, params: TranscribeParams) -> TranscriptShape:
     """The words of a recording."""
     file, settings = params.file, call.server.settings
     if not call.features.speech_to_text.enabled:
@@ -48,7 +52,7 @@ async def transcribe(call: AppCall, params: AudioUpload) -> Json:
 
 
 @route("POST /v1/text-to-audio", media_type="audio/mpeg")
-async def say(call: AppCall, params: Saying) -> Response:
+async def synthesize(call: AppCall, params: SynthesizeParams) -> Response:
     """A text, or a message's answer, as MP3."""
     text, owner = params.text, call.owner(params.user)
     if params.message_id:

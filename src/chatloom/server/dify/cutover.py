@@ -1,4 +1,4 @@
-"""Brings an app's conversations over from a live Dify, by its API and under their own ids."""
+"""Imports an app's conversations from a running Dify through its API, keeping their ids."""
 
 import ast
 import json
@@ -24,49 +24,49 @@ from chatloom.store.journal.variables import StoredVariable
 from chatloom.store.queries.conversations import ConversationRecord, Owner
 from chatloom.values import Json, clean, redact
 
-_TICK = 0.001  # Dify's times are whole seconds, and messages are listed in the order of theirs
+_TICK = 0.001  # keeps messages in order, since Dify's times are whole seconds and may be equal
 
 
-class _Listed(Section):
+class _DifyItem(Section):
     id: str
     created_at: float = 0
 
 
-class _DifyConversation(_Listed):
+class _DifyConversation(_DifyItem):
     name: str = ""
     inputs: Json = {}
     updated_at: float = 0
 
 
-class _File(Section):
+class _DifyFile(Section):
     url: str = ""
     filename: str = ""
     mime_type: str = ""
     belongs_to: str = "user"
 
 
-class _Feedback(Section):
+class _DifyFeedback(Section):
     rating: str | None = None
 
 
-class _DifyMessage(_Listed):
+class _DifyMessage(_DifyItem):
     query: str = ""
     answer: str = ""
     inputs: Json = {}
     status: str = "normal"
     error: str | None = None
-    message_files: list[_File] = []
-    feedback: _Feedback = _Feedback()
+    message_files: list[_DifyFile] = []
+    feedback: _DifyFeedback = _DifyFeedback()
     retriever_resources: list[Json] = []
 
 
-class _Variable(_Listed):
+class _DifyVariable(_DifyItem):
     name: str
     value: Any = None
     updated_at: float = 0
 
 
-T = TypeVar("T", bound=_Listed)
+T = TypeVar("T", bound=_DifyItem)
 
 
 class _DifyPage(Section, Generic[T]):
@@ -78,7 +78,7 @@ class _DifyPage(Section, Generic[T]):
 class Brought:
     conversations: int = 0
     messages: int = 0
-    """Those that were not here yet."""
+    """Only those that had not been imported before."""
     warnings: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
@@ -92,29 +92,27 @@ class Cutover:
         self.brought = Brought()
 
     async def bring(self, user: str) -> None:
-        """Each conversation is stored whole or not at all, and one that fails does not stop the rest."""
-        async for theirs in self._listed(
-            _DifyConversation, "/conversations", user=user, sort_by="created_at"
-        ):
+        """Each conversation is stored in one transaction, and a failure does not stop the rest."""
+        async for remote in self._items(_DifyConversation, "/conversations", user=user, sort_by="created_at"):
             try:
-                await self._bring_one(Owner(self._app.name, user), theirs)
+                await self._import_conversation(Owner(self._app.name, user), remote)
             except SetupError:
                 raise
             except ChatloomError as error:
-                self.brought.failures.append(f"Conversation {theirs.id}: {error}")
+                self.brought.failures.append(f"Conversation {remote.id}: {error}")
 
-    async def _bring_one(self, owner: Owner, theirs: _DifyConversation) -> None:
-        known = await self._shared.database.read(lambda connection: message_ids(connection, theirs.id))
-        latest_first = self._listed(_DifyMessage, "/messages", user=owner.user, conversation_id=theirs.id)
+    async def _import_conversation(self, owner: Owner, remote: _DifyConversation) -> None:
+        known = await self._shared.database.read(lambda connection: message_ids(connection, remote.id))
+        latest_first = self._items(_DifyMessage, "/messages", user=owner.user, conversation_id=remote.id)
         messages = [message async for message in latest_first][::-1]
-        values = await self._variables(owner, theirs.id)
+        values = await self._variables(owner, remote.id)
         turns, at = [], 0.0
         for message in messages:
             at = max(message.created_at, at + _TICK)
             if message.id not in known:
-                turns.append(await self._turn(owner, theirs.id, message, at))
-        times = (theirs.created_at, theirs.updated_at or theirs.created_at)
-        record = ConversationRecord(theirs.id, theirs.name, theirs.inputs, *times)
+                turns.append(await self._turn(owner, remote.id, message, at))
+        times = (remote.created_at, remote.updated_at or remote.created_at)
+        record = ConversationRecord(remote.id, remote.name, remote.inputs, *times)
         await self._shared.database.write(lambda connection: adopt(connection, owner, record, turns, values))
         self.brought.conversations += 1
         self.brought.messages += len(turns)
@@ -123,7 +121,7 @@ class Cutover:
         files: dict[bool, list[Json]] = {True: [], False: []}
         for file in message.message_files:
             try:
-                files[file.belongs_to == "user"].append(await self._copy(owner, file))
+                files[file.belongs_to == "user"].append(await self._copy_file(owner, file))
             except (NodeError, InputError, SetupError) as error:
                 self.brought.warnings.append(f"Message {message.id}: a file was left behind. {error}")
         run = RunRecord(message.id, *owner, conversation_id, message.query, message.inputs, files[True], at)
@@ -135,7 +133,7 @@ class Cutover:
             run, sources_from(self._app, message.retriever_resources), speakers, message.feedback.rating
         )
 
-    async def _copy(self, owner: Owner, file: _File) -> Json:
+    async def _copy_file(self, owner: Owner, file: _DifyFile) -> Json:
         url = urljoin(f"{self._root}/", file.url)
         response = await self._outbound.request("GET", url, trusted=url.startswith(urljoin(self._root, "/")))
         if response.status != 200:
@@ -148,21 +146,21 @@ class Cutover:
         values = {}
         if declared:
             path = f"/conversations/{quote(conversation_id, safe='')}/variables"
-            async for theirs in self._listed(_Variable, path, user=owner.user):
-                value = _typed(theirs.value, kind := declared.get(theirs.name, ""))
+            async for remote in self._items(_DifyVariable, path, user=owner.user):
+                value = _parse_value(remote.value, kind := declared.get(remote.name, ""))
                 if kind and fits(value, kind):
-                    values[theirs.name] = StoredVariable(clean(value), theirs.updated_at)
+                    values[remote.name] = StoredVariable(clean(value), remote.updated_at)
                 else:
                     reason = (
                         f"its value cannot be read as {kind}" if kind else "the export does not declare it"
                     )
                     self.brought.warnings.append(
-                        f"Conversation {conversation_id}: `{theirs.name}` was left behind: {reason}."
+                        f"Conversation {conversation_id}: `{remote.name}` was left behind: {reason}."
                     )
         return values
 
-    async def _listed(self, kind: type[T], path: str, **query: str) -> AsyncIterator[T]:
-        """Every item. Messages come latest first, whichever way this release orders a page."""
+    async def _items(self, kind: type[T], path: str, **query: str) -> AsyncIterator[T]:
+        """Every item of a paged list. Messages come latest first, however this Dify orders a page."""
         cursor, seen = "first_id" if kind is _DifyMessage else "last_id", set()
         while True:
             page = await self._page(kind, path, query)
@@ -191,8 +189,8 @@ class Cutover:
                 "Dify refused the key. Set DIFY_API_KEY to a key of this app, from its API page."
             )
         if response.status != 200:
-            said = redact(response.text, [self._key])[:200]
-            raise NodeError(f"Dify answered {response.status} for /v1{path}: {said}")
+            body = redact(response.text, [self._key])[:200]
+            raise NodeError(f"Dify answered {response.status} for /v1{path}: {body}")
         try:
             return _DifyPage[kind].model_validate(clean(json.loads(response.body)))  # type: ignore[valid-type]
         except ValidationError as error:
@@ -203,7 +201,7 @@ class Cutover:
             ) from None
 
 
-def _typed(value: Any, declared: str) -> Any:
+def _parse_value(value: Any, declared: str) -> Any:
     """Dify gives a variable's value as text, the way Python prints it or as JSON."""
     if isinstance(value, str) and canonical(declared) != "string":
         for read in (json.loads, ast.literal_eval):

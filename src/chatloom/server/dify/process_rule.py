@@ -1,4 +1,4 @@
-"""Dify's `process_rule`, as the settings by which a document is cut."""
+"""Dify's `process_rule`, as a document's chunking settings."""
 
 from typing import Literal
 
@@ -15,13 +15,13 @@ class Segmentation(Params):
     chunk_overlap: int = Field(0, ge=0)
 
 
-class Cleaning(Params):
+class CleaningRule(Params):
     id: str
     enabled: bool = False
 
 
-class Rules(Params):
-    pre_processing_rules: list[Cleaning] = []
+class ChunkingRules(Params):
+    pre_processing_rules: list[CleaningRule] = []
     segmentation: Segmentation = Segmentation()
     parent_mode: Literal["paragraph", "full-doc"] = "paragraph"
     subchunk_segmentation: Segmentation = Segmentation(max_tokens=200)
@@ -29,10 +29,10 @@ class Rules(Params):
 
 class ProcessRule(Params):
     mode: Literal["automatic", "custom", "hierarchical"] = "automatic"
-    rules: Rules = Rules()
+    rules: ChunkingRules = ChunkingRules()
 
     def chunking(self, *, with_children: bool) -> Chunking:
-        rules, cut, child = self.rules, self.rules.segmentation, self.rules.subchunk_segmentation
+        rules, parent, child = self.rules, self.rules.segmentation, self.rules.subchunk_segmentation
         children = {}
         if with_children or self.mode == "hierarchical":
             whole = rules.parent_mode == "full-doc"
@@ -47,9 +47,9 @@ class ProcessRule(Params):
         return Chunking.model_validate(
             children
             | {
-                "size": cut.max_tokens,
-                "overlap": min(cut.chunk_overlap, cut.max_tokens // 2),
-                "separator": cut.separator,
+                "size": parent.max_tokens,
+                "overlap": min(parent.chunk_overlap, parent.max_tokens // 2),
+                "separator": parent.separator,
                 "collapse_spaces": "remove_extra_spaces" in cleanings,
                 "remove_urls": "remove_urls_emails" in cleanings,
             }

@@ -1,18 +1,178 @@
 """Pieces of Dify's replies that several routes and events share."""
 
 import json
-from typing import Any
+from typing import Any, Literal, NotRequired, cast
 from uuid import NAMESPACE_URL, uuid5
 
-from chatloom.engine.events import AgentThought, Form, RunResult
+from typing_extensions import TypedDict
+
+from chatloom.engine.events import AgentThought, Form, RunResult, Status
 from chatloom.runtime.turn_runner import public_id
 from chatloom.store.features.end_users import end_user_id
 from chatloom.store.journal.records import RunRecord
-from chatloom.values import File, Json, describes_file, dumps
+from chatloom.values import File, FileKind, Json, describes_file, dumps
+
+
+class SuccessShape(TypedDict):
+    result: Literal["success"]
+
+
+class UsageShape(TypedDict):
+    """Prices are decimal numbers, as text."""
+
+    prompt_tokens: int
+    prompt_unit_price: str
+    prompt_price_unit: str
+    prompt_price: str
+    completion_tokens: int
+    completion_unit_price: str
+    completion_price_unit: str
+    completion_price: str
+    total_tokens: int
+    total_price: str
+    currency: str
+    latency: float
+    cached_tokens: int
+    cache_write_tokens: int
+
+
+class _CitedPassage(TypedDict, total=False):
+    position: int | None
+    dataset_id: str | None
+    dataset_name: str | None
+    document_id: str | None
+    document_name: str | None
+    segment_id: str | None
+    data_source_type: str | None
+    score: float | None
+    content: str | None
+    hit_count: int | None
+    word_count: int | None
+    segment_position: int | None
+    index_node_hash: str | None
+    doc_metadata: Json | None
+    carried: bool
+
+
+class ResourceShape(_CitedPassage):
+    """A passage that a model was shown. A message imported from Dify has only the fields that Dify gave."""
+
+    id: str
+    message_id: str
+    created_at: int
+    summary: None
+
+
+class MessageMetadataShape(TypedDict):
+    usage: UsageShape
+    retriever_resources: list[ResourceShape]
+
+
+class _FileFields(TypedDict):
+    filename: str
+    type: FileKind
+    url: str
+    mime_type: str
+    size: int
+    transfer_method: str
+
+
+class FileShape(_FileFields):
+    dify_model_identity: str
+    related_id: str | None
+    extension: str
+    remote_url: str | None
+
+
+class MessageFileShape(_FileFields):
+    id: str
+    upload_file_id: str | None
+    belongs_to: Literal["user", "assistant"]
+
+
+class ThoughtShape(TypedDict):
+    id: str
+    position: int
+    thought: str
+    tool: str
+    tool_labels: Json
+    tool_input: str
+    observation: str
+    message_files: list[str]
+
+
+class ConstantShape(TypedDict):
+    type: Literal["constant"]
+    selector: list[str]
+    value: Any
+
+
+class FormFieldShape(TypedDict):
+    """A select has `option_source`, a file field has the rules for files, and any other has `default`."""
+
+    type: str
+    output_variable_name: str
+    default: NotRequired[ConstantShape]
+    option_source: NotRequired[ConstantShape]
+    allowed_file_types: NotRequired[list[str]]
+    allowed_file_extensions: NotRequired[list[str]]
+    number_limits: NotRequired[int]
+
+
+class FormActionShape(TypedDict):
+    id: str
+    title: str
+    button_style: str
+
+
+class FormShape(TypedDict):
+    form_id: str
+    form_token: str
+    node_id: str
+    node_title: str
+    form_content: str
+    inputs: list[FormFieldShape]
+    actions: list[FormActionShape]
+    display_in_ui: bool
+    resolved_default_values: Json
+    expiration_time: int
+
+
+class PauseReasonShape(FormShape):
+    TYPE: Literal["human_input_required"]
+
+
+class RunSummaryShape(TypedDict):
+    id: str
+    workflow_id: str
+    status: Status
+    error: str | None
+    elapsed_time: float
+    total_tokens: int
+    total_steps: int
+    exceptions_count: int
+    created_at: int
+    finished_at: int | None
+
+
+class RunCreatorShape(TypedDict):
+    id: str
+    user: str
+
+
+class RunEndShape(RunSummaryShape):
+    """`workflow_run_id`, `paused_nodes` and `reasons` come only with a paused run."""
+
+    outputs: Json
+    files: list[FileShape]
+    created_by: RunCreatorShape
+    workflow_run_id: NotRequired[str]
+    paused_nodes: NotRequired[list[str]]
+    reasons: NotRequired[list[PauseReasonShape]]
 
 
 def part_id(run_id: str, kind: str, number: int) -> str:
-    """The id of something that a run numbers. `kind` is one hexadecimal digit."""
+    """The id of a run's numbered part, such as a step or a citation. `kind` is one hexadecimal digit."""
     return f"{run_id[:24]}{kind}{number:011x}"
 
 
@@ -20,38 +180,40 @@ def derived_id(*parts: str) -> str:
     return str(uuid5(NAMESPACE_URL, "\0".join(("chatloom", *parts))))
 
 
-def resources(record: RunRecord, citations: list[Json]) -> list[Json]:
+def resources(record: RunRecord, citations: list[Json]) -> list[ResourceShape]:
     added = {"message_id": record.id, "created_at": int(record.created_at), "summary": None}
-    return [citation | added | {"id": part_id(record.id, "c", at)} for at, citation in enumerate(citations)]
+    listed = [cited | added | {"id": part_id(record.id, "c", at)} for at, cited in enumerate(citations)]
+    return cast(list[ResourceShape], listed)
 
 
-def message_metadata(record: RunRecord, result: RunResult) -> Json:
-    return {"usage": result.usage.to_json(), "retriever_resources": resources(record, result.citations)}
+def message_metadata(record: RunRecord, result: RunResult) -> MessageMetadataShape:
+    usage = cast(UsageShape, result.usage.to_json())
+    return {"usage": usage, "retriever_resources": resources(record, result.citations)}
 
 
 def message_file(stored: Json, belongs_to: str) -> Json:
-    """`stored` is a file as `File.to_json` gives it."""
-    names = ("filename", "type", "url", "mime_type", "size", "transfer_method")
-    return {name: stored[name] for name in names} | {
+    """A `MessageFileShape`, from a file as `File.to_json` gives it."""
+    return {name: stored[name] for name in _FileFields.__annotations__} | {
         "id": stored["related_id"] or derived_id(stored["url"]),
         "upload_file_id": stored["related_id"],
         "belongs_to": belongs_to,
     }
 
 
-def files_among(outputs: Json | None) -> list[Json]:
+def files_among(outputs: Json | None) -> list[FileShape]:
     """The files that are outputs, or items of outputs."""
     items = (
         item for value in (outputs or {}).values() for item in (value if isinstance(value, list) else [value])
     )
     return [
-        item.to_json() if isinstance(item, File) else item
+        cast(FileShape, item.to_json() if isinstance(item, File) else item)
         for item in items
         if isinstance(item, File) or describes_file(item)
     ]
 
 
 def thought(run_id: str, step: AgentThought) -> Json:
+    """A `ThoughtShape`."""
     return {
         "id": part_id(run_id, "a", step.position),
         "position": step.position,
@@ -67,17 +229,17 @@ def thought(run_id: str, step: AgentThought) -> Json:
 def tool_arguments(step: AgentThought) -> Any:
     try:
         return json.loads(step.tool_input)
-    except ValueError:  # A secret was masked across its syntax.
+    except ValueError:  # masking a secret broke the JSON
         return step.tool_input
 
 
-def run_summary(record: RunRecord) -> Json:
+def run_summary(record: RunRecord) -> RunSummaryShape:
     """What a run's detail, its log entry and its last event have in common."""
     is_over = record.status not in ("running", "paused")
     return {
         "id": record.id,
         "workflow_id": public_id("workflow", record.app),
-        "status": record.status,
+        "status": cast(Status, record.status),
         "error": record.error,
         "elapsed_time": record.elapsed,
         "total_tokens": record.usage.get("total_tokens", 0),
@@ -88,9 +250,13 @@ def run_summary(record: RunRecord) -> Json:
     }
 
 
-def run_end(record: RunRecord, result: RunResult) -> Json:
-    """The `data` of `workflow_finished` or `workflow_paused`. The result knows of a failure to store it."""
-    data = run_summary(record) | {
+def run_end(record: RunRecord, result: RunResult) -> RunEndShape:
+    """The `data` of `workflow_finished` or `workflow_paused`.
+
+    Status and error are the result's, since the record does not show a failure to store the run.
+    """
+    data: RunEndShape = {
+        **run_summary(record),  # type: ignore[typeddict-item]  # mypy asks `**` for the optional keys too
         "status": result.status,
         "error": result.error,
         "outputs": result.outputs,
@@ -100,11 +266,11 @@ def run_end(record: RunRecord, result: RunResult) -> Json:
     if result.status == "paused":
         data["workflow_run_id"] = record.id
         data["paused_nodes"] = [form.node_id for form in result.forms]
-        data["reasons"] = [{"TYPE": "human_input_required"} | form_request(form) for form in result.forms]
+        data["reasons"] = [{"TYPE": "human_input_required", **form_request(form)} for form in result.forms]
     return data
 
 
-def form_request(form: Form) -> Json:
+def form_request(form: Form) -> FormShape:
     return {
         "form_id": derived_id("form", form.token),
         "form_token": form.token,
@@ -112,18 +278,21 @@ def form_request(form: Form) -> Json:
         "node_title": form.title,
         "form_content": form.content,
         "inputs": [_form_field(field) for field in form.inputs],
-        "actions": form.actions,
+        "actions": cast(list[FormActionShape], form.actions),
         "display_in_ui": True,
         "resolved_default_values": {f["variable"]: f["default"] for f in form.inputs if f["default"]},
         "expiration_time": int(form.expires_at),
     }
 
 
-def _form_field(field: Json) -> Json:
-    shown = {"type": field["type"], "output_variable_name": field["variable"]}
+def _form_field(field: Json) -> FormFieldShape:
+    shape: FormFieldShape = {"type": field["type"], "output_variable_name": field["variable"]}
     if field["type"] == "select":
-        return shown | {"option_source": {"type": "constant", "selector": [], "value": field["options"]}}
-    if "file" in field["type"]:
-        rules = {name: field[name] for name in ("allowed_file_types", "allowed_file_extensions")}
-        return shown | rules | {"number_limits": field["max_length"]}
-    return shown | {"default": {"type": "constant", "selector": [], "value": field["default"] or ""}}
+        shape["option_source"] = {"type": "constant", "selector": [], "value": field["options"]}
+    elif "file" in field["type"]:
+        shape["allowed_file_types"] = field["allowed_file_types"]
+        shape["allowed_file_extensions"] = field["allowed_file_extensions"]
+        shape["number_limits"] = field["max_length"]
+    else:
+        shape["default"] = {"type": "constant", "selector": [], "value": field["default"] or ""}
+    return shape

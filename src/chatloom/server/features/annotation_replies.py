@@ -1,4 +1,4 @@
-"""Answers a query from an annotation whose question is near enough, so that no model is called."""
+"""Answers a query from an annotation whose question is similar enough, so that no model is called."""
 
 import asyncio
 import logging
@@ -14,10 +14,10 @@ from chatloom.models.embeddings import Embedder
 from chatloom.store.database.connection import Database
 from chatloom.store.features.annotations import (
     Annotation,
-    Replying,
+    ReplySetting,
     count_hit,
     list_annotations,
-    read_replying,
+    read_reply_settings,
 )
 
 MAX_QUESTION = 2000
@@ -25,50 +25,50 @@ MAX_QUESTION = 2000
 log = logging.getLogger(__name__)
 
 
-class _Questions:
-    """Scores are cosines: of the words that two texts share, or of their vectors."""
+class _QuestionIndex:
+    """Scores questions by cosine similarity to a query, over sets of words or over embeddings."""
 
     def __init__(self, annotations: Sequence[Annotation], vectors: dict[str, list[float]]) -> None:
         self.annotations = annotations
         self.vectors = {a.question: vectors[a.question] for a in annotations if a.question in vectors}
         terms = [set(index_terms(annotation.question)) for annotation in annotations]
         self._sizes = list(map(len, terms))
-        self._holders: defaultdict[str, list[int]] = defaultdict(list)
-        for at, held in enumerate(terms):
-            for term in held:
-                self._holders[term].append(at)
+        self._postings: defaultdict[str, list[int]] = defaultdict(list)
+        for at, question_terms in enumerate(terms):
+            for term in question_terms:
+                self._postings[term].append(at)
 
     def by_words(self, query: str) -> Iterable[tuple[float, int]]:
         terms = set(index_terms(query))
-        shared = Counter(at for term in terms for at in self._holders.get(term, ()))
+        shared = Counter(at for term in terms for at in self._postings.get(term, ()))
         return [(count / math.sqrt(len(terms) * self._sizes[at]), at) for at, count in shared.items()]
 
     async def by_meaning(self, query: str, embedder: Embedder) -> Iterable[tuple[float, int]]:
         new = list({a.question for a in self.annotations} - self.vectors.keys())
-        *vectors, asked = await embedder.embed([*new, query], query=True)
+        *vectors, query_vector = await embedder.embed([*new, query], query=True)
         self.vectors.update(zip(new, vectors, strict=True))
         known = [self.vectors[annotation.question] for annotation in self.annotations]
         return await asyncio.to_thread(
-            lambda: [(sum(map(operator.mul, asked, v)), at) for at, v in enumerate(known)]
+            lambda: [(sum(map(operator.mul, query_vector, v)), at) for at, v in enumerate(known)]
         )
 
 
 class AnnotationReplies:
-    """Held in memory, so that a turn reads nothing for it. `refresh` follows other processes' changes."""
+    """A cache, so that a turn needs no database read. `refresh` picks up other processes' changes."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.settings: dict[str, Replying] = {}
-        self._questions: dict[str, _Questions] = {}
+        self.settings: dict[str, ReplySetting] = {}
+        self._questions: dict[str, _QuestionIndex] = {}
         self._refreshing = asyncio.Lock()
 
     async def refresh(self) -> None:
         async with self._refreshing:
-            for app, setting in (await self._database.read(read_replying)).items():
+            for app, setting in (await self._database.read(read_reply_settings)).items():
                 if setting.enabled and setting != self.settings.get(app):
                     annotations, _ = await self._database.read(partial(list_annotations, app=app))
                     vectors = self._questions[app].vectors if app in self._questions else {}
-                    self._questions[app] = await asyncio.to_thread(_Questions, annotations, vectors)
+                    self._questions[app] = await asyncio.to_thread(_QuestionIndex, annotations, vectors)
                 elif not setting.enabled:
                     self._questions.pop(app, None)
                 self.settings[app] = setting

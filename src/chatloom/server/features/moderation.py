@@ -29,15 +29,15 @@ def censored(moderation: Moderation, outcome: Outcome) -> Outcome:
 
 
 class AnswerScreen:
-    """Watches an answer as it streams. From the piece that completes a keyword, nothing passes."""
+    """Watches an answer as it streams. Blocks the chunk that completes a keyword, and all later ones."""
 
     def __init__(self, moderation: Moderation) -> None:
         self._moderation = moderation
-        self._reach = max(map(len, moderation.keywords))
+        self._longest_keyword = max(map(len, moderation.keywords))
         self._recent = ""
         self.has_flagged = False
 
     def passes(self, text: str) -> bool:
-        self._recent = self._recent[-self._reach :] + text
+        self._recent = self._recent[-self._longest_keyword :] + text
         self.has_flagged = self.has_flagged or self._moderation.flags(self._recent)
         return not self.has_flagged

@@ -1,4 +1,4 @@
-"""The features of an export that the server carries out. Field names are Dify's."""
+"""The features of an export that the server implements. Field names are Dify's."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -16,7 +16,7 @@ from chatloom.values import File
 _METHODS = ["local_file", "remote_url"]
 
 
-class _ImageUpload(Switch):
+class ImageUpload(Switch):
     number_limits: int = 3
     detail: str = "high"
     transfer_methods: list[str] = _METHODS
@@ -27,9 +27,9 @@ class FileUpload(Switch):
     allowed_file_extensions: list[str] = []
     allowed_file_upload_methods: list[str] = _METHODS
     number_limits: int = 3
-    image: _ImageUpload = _ImageUpload()
+    image: ImageUpload = ImageUpload()
 
-    def current(self) -> "FileUpload":
+    def normalized(self) -> "FileUpload":
         """Older exports could only allow images, and say so under `image`."""
         if "enabled" in self.model_fields_set or not self.image.enabled:
             return self
@@ -42,7 +42,7 @@ class FileUpload(Switch):
         )
 
     def check_request(self, methods: Sequence[str]) -> None:
-        """What can be refused before any file is fetched."""
+        """The checks that can be made before any file is fetched."""
         if 0 < self.number_limits < len(methods):
             raise InputError(f"`files` has {len(methods)} files, but this app takes {self.number_limits}.")
         allowed = self.allowed_file_upload_methods or _METHODS
@@ -61,19 +61,19 @@ class FileUpload(Switch):
         )
 
 
-class Preset(Switch):
+class PresetResponse(Switch):
     preset_response: str = ""
 
 
-class _Keywords(Section):
+class _KeywordRules(Section):
     keywords: str = ""
-    inputs_config: Preset = Preset()
-    outputs_config: Preset = Preset()
+    inputs_config: PresetResponse = PresetResponse()
+    outputs_config: PresetResponse = PresetResponse()
 
 
 class Moderation(Switch):
     type: str = ""
-    config: _Keywords = _Keywords()
+    config: _KeywordRules = _KeywordRules()
 
     @cached_property
     def keywords(self) -> list[str]:
@@ -89,7 +89,7 @@ class Moderation(Switch):
         return any(word in folded for word in self.keywords)
 
 
-class _Speaking(Switch):
+class TextToSpeech(Switch):
     voice: str = ""
     language: str = ""
     autoPlay: str = "disabled"
@@ -104,7 +104,7 @@ class Features(Section):
     suggested_questions: list[str] = []
     suggested_questions_after_answer: Switch = Switch()
     speech_to_text: Switch = Switch()
-    text_to_speech: _Speaking = _Speaking()
+    text_to_speech: TextToSpeech = TextToSpeech()
     retriever_resource: Switch = Switch()
     more_like_this: Switch = Switch()
     annotation_reply: _AnnotationReply = _AnnotationReply()
@@ -113,7 +113,7 @@ class Features(Section):
 
     @classmethod
     def of(cls, export: Export) -> Self:
-        """Raises `ExportError` if they cannot be carried out."""
+        """Raises `ExportError` if the features are invalid or unsupported."""
         try:
             features = cls.model_validate(export.features)
         except ValidationError as error:
@@ -125,5 +125,8 @@ class Features(Section):
                 f"its moderation is of type `{moderation.type}`, and only `keywords` can be served. "
                 "Change it or turn it off in Dify, and export again."
             )
-        current = {"file_upload": features.file_upload.current(), "sensitive_word_avoidance": moderation}
-        return features.model_copy(update=current)
+        changes = {
+            "file_upload": features.file_upload.normalized(),
+            "sensitive_word_avoidance": moderation,
+        }
+        return features.model_copy(update=changes)

@@ -15,14 +15,14 @@ from chatloom.server.state import Server
 from chatloom.store.journal.records import RunRecord
 from chatloom.store.journal.sql import name_from
 
-_SECONDS = 60
-_EXCERPT = 1500
+_TIMEOUT_SECONDS = 60
+_EXCERPT_CHARACTERS = 1500
 _SUGGESTIONS = 3
-_NAMING = (
+_NAMING_PROMPT = (
     "Write a title of at most six words for a conversation that opens with the user's message. "
     "Use the message's language. Reply with the title alone."
 )
-_SUGGESTING = (
+_SUGGESTION_PROMPT = (
     "You are shown the end of a conversation. Write three short questions that the user might ask next, "
     "in the user's language. Reply with a JSON array of three strings and nothing else."
 )
@@ -32,18 +32,20 @@ async def conversation_name(server: Server, app: App, query: str) -> str:
     if not server.settings.naming_model:
         return name_from(query)
     model = server.host.services(app).models.from_spec(server.settings.naming_model)
-    title = await _ask(model, _NAMING, query[:_EXCERPT])
+    title = await _ask(model, _NAMING_PROMPT, query[:_EXCERPT_CHARACTERS])
     return name_from(title.strip("\"'“”「」《》*# \n") or query)
 
 
 async def suggested_questions(server: Server, app: App, turns: Sequence[RunRecord]) -> list[str]:
-    said = "\n".join(f"User: {t.query[:_EXCERPT]}\nAssistant: {t.answer[:_EXCERPT]}" for t in turns)
-    reply = await _ask(_suggesting_model(server, app), _SUGGESTING, said)
-    found = json_repair.loads(reply[max(reply.find("["), 0) : reply.rfind("]") + 1][:_EXCERPT])
+    transcript = "\n".join(
+        f"User: {t.query[:_EXCERPT_CHARACTERS]}\nAssistant: {t.answer[:_EXCERPT_CHARACTERS]}" for t in turns
+    )
+    reply = await _ask(_suggestion_model(server, app), _SUGGESTION_PROMPT, transcript)
+    found = json_repair.loads(reply[max(reply.find("["), 0) : reply.rfind("]") + 1][:_EXCERPT_CHARACTERS])
     return [item for item in found if isinstance(item, str)][:_SUGGESTIONS] if isinstance(found, list) else []
 
 
-def _suggesting_model(server: Server, app: App) -> Model:
+def _suggestion_model(server: Server, app: App) -> Model:
     services = server.host.services(app)
     if server.settings.suggestion_model:
         return services.models.from_spec(server.settings.suggestion_model)
@@ -56,9 +58,9 @@ def _suggesting_model(server: Server, app: App) -> Model:
 async def _ask(model: Model, instruction: str, text: str) -> str:
     request = Request([Message("system", instruction), Message("user", text)])
     try:
-        async with asyncio.timeout(_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             reply = await read_reply(model, request)
     except TimeoutError:
-        raise ModelError(f"The model {model.info.name} did not answer within {_SECONDS} s.") from None
+        raise ModelError(f"The model {model.info.name} did not answer within {_TIMEOUT_SECONDS} s.") from None
     charge(reply.usage)
     return strip_reasoning(reply.text).strip()

@@ -11,7 +11,7 @@ from chatloom.server.dify.run_events import Frames
 from chatloom.server.http.access import AppCall
 
 MAX_SPOKEN = 50_000
-_AT_ONCE = 4000  # OpenAI takes 4,096 characters, and MP3 files can be joined end to end
+_CHARACTERS_PER_CALL = 4000  # OpenAI takes 4,096 characters, and MP3 files can be joined end to end
 _PAUSES = ("\n", "。", ". ", "，", " ")
 
 log = logging.getLogger(__name__)
@@ -22,8 +22,12 @@ async def speak(call: AppCall, text: str, voice: str = "") -> AsyncGenerator[byt
         raise InputError(f"The text is longer than the limit of {MAX_SPOKEN:,} characters for speech.")
     speech = call.server.host.services(call.app).models.speech(call.server.settings.text_to_speech_model)
     while text := text.strip():
-        breaks = (text.rfind(pause, _AT_ONCE // 2, _AT_ONCE) + 1 for pause in _PAUSES)
-        end = next(filter(None, breaks), _AT_ONCE) if len(text) > _AT_ONCE else _AT_ONCE
+        breaks = (text.rfind(pause, _CHARACTERS_PER_CALL // 2, _CHARACTERS_PER_CALL) + 1 for pause in _PAUSES)
+        end = (
+            next(filter(None, breaks), _CHARACTERS_PER_CALL)
+            if len(text) > _CHARACTERS_PER_CALL
+            else _CHARACTERS_PER_CALL
+        )
         async with aclosing(speech.speak(text[:end], voice or call.features.text_to_speech.voice)) as audio:
             async for data in audio:
                 yield data

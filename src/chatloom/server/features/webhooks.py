@@ -1,4 +1,4 @@
-"""Tells a team of hand-offs. Requests are signed as the Standard Webhooks specification describes."""
+"""Sends the webhooks of hand-offs. They are signed as the Standard Webhooks specification describes."""
 
 import asyncio
 import hmac
@@ -15,7 +15,7 @@ from chatloom.store.features.webhooks import Webhook
 from chatloom.values import dumps
 
 ATTEMPTS = 10
-_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +32,8 @@ async def _attempt(server: Server, app: App, webhook: Webhook) -> None:
         if app.settings.handoff.webhook:
             await _post(server, app, webhook)
     except ChatloomError as error:
-        fate = "will be sent again" if webhook.attempts < ATTEMPTS else "was given up"
-        log.warning("A webhook of %s %s: %s", app.name, fate, error)
+        outcome = "will be sent again" if webhook.attempts < ATTEMPTS else "was given up"
+        log.warning("A webhook of %s %s: %s", app.name, outcome, error)
         if webhook.attempts < ATTEMPTS:
             return
     try:
@@ -54,10 +54,10 @@ async def _post(server: Server, app: App, webhook: Webhook) -> None:
     }
     outbound, url = server.host.services(app).outbound, expand(settings.webhook)
     try:
-        async with asyncio.timeout(_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             response = await outbound.request("POST", url, headers=headers, body=body, trusted=True)
     except TimeoutError:
-        raise NodeError(f"its address did not answer within {_SECONDS} s.") from None
+        raise NodeError(f"its address did not answer within {_TIMEOUT_SECONDS} s.") from None
     if not 200 <= response.status < 300:
         raise NodeError(f"its address answered with status {response.status}.")
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from typing_extensions import TypedDict
+
 from chatloom import errors
 from chatloom.engine.events import RunResult
 from chatloom.knowledge.storage.bases import NameTakenError
@@ -20,6 +22,12 @@ _CODES: dict[type[errors.ChatloomError], tuple[int, str]] = {
 _BY_NAME = {kind.__name__: code for kind, code in _CODES.items()}
 
 
+class ErrorShape(TypedDict):
+    code: str
+    message: str
+    status: int
+
+
 class ApiError(Exception):
     """An error with a status and a code of its own."""
 
@@ -35,5 +43,9 @@ class ApiError(Exception):
     def of_run(cls, result: RunResult) -> "ApiError":
         return cls(*_BY_NAME.get(result.error_type or "", _CODES[errors.ChatloomError]), result.error or "")
 
-    def to_json(self) -> dict[str, Any]:
+    def body(self) -> ErrorShape:
         return {"code": self.code, "message": str(self), "status": self.status}
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields of a stream's `error` event."""
+        return dict(self.body())

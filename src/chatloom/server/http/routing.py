@@ -1,22 +1,31 @@
-"""A route is declared once. Its validation, its access rule and its OpenAPI entry all follow from that."""
+"""Declares routes. A handler's types give the route its validation and its entry in the OpenAPI document."""
 
 import json
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, Generic, Literal, TypeVar, get_origin, get_type_hints
+from typing import Annotated, Any, Generic, Literal, TypeVar, get_type_hints
 
-from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf, ValidationError, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    InstanceOf,
+    ValidationError,
+    WithJsonSchema,
+)
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from typing_extensions import TypedDict
 
 from chatloom.dsl.section import Section
 from chatloom.errors import ChatloomError, InputError
 from chatloom.offload import LONG, copying_size, offload
 from chatloom.server.http.access import HttpCall
 from chatloom.server.http.bodies import Upload, read_form, read_json
-from chatloom.server.http.errors import ApiError
+from chatloom.server.http.errors import ApiError, ErrorShape
 from chatloom.server.settings import MEGABYTE
 from chatloom.settings import describe, read_budget
 from chatloom.values import File, Json, clean_text
@@ -24,7 +33,8 @@ from chatloom.values import File, Json, clean_text
 log = logging.getLogger(__name__)
 
 C = TypeVar("C", bound=HttpCall)
-Handler = Callable[[C, Any], Awaitable[Json | list[Json] | Response | None]]
+T = TypeVar("T")
+Handler = Callable[[C, Any], Awaitable[Mapping[str, Any] | list[Any] | Response | None]]
 H = TypeVar("H", bound=Handler[Any])
 
 DEFAULT_USER = "DEFAULT-USER"
@@ -44,15 +54,36 @@ class Params(Section):
     """What a route takes from its path and its query or body. Unknown and null fields are ignored."""
 
 
-class ByUser(Params):
-    """Where Dify lets `user` be left out, it means this one user and never all of them."""
+class UserParams(Params):
+    """For routes where Dify lets `user` be omitted. Omitting it selects one default user, never all users."""
 
     user: Annotated[str, Field(max_length=255), AfterValidator(lambda user: user or DEFAULT_USER)] = (
         DEFAULT_USER
     )
 
 
-class Paged(Params):
+class ListShape(TypedDict, Generic[T]):
+    data: list[T]
+
+
+class CursorPageShape(TypedDict, Generic[T]):
+    data: list[T]
+    limit: int
+    has_more: bool
+
+
+class PageNumbers(TypedDict):
+    page: int
+    limit: int
+    total: int
+    has_more: bool
+
+
+class PageShape(PageNumbers, Generic[T]):
+    data: list[T]
+
+
+class PageParams(Params):
     page: int = Field(1, ge=1, le=1_000_000)
     limit: Limit = 20
 
@@ -60,7 +91,7 @@ class Paged(Params):
     def offset(self) -> int:
         return (self.page - 1) * self.limit
 
-    def of(self, data: list[Json], total: int) -> Json:
+    def page_of(self, data: list[T], total: int) -> PageShape[T]:
         has_more = self.offset + self.limit < total
         return {"page": self.page, "limit": self.limit, "total": total, "has_more": has_more, "data": data}
 
@@ -72,9 +103,9 @@ class JsonResponse(Response):
         return _ENCODER.encode(content).encode(errors="replace")
 
 
-def error_response(fault: ApiError, shape: Callable[[ApiError], Json] = ApiError.to_json) -> Response:
-    retry = {"Retry-After": str(fault.retry_after)} if fault.status in (429, 503) else None
-    return JsonResponse(shape(fault), fault.status, retry)
+def error_response(error: ApiError, shape: Callable[[ApiError], ErrorShape] = ApiError.body) -> Response:
+    retry = {"Retry-After": str(error.retry_after)} if error.status in (429, 503) else None
+    return JsonResponse(shape(error), error.status, retry)
 
 
 @dataclass(frozen=True)
@@ -84,7 +115,7 @@ class Route(Generic[C]):
     handler: Handler[C]
     router: "Router[C]"
     status: int
-    streams: bool
+    events: Any
     media_type: str
 
     @cached_property
@@ -92,10 +123,6 @@ class Route(Generic[C]):
         """The type of the handler's second argument."""
         declared: type[Params] = list(get_type_hints(self.handler).values())[1]
         return declared
-
-    @cached_property
-    def gives_list(self) -> bool:
-        return get_origin(get_type_hints(self.handler)["return"]) is list
 
     @cached_property
     def takes_file(self) -> bool:
@@ -109,8 +136,8 @@ class Route(Generic[C]):
                 await call.server.database.empty_log()
         except ChatloomError as error:
             return error_response(ApiError.of(error), self.router.error_shape)
-        except ApiError as fault:
-            return error_response(fault, self.router.error_shape)
+        except ApiError as error:
+            return error_response(error, self.router.error_shape)
         except ClientDisconnect:
             return Response(status_code=400)
         except Exception:
@@ -131,13 +158,13 @@ class Route(Generic[C]):
 
     async def _read(self, call: C) -> Params:
         request, settings = call.request, call.server.settings
-        given = _texts(request.query_params) if request.scope["query_string"] else {}
+        given = _non_empty(request.query_params) if request.scope["query_string"] else {}
         if self.takes_file:
             given |= await read_form(request, settings.upload_mb.largest)
         elif self.method != "GET":
             given |= await read_json(request, int(settings.body_mb * MEGABYTE))
         try:
-            return self.params.model_validate(given | _texts(request.path_params))
+            return self.params.model_validate(given | _non_empty(request.path_params))
         except ValidationError as error:
             raise InputError(f"{describe(error)}.") from None
 
@@ -148,25 +175,39 @@ class Router(Generic[C]):
 
     subject: str
     admit: Callable[[Request], Awaitable[C]]
-    error_shape: Callable[[ApiError], Json] = ApiError.to_json
+    error_shape: Callable[[ApiError], ErrorShape] = ApiError.body
     routes: list[Route[C]] = field(default_factory=list)
 
     def __call__(
-        self, line: str, *, status: int = 200, streams: bool = False, media_type: str = "application/json"
+        self,
+        line: str,
+        *,
+        status: int = 200,
+        streams: bool = False,
+        events: Any = None,
+        media_type: str = "application/json",
     ) -> Callable[[H], H]:
-        """Declare a route such as `GET /v1/info`. Its handler's docstring describes it in OpenAPI."""
+        """Declare a route such as `GET /v1/info`.
+
+        The handler's docstring and return type describe it in OpenAPI. `events` is the type of the events
+        that it may stream instead, and `streams` marks a route whose events are in `RUN_ROUTES`.
+        """
         method, path = line.split()
 
         def declare(handler: H) -> H:
-            self.routes.append(Route(method, path, handler, self, status, streams, media_type))
+            self.routes.append(Route(method, path, handler, self, status, events, media_type))
             return handler
 
         return declare
 
 
-def _texts(given: Mapping[str, str]) -> Json:
-    """Clients write a parameter that they do not set as an empty one."""
+def _non_empty(given: Mapping[str, str]) -> Json:
+    """Drops empty parameters, which is how clients write those that they do not set."""
     return {name: clean_text(value) for name, value in given.items() if value}
 
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=File.to_json)
+def _encodable(value: BaseModel | File) -> Json:
+    return value.model_dump() if isinstance(value, BaseModel) else value.to_json()
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_encodable)

@@ -1,4 +1,4 @@
-"""What the pages know of the apps, and the routes of the API by which the chat page runs them."""
+"""Describes the apps to the pages, and mounts the API's handlers for the operator's chat page."""
 
 from chatloom.app import App
 from chatloom.server.api.files import upload_file
@@ -45,12 +45,12 @@ async def list_apps(call: HttpCall, params: Params) -> Json:
     apps = call.server.apps
     broken = [{"name": name, "title": name, "fault": why} for name, why in sorted(apps.broken.items())]
     ready = (apps.ready[name] for name in sorted(apps.ready))
-    return {"items": [described(call.server, served.app, served.features) for served in ready] + broken}
+    return {"items": [describe_app(call.server, served.app, served.features) for served in ready] + broken}
 
 
 @route("GET /inspector/apps/{app}/graph")
 async def get_graph(call: HttpCall, params: AppParams) -> Json:
-    """The shape alone. A node's settings may hold keys, so they never leave the server."""
+    """Only nodes and edges. A node's settings may hold keys, so they never leave the server."""
     export = call.server.apps.get(params.app).app.export
     return {
         "nodes": [
@@ -61,13 +61,13 @@ async def get_graph(call: HttpCall, params: AppParams) -> Json:
     }
 
 
-def described(server: Server, app: App, features: Features) -> Json:
+def describe_app(server: Server, app: App, features: Features) -> Json:
     export, about = app.export, app.export.about
     return {
         "name": app.name,
         "title": about.name or app.name,
         "description": about.description,
-        "icon": "" if about.icon.isascii() else about.icon,  # else an image's id, or an emoji's name
+        "icon": "" if about.icon.isascii() else about.icon,  # ASCII is an image's id or an emoji's name
         "mode": about.mode,
         "is_chat": export.is_chat,
         "inputs": [field.model_dump() for field in export.inputs],

@@ -14,7 +14,7 @@ from chatloom.server.http.routing import Params, Router
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; "
-    # With this the browser refuses to make markup of any string, even if a script of ours should ask.
+    # The browser then refuses to parse any string as markup, even for our own scripts.
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
 _HEADERS = {
@@ -29,13 +29,13 @@ mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherw
 route = Router("Pages", anyone)
 
 
-class Asset(Params):
+class AssetParams(Params):
     path: str = "index.html"
 
 
 @route("GET /")
 @route("GET /static/{path:path}")
-async def get_asset(call: HttpCall, params: Asset) -> Response:
+async def get_asset(call: HttpCall, params: AssetParams) -> Response:
     return await asset(call, params.path)
 
 

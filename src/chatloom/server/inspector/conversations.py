@@ -8,7 +8,7 @@ from chatloom.errors import InputError
 from chatloom.server.http.access import HttpCall
 from chatloom.server.http.routing import Id, Params, Router
 from chatloom.server.inspector.ledger import ledger_rows
-from chatloom.server.inspector.paging import PAGE, Cursor, Filters, page_of
+from chatloom.server.inspector.paging import PAGE_SIZE, CursorParams, FilterParams, page_of
 from chatloom.server.inspector.records import as_case, as_messages
 from chatloom.server.inspector.session import admin
 from chatloom.store.journal.ledger import read_turns
@@ -18,7 +18,7 @@ from chatloom.store.queries.inspection import find_conversations, outline, read_
 from chatloom.store.queries.runs import list_runs
 from chatloom.values import Json
 
-_MOST_LEDGER_TURNS = 100
+_MAX_LEDGER_TURNS = 100
 
 route = Router("Conversations", admin)
 
@@ -27,7 +27,7 @@ class ConversationParams(Params):
     id: Id
 
 
-class EarlierMessagesParams(ConversationParams, Cursor):
+class EarlierMessagesParams(ConversationParams, CursorParams):
     pass
 
 
@@ -37,8 +37,8 @@ class TurnRangeParams(ConversationParams):
 
 
 @route("GET /inspector/conversations")
-async def list_conversations(call: HttpCall, params: Filters) -> Json:
-    found = await call.server.database.scan(lambda c: find_conversations(c, **params.as_arguments()))
+async def list_conversations(call: HttpCall, params: FilterParams) -> Json:
+    found = await call.server.database.scan(lambda c: find_conversations(c, params.as_filter()))
     return page_of(found, "updated_at")
 
 
@@ -58,15 +58,15 @@ async def list_messages(call: HttpCall, params: EarlierMessagesParams) -> Json:
 
     def read(connection: Connection) -> list[RunRecord]:
         read_conversation(connection, params.id)
-        return list_runs(connection, conversation_id=params.id, before=params.before, limit=PAGE + 1)
+        return list_runs(connection, conversation_id=params.id, before=params.before, limit=PAGE_SIZE + 1)
 
     return page_of(await as_messages(call.server, await call.server.database.read(read)), "created_at")
 
 
 @route("GET /inspector/conversations/{id}/ledger")
 async def get_ledger(call: HttpCall, params: TurnRangeParams) -> Json:
-    if params.last - params.first >= _MOST_LEDGER_TURNS:
-        raise InputError(f"Ask for at most {_MOST_LEDGER_TURNS} turns at a time.")
+    if params.last - params.first >= _MAX_LEDGER_TURNS:
+        raise InputError(f"Ask for at most {_MAX_LEDGER_TURNS} turns at a time.")
 
     def read(connection: Connection) -> list[Json]:
         turns = read_turns(connection, params.id, params.first - 1, params.last)

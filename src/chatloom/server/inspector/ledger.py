@@ -11,7 +11,7 @@ def ledger_rows(turns: Sequence[PastTurn], runs: Sequence[RunRecord]) -> list[Js
     """A turn's sources say what it retrieved, and its citations what a model was then shown."""
     rows: dict[tuple[str, str], Json] = {}
 
-    def note(title: str, identity: str, body: Any, turn: int, use: str) -> None:
+    def add_use(title: str, identity: str, body: Any, turn: int, use: str) -> None:
         rows.setdefault((title, identity), {"title": title, "body": body, "turns": {}})["turns"][turn] = use
 
     for turn in turns:
@@ -19,17 +19,19 @@ def ledger_rows(turns: Sequence[PastTurn], runs: Sequence[RunRecord]) -> list[Js
             for passage in source["passages"]:
                 metadata, text = passage["metadata"], passage["text"]
                 title = metadata.get("document_name") or passage["title"] or source["name"]
-                note(title, metadata.get("segment_id") or text, text, turn.number, "retrieved")
+                add_use(title, metadata.get("segment_id") or text, text, turn.number, "retrieved")
             if (data := source["data"]) is not None:
-                note(source["arguments"] or source["name"], dumps(data), data, turn.number, "retrieved")
+                add_use(source["arguments"] or source["name"], dumps(data), data, turn.number, "retrieved")
     for run in runs:
-        for cited in run.citations:  # those that came over from Dify may lack any field
+        for cited in run.citations:  # citations imported from Dify may lack any field
             text, use = cited.get("content") or "", "carried" if cited.get("carried") else "sent"
-            note(cited.get("document_name") or "", cited.get("segment_id") or text, text, run.turn or 0, use)
+            add_use(
+                cited.get("document_name") or "", cited.get("segment_id") or text, text, run.turn or 0, use
+            )
     return sorted(rows.values(), key=_order)
 
 
 def _order(row: Json) -> tuple[bool, int]:
-    """What a model saw comes first, in the order it first saw it."""
+    """Rows that a model was shown come first, ordered by the first turn that showed them."""
     shown = [turn for turn, use in row["turns"].items() if use != "retrieved"]
     return not shown, min(shown or row["turns"])

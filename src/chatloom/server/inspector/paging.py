@@ -1,20 +1,19 @@
 """Lists that come newest first, a page at a time."""
 
-from typing import Any
-
 from pydantic import Field, FiniteFloat
 
 from chatloom.server.http.routing import Id, Params
+from chatloom.store.queries.inspection import InspectorFilter
 from chatloom.values import Json
 
-PAGE = 40
+PAGE_SIZE = 40
 
 
-class Cursor(Params):
+class CursorParams(Params):
     before: FiniteFloat | None = None
 
 
-class Filters(Cursor):
+class FilterParams(CursorParams):
     app: Id = ""
     end_user: Id = ""
     search: str = Field("", max_length=1000)
@@ -22,10 +21,15 @@ class Filters(Cursor):
     since: FiniteFloat | None = None
     until: FiniteFloat | None = None
 
-    def as_arguments(self) -> dict[str, Any]:
-        return self.model_dump() | {"search": self.search.strip(), "limit": PAGE + 1}
+    def as_filter(self) -> InspectorFilter:
+        return InspectorFilter(
+            PAGE_SIZE + 1, search=self.search.strip(), **self.model_dump(exclude={"search"})
+        )
 
 
 def page_of(rows: list[Json], time_column: str) -> Json:
-    """`rows` has one more than a page if there is another page. `next` is that page's `before`."""
-    return {"items": rows[:PAGE], "next": rows[PAGE - 1][time_column] if len(rows) > PAGE else None}
+    """An extra row in `rows` shows that there is another page. `next` is that page's `before`."""
+    return {
+        "items": rows[:PAGE_SIZE],
+        "next": rows[PAGE_SIZE - 1][time_column] if len(rows) > PAGE_SIZE else None,
+    }

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from chatloom.context.internal import count_tokens
 from chatloom.server.state import Server
-from chatloom.store.features.operators import as_said
+from chatloom.store.features.operators import visible_message
 from chatloom.store.journal.forms import open_forms
 from chatloom.store.journal.records import RunRecord
 from chatloom.store.journal.traces import read_trace
@@ -25,7 +25,7 @@ async def as_messages(server: Server, runs: Sequence[RunRecord]) -> list[Json]:
         sums = prompt_sums(connection, [run.id for run in runs])
         return [
             asdict(run)
-            | dict(zip(("query", "files", "answer"), as_said(run), strict=True))
+            | dict(zip(("query", "files", "answer"), visible_message(run), strict=True))
             | {"handoff": run.outputs.get("handoff") if run.conversation_id else None}
             | sums.get(run.id, {})
             | {"forms": open_forms(connection, run.id) if run.status == "paused" else []}
@@ -33,11 +33,14 @@ async def as_messages(server: Server, runs: Sequence[RunRecord]) -> list[Json]:
         ]
 
     messages = await server.database.read(read)
-    return [await server.files.with_fresh_links(Owner(m["app"], m["end_user"]), m) for m in messages]
+    return [
+        await server.files.with_fresh_links(Owner.of(run), message)
+        for run, message in zip(runs, messages, strict=True)
+    ]
 
 
 def with_origins(call: Json) -> Json:
-    """Adds the tokens of each origin. The template's are the rest, so that they add up to the whole."""
+    """Adds token counts by origin. The template gets the remainder, so that they sum to the total."""
     counts: Counter[str] = Counter()
     for message in call["messages"]:
         for span in message["spans"]:

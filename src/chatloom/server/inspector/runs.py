@@ -12,13 +12,13 @@ from chatloom.runtime.replay import replay
 from chatloom.runtime.what_if import recompile
 from chatloom.server.http.access import HttpCall
 from chatloom.server.http.routing import Id, Params, RequestedBudget, Router
-from chatloom.server.inspector.paging import Filters, page_of
+from chatloom.server.inspector.paging import FilterParams, page_of
 from chatloom.server.inspector.records import as_case, as_messages, with_origins
 from chatloom.server.inspector.session import admin
 from chatloom.store.journal.records import RunRecord
 from chatloom.store.journal.traces import read_trace
 from chatloom.store.queries.inspection import (
-    find_lone_runs,
+    find_standalone_runs,
     read_conversation,
     turns_between,
     written_through,
@@ -33,25 +33,25 @@ class RunParams(Params):
     id: Id
 
 
-class OfVisit(RunParams):
+class NodeRunParams(RunParams):
     index: int
     budget: RequestedBudget | None = None
-    """For a prompt that is compiled again, none means the faithful one."""
+    """In a what-if, no budget gives Dify's own prompt."""
 
 
-class WhatIf(OfVisit):
+class WhatIfParams(NodeRunParams):
     in_full: bool = False
 
 
-class ReplayParams(OfVisit):
+class ReplayParams(NodeRunParams):
     call: int = Field(0, ge=0)
     edited: bool = False
     """Build the request from the app as it is today, under its own budget."""
 
 
 @route("GET /inspector/runs")
-async def list_lone_runs(call: HttpCall, params: Filters) -> Json:
-    found = await call.server.database.scan(lambda c: find_lone_runs(c, **params.as_arguments()))
+async def list_standalone_runs(call: HttpCall, params: FilterParams) -> Json:
+    found = await call.server.database.scan(lambda c: find_standalone_runs(c, params.as_filter()))
     return page_of(found, "created_at")
 
 
@@ -65,10 +65,12 @@ async def get_run(call: HttpCall, params: RunParams) -> Json:
     (message,) = await as_messages(call.server, [await _run(call, params)])
     trace = await call.server.database.scan(lambda connection: read_trace(connection, message["id"]))
     served = call.server.apps.ready.get(message["app"])
-    today = in_arm(served.app, message["trial"], message["arm"]).version if served else message["version"]
+    current_version = (
+        in_arm(served.app, message["trial"], message["arm"]).version if served else message["version"]
+    )
     return message | {
-        "app_has_changed": today != message["version"],
-        "trace": trace and await asyncio.to_thread(_counted, trace),
+        "app_has_changed": current_version != message["version"],
+        "trace": trace and await asyncio.to_thread(_trace_with_origins, trace),
     }
 
 
@@ -95,8 +97,8 @@ async def get_case(call: HttpCall, params: RunParams) -> Response:
 
 
 @route("GET /inspector/runs/{id}/nodes/{index}/what-if")
-async def what_if(call: HttpCall, params: WhatIf) -> Json:
-    run, node = await _visit(call, params)
+async def what_if(call: HttpCall, params: WhatIfParams) -> Json:
+    run, node = await _node_run(call, params)
     app = _app_of(call, run)
     services = call.server.host.services(app)
     (explanation,) = await recompile(app, services, run, node, [params.budget], in_full=params.in_full)
@@ -112,7 +114,7 @@ async def what_if(call: HttpCall, params: WhatIf) -> Json:
 @route("POST /inspector/runs/{id}/nodes/{index}/replay")
 async def replay_call(call: HttpCall, params: ReplayParams) -> Json:
     """Send a call again: as it was recorded, or built by today's app, perhaps to another `budget`."""
-    run, node = await _visit(call, params)
+    run, node = await _node_run(call, params)
     if params.call >= len(node["calls"]):
         raise NotFoundError("The node made no such call to a model.")
     app, record = _app_of(call, run), node["calls"][params.call]
@@ -132,7 +134,7 @@ async def _run(call: HttpCall, params: RunParams) -> RunRecord:
     return await call.server.database.read(lambda connection: find_run(connection, params.id))
 
 
-async def _visit(call: HttpCall, params: OfVisit) -> tuple[RunRecord, Json]:
+async def _node_run(call: HttpCall, params: NodeRunParams) -> tuple[RunRecord, Json]:
     run = await _run(call, params)
     trace = await call.server.database.scan(lambda connection: read_trace(connection, run.id))
     for node in trace["nodes"] if trace else ():
@@ -155,6 +157,6 @@ async def _request_before(call: HttpCall, run: RunRecord, node: Json, explanatio
     return None
 
 
-def _counted(trace: Json) -> Json:
+def _trace_with_origins(trace: Json) -> Json:
     nodes = [node | {"calls": list(map(with_origins, node["calls"]))} for node in trace["nodes"]]
     return trace | {"nodes": nodes}

@@ -4,14 +4,14 @@ from sqlalchemy import Connection
 
 from chatloom.server.http.access import AppCall
 from chatloom.server.http.routing import Id, Params, User
-from chatloom.server.inspector.paging import PAGE, Cursor, page_of
+from chatloom.server.inspector.paging import PAGE_SIZE, CursorParams, page_of
 from chatloom.store.features import handoffs
 from chatloom.store.queries import threads
 from chatloom.store.queries.conversations import get_conversation
 from chatloom.values import Json
 
 
-class ThreadsQuery(Cursor):
+class ListThreadsParams(CursorParams):
     user: User
 
 
@@ -21,14 +21,16 @@ class WatchParams(Params):
     stamp: Id = ""
 
 
-async def list_threads(call: AppCall, params: ThreadsQuery) -> Json:
+async def list_threads(call: AppCall, params: ListThreadsParams) -> Json:
     owner = call.owner(params.user)
-    found = await call.server.database.read(lambda c: threads.list_threads(c, owner, params.before, PAGE + 1))
+    found = await call.server.database.read(
+        lambda c: threads.list_threads(c, owner, params.before, PAGE_SIZE + 1)
+    )
     return page_of(found, "updated_at")
 
 
 async def await_change(call: AppCall, params: WatchParams) -> Json:
-    """A conversation's stamp and hand-off. While its stamp is the given one, the answer waits."""
+    """A long poll: gives the conversation's stamp and hand-off once the stamp differs from `params`."""
     conversation_id = params.conversation_id
 
     def read(connection: Connection) -> Json:

@@ -1,4 +1,4 @@
-"""Live trials."""
+"""The inspector's list of live trials."""
 
 from chatloom.server.http.access import HttpCall
 from chatloom.server.http.routing import Params, Router

@@ -11,7 +11,7 @@ from chatloom.proxy.settings import APP
 from chatloom.server.http.access import HttpCall
 from chatloom.server.http.routing import Params, Router
 from chatloom.server.inspector.records import with_origins
-from chatloom.server.inspector.runs import WhatIf
+from chatloom.server.inspector.runs import WhatIfParams
 from chatloom.server.inspector.session import admin
 from chatloom.store.journal.records import RunRecord
 from chatloom.store.journal.traces import read_trace
@@ -30,24 +30,24 @@ async def list_apps(call: HttpCall, params: Params) -> Json:
 
 
 @route("GET /inspector/runs/{id}/nodes/{index}/what-if")
-async def what_if(call: HttpCall, params: WhatIf) -> Json:
+async def what_if(call: HttpCall, params: WhatIfParams) -> Json:
     database, settings = call.server.database, _proxy(call).app
     run = await database.read(lambda connection: find_run(connection, params.id))
     tree = await database.read(lambda connection: read_tree(connection, run.conversation_id or ""))
 
-    async def again(run: RunRecord) -> Placed:
+    async def recompiled(run: RunRecord) -> Placed:
         trace = await database.read(lambda connection: read_trace(connection, run.id))
         if not (trace and trace["nodes"]):
             raise NotFoundError(f"Run {run.id} has no request that the proxy read.")
         return await asyncio.to_thread(recompile, tree, run, trace["nodes"][0], params.budget, settings)
 
-    placed, previous = await again(run), None
+    placed, previous = await recompiled(run), None
     if params.budget and placed.last_call:
         number = placed.last_call.turn.number
         (earlier,) = await database.read(
             lambda connection: turns_between(connection, tree.id, number, number)
         )
-        previous = await again(earlier)
+        previous = await recompiled(earlier)
 
     def explained() -> Json:
         record = placed.record(in_full=params.in_full)

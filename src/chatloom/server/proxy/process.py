@@ -1,4 +1,4 @@
-"""The life of a proxy process."""
+"""Starts and stops the proxy's process."""
 
 import asyncio
 import gc
@@ -43,7 +43,7 @@ def serve_proxy(
 ) -> None:
     """Blocks until a signal ends it. `flags` overrule the config's `[proxy]` table."""
     upstream = upstream_url(upstream)
-    # It has the parts of a server that the inspector and metrics need. No app is ever loaded into it.
+    # The inspector and metrics need a `Server`. No app is ever loaded into this one.
     server = Server.create(Host(default_database(), Overrides()), Path.cwd(), config_file)
     server.apps.broken[APP] = pages.NO_APP
     config = server.apps.config()
@@ -79,9 +79,9 @@ class _ProxyProcess(uvicorn.Server):
     async def serve(self, sockets: list[socket.socket] | None = None) -> None:
         try:
             await self._proxy.start()
-            deleting = asyncio.create_task(self._recorder.keep_deleting())
+            cleanup = asyncio.create_task(self._recorder.delete_expired_calls())
             await super().serve(sockets)
-            deleting.cancel()
+            cleanup.cancel()
             await self._recorder.close()
         finally:
             await self._server.host.close()
@@ -90,10 +90,10 @@ class _ProxyProcess(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        gc.freeze()  # what is loaded by now stays, so collections need not walk it
+        gc.freeze()  # objects loaded by now live for ever, so the collector can skip them
         gc.set_threshold(20_000, 3, 3)
         self._on_ready()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """A signal lets replies finish, and ends with exit code 0. A second one does not wait."""
+        """The first signal lets replies finish and exits with code 0. A second signal does not wait."""
         self.force_exit, self.should_exit = self.should_exit, True

@@ -19,7 +19,7 @@ log = logging.getLogger("chatloom.proxy")
 
 _DAY = 86_400
 _LONGEST_WAIT_SECONDS = 2
-_REFUSED = (401, 403)
+_UNAUTHORIZED = (401, 403)
 
 
 class Recorder:
@@ -31,8 +31,8 @@ class Recorder:
         self._advised: set[int] = set()
 
     async def finish(self, passing: Passing, reply: UpstreamReply) -> None:
-        """Goes on if the caller hangs up, and holds a reply back only briefly if the database is slow."""
-        if reply.status not in _REFUSED:  # or anyone who can reach the port could fill the store
+        """Records in a task that outlives a hang-up. A slow database delays the reply only briefly."""
+        if reply.status not in _UNAUTHORIZED:  # else anyone who can reach the port could fill the store
             task = asyncio.create_task(self._record(passing, reply))
             self._pending.add(task)
             task.add_done_callback(self._pending.discard)
@@ -43,8 +43,8 @@ class Recorder:
         if self._telemetry:
             await self._telemetry.close()
 
-    async def keep_deleting(self) -> None:
-        """Runs until it is cancelled. What is only held in memory goes once it can no longer be carried."""
+    async def delete_expired_calls(self) -> None:
+        """Runs until it is cancelled. In-memory calls are deleted once they are too old to carry."""
         proxy, days = self._proxy, self._server.settings.retention_days
         if proxy.settings.store and not days:
             return

@@ -28,18 +28,18 @@ _CREDENTIALS = (
     "openai-organization",
     "openai-project",
 )
-_OF_ONE_CONNECTION = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
-_NOT_SENT_ON = {
-    *_OF_ONE_CONNECTION,
+_HOP_BY_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
+_DROPPED_REQUEST_HEADERS = {
+    *_HOP_BY_HOP,
     *CONVERSATION_HEADERS,
     "host",
     "expect",
     "accept-encoding",
     "proxy-authorization",
 }
-_NOT_SENT_BACK = {*_OF_ONE_CONNECTION, "date", "alt-svc", "proxy-authenticate"}
+_DROPPED_RESPONSE_HEADERS = {*_HOP_BY_HOP, "date", "alt-svc", "proxy-authenticate"}
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10)
-"""How long to wait for a reply is the caller's choice: it hangs up, and then so do we."""
+"""No read timeout: the caller decides how long to wait, and its hang-up cancels the request."""
 _DONE = b"data: [DONE]"
 
 Headers = list[tuple[bytes, bytes]]
@@ -53,16 +53,16 @@ class UpstreamRelay:
         self.proxy, self.http, self.finish, self.body_limit = proxy, http, finish, body_limit
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await _Exchange(self, Request(scope, receive), send).run()
+        await _RelayedRequest(self, Request(scope, receive), send).run()
 
 
-class _Exchange:
+class _RelayedRequest:
     def __init__(self, relay: UpstreamRelay, request: Request, send: Send) -> None:
         self._relay, self._request, self._send = relay, request, send
         self._path = request.scope["raw_path"].decode("latin-1").removeprefix("/v1")
         self._reply, self._body_read = UpstreamReply(), asyncio.Event()
         self._passing: Passing | None = None
-        self._ours: dict[str, str] = {}
+        self._added_headers: dict[str, str] = {}
 
     async def run(self) -> None:
         segments = unquote(self._path).replace("\\", "/").split("/")
@@ -70,21 +70,21 @@ class _Exchange:
             await self._refuse(400, "invalid_path", "A path cannot leave /v1.")
             return
         try:
-            async with asyncio.timeout(None) as leaving:
-                watching = asyncio.create_task(self._watch(leaving))
+            async with asyncio.timeout(None) as deadline:
+                watcher = asyncio.create_task(self._cancel_on_disconnect(deadline))
                 try:
                     await self._forward(await self._body())
                 finally:
-                    watching.cancel()
+                    watcher.cancel()
         except (TimeoutError, ClientDisconnect):
             self._reply.was_abandoned = True
         await self._finish()
 
-    async def _watch(self, leaving: asyncio.Timeout) -> None:
+    async def _cancel_on_disconnect(self, deadline: asyncio.Timeout) -> None:
         await self._body_read.wait()
         while (await self._request.receive())["type"] != "http.disconnect":
             pass
-        leaving.reschedule(0)
+        deadline.reschedule(0)
 
     async def _chunks(self) -> AsyncIterator[bytes]:
         stream = self._request.stream()
@@ -97,35 +97,38 @@ class _Exchange:
             yield chunk
 
     async def _body(self) -> bytes | AsyncIterator[bytes]:
-        """One that is over the limit is never held whole."""
+        """The body to send upstream. A body over the limit is streamed through unchanged."""
         request, proxy, chunks = self._request, self._relay.proxy, self._chunks()
         is_chat = request.method == "POST" and self._path.rstrip("/") == "/chat/completions"
-        held, size = [], 0
+        buffered, size = [], 0
         async for chunk in chunks:
-            held.append(chunk)
+            buffered.append(chunk)
             if (size := size + len(chunk)) > self._relay.body_limit:
-                self._ours = (
+                self._added_headers = (
                     _unchanged("its body is over the limit, which is body_mb under [server]")
                     if is_chat
                     else {}
                 )
-                return _chained(held, chunks)
+                return _chained(buffered, chunks)
         if not is_chat:
-            return b"".join(held)
-        named = (request.headers.get(name, "").strip() for name in CONVERSATION_HEADERS)
+            return b"".join(buffered)
+        conversation_ids = (request.headers.get(name, "").strip() for name in CONVERSATION_HEADERS)
         credentials = [" ".join(request.headers.getlist(name)) for name in _CREDENTIALS]
         credentials += request.query_params.getlist("key") + request.query_params.getlist("api-key")
-        passing = Passing(b"".join(held), credentials, next(filter(None, named), ""))
+        passing = Passing(b"".join(buffered), credentials, next(filter(None, conversation_ids), ""))
         if not proxy.settings.watch:
             await proxy.compile(passing)
-        self._passing, self._ours = passing, _told(passing, is_watching=proxy.settings.watch)
+        self._passing, self._added_headers = (
+            passing,
+            _report_headers(passing, is_watching=proxy.settings.watch),
+        )
         return passing.body
 
     async def _forward(self, body: bytes | AsyncIterator[bytes]) -> None:
         request, http = self._request, self._relay.http
         query = request.scope["query_string"].decode("latin-1")
         url = f"{self._relay.proxy.upstream}{self._path}{'?' * bool(query)}{query}"
-        dropped = _NOT_SENT_ON | ({"content-length"} if isinstance(body, bytes) else set())
+        dropped = _DROPPED_REQUEST_HEADERS | ({"content-length"} if isinstance(body, bytes) else set())
         headers = [
             (name.decode("latin-1"), value.decode(errors="replace"))
             for name, value in _without(request.headers.raw, dropped)
@@ -157,8 +160,10 @@ class _Exchange:
     async def _pass_back(self, response: aiohttp.ClientResponse) -> None:
         """The call is stored before the reply's last bytes go out, so the next turn is sure to find it."""
         reply, is_decoded = self._reply, "content-encoding" in response.headers
-        dropped = _NOT_SENT_BACK | ({"content-encoding", "content-length"} if is_decoded else set())
-        headers = _without(response.raw_headers, dropped) + _encoded(self._ours)
+        dropped = _DROPPED_RESPONSE_HEADERS | (
+            {"content-encoding", "content-length"} if is_decoded else set()
+        )
+        headers = _without(response.raw_headers, dropped) + _encoded(self._added_headers)
         await self._send({"type": "http.response.start", "status": response.status, "headers": headers})
         reply.status, last = response.status, b""
         remaining = None if is_decoded else response.content_length
@@ -188,21 +193,21 @@ class _Exchange:
 
     async def _refuse(self, status: int, code: str, message: str) -> None:
         error = {"message": message, "type": "proxy_error", "param": None, "code": code}
-        response = JsonResponse({"error": error}, status, self._ours)
+        response = JsonResponse({"error": error}, status, self._added_headers)
         await response(self._request.scope, self._request.receive, self._send)
 
 
-def _told(passing: Passing, *, is_watching: bool) -> dict[str, str]:
-    told = {"X-Chatloom-Run": passing.run_id}
+def _report_headers(passing: Passing, *, is_watching: bool) -> dict[str, str]:
+    headers = {"X-Chatloom-Run": passing.run_id}
     if is_watching:
-        return told | {"X-Chatloom": "watched"}
-    told |= _unchanged(passing.unchanged) if passing.unchanged else {"X-Chatloom": "compiled"}
+        return headers | {"X-Chatloom": "watched"}
+    headers |= _unchanged(passing.unchanged) if passing.unchanged else {"X-Chatloom": "compiled"}
     if passing.place and passing.placed:
         compiled = passing.placed.compiled
-        told["X-Chatloom-Tokens"] = str(count_messages(compiled.messages))
-        told["X-Chatloom-Original-Tokens"] = str(count_messages(compiled.original))
-        told |= {"X-Chatloom-Not-Carried": passing.place.doubt} if passing.place.doubt else {}
-    return told | ({"X-Chatloom-Advice": str(passing.advice)} if passing.advice else {})
+        headers["X-Chatloom-Tokens"] = str(count_messages(compiled.messages))
+        headers["X-Chatloom-Original-Tokens"] = str(count_messages(compiled.original))
+        headers |= {"X-Chatloom-Not-Carried": passing.place.doubt} if passing.place.doubt else {}
+    return headers | ({"X-Chatloom-Advice": str(passing.advice)} if passing.advice else {})
 
 
 def _unchanged(reason: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The customers' page, and the script that puts it on a shop's."""
+"""The customers' page, and the script that embeds it in a shop's site."""
 
 from starlette.responses import Response
 

@@ -1,4 +1,4 @@
-"""What the customers' page can ask. Most of it is the API's own work, done for the visitor alone."""
+"""The routes behind the customers' page. Most call the API's handlers, with the visitor as `user`."""
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from time import time
@@ -17,8 +17,8 @@ from chatloom.server.http.errors import ApiError
 from chatloom.server.http.routing import FormFile, Id, Params, Router
 from chatloom.server.http.streaming import EventStream
 from chatloom.server.inspector import threads
-from chatloom.server.inspector.apps import described
-from chatloom.server.inspector.paging import PAGE, Cursor
+from chatloom.server.inspector.apps import describe_app
+from chatloom.server.inspector.paging import PAGE_SIZE, CursorParams
 from chatloom.server.public import shapes
 from chatloom.server.public.visitors import VisitorCall, visitor
 from chatloom.server.runs.attachments import MAX_FILES
@@ -26,7 +26,7 @@ from chatloom.server.runs.follower import RunFollower
 from chatloom.server.runs.start import require
 from chatloom.store.features import counters, feedback, operators
 from chatloom.store.features.files import mime_type_of
-from chatloom.store.queries import conversations as owned
+from chatloom.store.queries import conversations as queries
 from chatloom.values import File, Json, kind_of
 
 _DAY = 86_400
@@ -35,7 +35,7 @@ _FILE_RULES = {"allowed_file_types", "allowed_file_extensions"}
 route = Router("Customers' chat", visitor, shapes.refusal)
 
 
-class Sending(Params):
+class VisitorSendParams(Params):
     query: str = ""
     conversation_id: Id = ""
     inputs: dict[str, Any] = {}
@@ -62,7 +62,7 @@ class VisitorRatingParams(VisitorRunParams):
     rating: Literal["like", "dislike"] | None = None
 
 
-class VisitorFormSubmission(Params):
+class VisitorFormParams(Params):
     token: Id
     action: Id
     inputs: dict[str, Any] = {}
@@ -75,29 +75,29 @@ class VisitorUploadParams(Params):
 @route("GET /chat/{app}/about")
 async def describe_chat(call: VisitorCall, params: Params) -> Json:
     app, features = call.app, call.features
-    page = described(call.server, app, features)
+    page = describe_app(call.server, app, features)
     greeting = " ".join((features.opening_statement, *features.suggested_questions))
-    unasked = (i.variable for i in app.export.inputs if i not in call.open_inputs)
+    preset = (i.variable for i in app.export.inputs if i not in call.visible_inputs)
     presented = ("name", "title", "description", "icon", "mode", "is_chat", "opening", "suggestions")
     return {name: page[name] for name in (*presented, "uploads", "upload_mb")} | {
-        "inputs": [field.model_dump() for field in call.open_inputs],
+        "inputs": [field.model_dump() for field in call.visible_inputs],
         # The token is in the browser already, so the greeting may use its inputs. Hidden defaults stay here.
-        "known": {name: call.vouched.get(name) for name in unasked if f"{{{{{name}}}}}" in greeting},
+        "known": {name: call.token_inputs.get(name) for name in preset if f"{{{{{name}}}}}" in greeting},
         "visitor": derived_id("visitor", app.name, call.user),
         "follow_ups": features.suggested_questions_after_answer.enabled,
         "handoff": app.settings.handoff.enabled and app.export.is_chat,
-        "most_characters": call.meter.least("message_characters"),
-        "most_upload_mb": call.meter.least("upload_mb_per_day"),
+        "most_characters": call.meter.tightest_limit("message_characters"),
+        "most_upload_mb": call.meter.tightest_limit("upload_mb_per_day"),
     }
 
 
 @route("POST /chat/{app}/runs")
-async def send(call: VisitorCall, params: Sending) -> Response:
-    given = _given(call.open_inputs, params.inputs)
+async def send(call: VisitorCall, params: VisitorSendParams) -> Response:
+    given = _declared_inputs(call.visible_inputs, params.inputs)
     call.meter.check_size(params.query, *given.values())
     attached = _uploads(params.files) if call.features.file_upload.enabled else []
     request = runs.RunRequest.model_validate(
-        {"user": call.user, "inputs": given | _unasked_inputs(call), "files": attached}
+        {"user": call.user, "inputs": given | _preset_inputs(call), "files": attached}
     )
     query = params.query if call.app.export.is_chat else ""
     run = await runs.start(call, request, query, params.conversation_id)
@@ -110,7 +110,7 @@ async def send(call: VisitorCall, params: Sending) -> Response:
 @route("GET /chat/{app}/runs/{run_id}/events")
 async def follow(call: VisitorCall, params: VisitorRunParams) -> Response:
     record = await call.server.database.read(
-        lambda c: owned.get_run(c, call.app.name, call.user, params.run_id)
+        lambda c: queries.get_run(c, call.app.name, call.user, params.run_id)
     )
 
     async def stream() -> AsyncGenerator[str, None]:
@@ -119,7 +119,7 @@ async def follow(call: VisitorCall, params: VisitorRunParams) -> Response:
             async for text in RunFollower(call.server, frames).stream(past_pauses=False):
                 yield text
         except ChatloomError as error:
-            yield frames.event("error", shapes.refusal(ApiError.of(error)))
+            yield frames.event("error", dict(shapes.refusal(ApiError.of(error))))
 
     return EventStream(stream())
 
@@ -134,10 +134,9 @@ async def stop(call: VisitorCall, params: VisitorRunParams) -> Json:
 async def get_message(call: VisitorCall, params: VisitorRunParams) -> Json:
     owner = call.owner(call.user)
     found = await call.server.database.read(
-        lambda c: shapes.message(call, c, owned.get_run(c, *owner, params.run_id), None)
+        lambda c: shapes.message(call, c, queries.get_run(c, *owner, params.run_id), None)
     )
-    fresh: Json = await call.server.files.with_fresh_links(owner, found)
-    return fresh
+    return await call.server.files.with_fresh_links(owner, found)
 
 
 @route("PUT /chat/{app}/runs/{run_id}/rating")
@@ -149,46 +148,46 @@ async def rate(call: VisitorCall, params: VisitorRatingParams) -> Json:
 
 @route("GET /chat/{app}/runs/{run_id}/suggestions")
 async def suggest(call: VisitorCall, params: VisitorRunParams) -> Json:
-    """Each answer gets them once, since they cost a model call."""
+    """Suggestions are made once for each answer, since they cost a model call."""
 
     def is_first(connection: Connection) -> bool:
-        run = owned.get_run(connection, call.app.name, call.user, params.run_id)
+        run = queries.get_run(connection, call.app.name, call.user, params.run_id)
         is_recent = run.created_at > time() - _DAY
         return is_recent and counters.add(connection, f"suggestions {run.id}", 1, time() + _DAY).used == 1
 
     if not await call.server.database.write(is_first):
         return {"items": []}
-    asking = messages.OneMessage(message_id=params.run_id, user=call.user)
-    return {"items": (await messages.suggest_questions(call, asking))["data"]}
+    message = messages.MessageParams(message_id=params.run_id, user=call.user)
+    return {"items": (await messages.suggest_questions(call, message))["data"]}
 
 
 @route("POST /chat/{app}/forms/{token}")
-async def submit_form(call: VisitorCall, params: VisitorFormSubmission) -> Json:
+async def submit_form(call: VisitorCall, params: VisitorFormParams) -> Json:
     form = (await forms.open_form(call, params.token, call.user)).form
     if not shapes.is_for_visitor(call, form):
         raise NotFoundError("There is no such form.")
-    inputs = _given([Input(**field) for field in form["inputs"]], params.inputs)
+    inputs = _declared_inputs([Input(**field) for field in form["inputs"]], params.inputs)
     call.meter.check_size(*inputs.values())
     await forms.submit_form(
-        call, forms.FormSubmission(token=params.token, user=call.user, action=params.action, inputs=inputs)
+        call, forms.SubmitFormParams(token=params.token, user=call.user, action=params.action, inputs=inputs)
     )
     return {}
 
 
 @route("POST /chat/{app}/files", status=201)
 async def upload(call: VisitorCall, params: VisitorUploadParams) -> Json:
-    """Only a file that the app could take somewhere is stored."""
+    """A file is stored only if some input of the app accepts it."""
     mime_type = mime_type_of(params.file.name, params.file.mime_type)
     file = File(params.file.name, kind_of(mime_type), mime_type, len(params.file.data))
-    if not any(_takes(rule, file) for rule in _file_rules(call)):
+    if not any(_accepts(rule, file) for rule in _file_rules(call)):
         raise ApiError(415, "unsupported_file_type", "The app takes no such file.")
     stored = await files.upload_file(call, files.UploadParams(user=call.user, file=params.file))
     return {"id": stored["id"], "name": stored["name"]}
 
 
 @route("GET /chat/{app}/conversations")
-async def list_conversations(call: VisitorCall, params: Cursor) -> Json:
-    return await threads.list_threads(call, threads.ThreadsQuery(user=call.user, before=params.before))
+async def list_conversations(call: VisitorCall, params: CursorParams) -> Json:
+    return await threads.list_threads(call, threads.ListThreadsParams(user=call.user, before=params.before))
 
 
 @route("GET /chat/{app}/conversations/{conversation_id}/messages")
@@ -197,17 +196,18 @@ async def list_messages(call: VisitorCall, params: VisitorMessagesParams) -> Jso
     owner = call.owner(call.user)
 
     def read(connection: Connection) -> Json:
-        found = owned.list_messages(connection, owner, params.conversation_id, params.before, PAGE + 1)
-        items = [shapes.message(call, connection, message.run, message.rating) for message in found[:PAGE]]
-        return {"items": items, "next": items[-1]["id"] if len(found) > PAGE else None}
+        found = queries.list_messages(connection, owner, params.conversation_id, params.before, PAGE_SIZE + 1)
+        items = [
+            shapes.message(call, connection, message.run, message.rating) for message in found[:PAGE_SIZE]
+        ]
+        return {"items": items, "next": items[-1]["id"] if len(found) > PAGE_SIZE else None}
 
-    page: Json = await call.server.files.with_fresh_links(owner, await call.server.database.read(read))
-    return page
+    return await call.server.files.with_fresh_links(owner, await call.server.database.read(read))
 
 
 @route("GET /chat/{app}/conversations/{conversation_id}/changes")
 async def await_change(call: VisitorCall, params: VisitorWatchParams) -> Json:
-    """Why a person was asked for is the team's business."""
+    """Leaves out the hand-off's reason, which is for the staff."""
     state = await threads.await_change(call, threads.WatchParams(user=call.user, **params.model_dump()))
     return {
         "stamp": state["stamp"],
@@ -219,7 +219,7 @@ async def await_change(call: VisitorCall, params: VisitorWatchParams) -> Json:
 async def delete_conversation(call: VisitorCall, params: VisitorConversationParams) -> None:
     await call.meter.count_request()
     await conversations.delete_conversation(
-        call, conversations.OneConversation(user=call.user, conversation_id=params.conversation_id)
+        call, conversations.UserConversationParams(user=call.user, conversation_id=params.conversation_id)
     )
 
 
@@ -230,14 +230,14 @@ async def ask_for_a_person(call: VisitorCall, params: VisitorConversationParams)
         raise NotFoundError("This app has no [handoff] table.")
     owner = call.owner(call.user)
     conversation_id = params.conversation_id or await call.server.database.write(
-        lambda connection: operators.open_empty(connection, owner)
+        lambda connection: operators.create_empty_conversation(connection, owner)
     )
-    asking = handoffs.Takeover(user=call.user, conversation_id=conversation_id, asked_by="customer")
-    await handoffs.take_over(call, asking)
+    takeover = handoffs.TakeoverParams(user=call.user, conversation_id=conversation_id, asked_by="customer")
+    await handoffs.take_over(call, takeover)
     return {"conversation_id": conversation_id}
 
 
-def _given(declared: Sequence[Input], sent: Mapping[str, Any]) -> Json:
+def _declared_inputs(declared: Sequence[Input], sent: Mapping[str, Any]) -> Json:
     values = {}
     for field in declared:
         value = sent.get(field.variable)
@@ -248,7 +248,7 @@ def _given(declared: Sequence[Input], sent: Mapping[str, Any]) -> Json:
 
 
 def _uploads(references: Sequence[Any]) -> list[Json]:
-    """A visitor names only uploads. The server fetches no address for a stranger."""
+    """A visitor may refer only to uploads, so that the server fetches no URL for them."""
     ids = [
         reference.get("upload_file_id") if isinstance(reference, dict) else None for reference in references
     ]
@@ -257,12 +257,12 @@ def _uploads(references: Sequence[Any]) -> list[Json]:
     return [{"upload_file_id": file_id} for file_id in ids]
 
 
-def _unasked_inputs(call: VisitorCall) -> Json:
-    """A fault in what the visitor cannot see is the shop's to mend, so it goes to the log."""
-    unasked = [i for i in call.app.export.inputs if i not in call.open_inputs and i.type not in FILE_TYPES]
-    values = {i.variable: i.default for i in unasked if i.required and i.default != ""} | call.vouched
+def _preset_inputs(call: VisitorCall) -> Json:
+    """Hidden inputs and the token's. An error in them is the shop's, so it is logged and not shown."""
+    preset = [i for i in call.app.export.inputs if i not in call.visible_inputs and i.type not in FILE_TYPES]
+    values = {i.variable: i.default for i in preset if i.required and i.default != ""} | call.token_inputs
     try:
-        check_inputs(unasked, values)
+        check_inputs(preset, values)
     except InputError as error:
         raise SetupError(
             f"{call.app.name}: {error} It is hidden or vouched for: set it in the token."
@@ -271,7 +271,7 @@ def _unasked_inputs(call: VisitorCall) -> Json:
 
 
 def _file_rules(call: VisitorCall) -> list[Input]:
-    rules = [field for field in call.open_inputs if field.type in FILE_TYPES]
+    rules = [field for field in call.visible_inputs if field.type in FILE_TYPES]
     if call.features.file_upload.enabled:
         rules.append(call.features.file_upload.as_input())
     for node in call.app.export.nodes.values():
@@ -285,7 +285,7 @@ def _file_rules(call: VisitorCall) -> list[Input]:
     return rules
 
 
-def _takes(rule: Input, file: File) -> bool:
+def _accepts(rule: Input, file: File) -> bool:
     try:
         check_inputs([rule], {rule.variable: file})
     except InputError:

@@ -10,9 +10,9 @@ from chatloom.context.internal import strip_reasoning
 from chatloom.conversation import CITATIONS_OPEN
 from chatloom.engine.events import Event, RunFinished, TextDelta
 from chatloom.server.dify.run_events import Frames
-from chatloom.server.http.errors import ApiError
+from chatloom.server.http.errors import ApiError, ErrorShape
 from chatloom.server.public.visitors import VisitorCall
-from chatloom.store.features.operators import as_said
+from chatloom.store.features.operators import visible_message
 from chatloom.store.journal.forms import open_forms
 from chatloom.store.journal.records import RunRecord
 from chatloom.values import Json
@@ -33,17 +33,17 @@ _REFUSALS = {
     "human_input_form_expired": "This form has expired.",
 }
 _REASONING_TAG = re.compile(r"<(/?)think(?:ing)?>", re.I)
-_TAG_BEGUN = re.compile(r"</?[a-z]{0,8}\Z", re.I)
+_PARTIAL_TAG = re.compile(r"</?[a-z]{0,8}\Z", re.I)
 
 log = logging.getLogger(__name__)
 
 
-def refusal(fault: ApiError) -> Json:
-    """A fault's own words are for the operator: they name files, settings and inputs."""
-    if fault.code in _REFUSALS:
-        return {"code": fault.code, "message": _REFUSALS[fault.code], "status": fault.status}
-    log.warning("A visitor was refused: %s", fault)
-    return {"code": "unavailable", "message": "The chat is not available right now.", "status": fault.status}
+def refusal(error: ApiError) -> ErrorShape:
+    """Replaces the error's message, which is for the operator: it may name files, settings and inputs."""
+    if error.code in _REFUSALS:
+        return {"code": error.code, "message": _REFUSALS[error.code], "status": error.status}
+    log.warning("A visitor was refused: %s", error)
+    return {"code": "unavailable", "message": "The chat is not available right now.", "status": error.status}
 
 
 def is_for_visitor(call: VisitorCall, form: Json) -> bool:
@@ -60,7 +60,7 @@ def is_for_visitor(call: VisitorCall, form: Json) -> bool:
 
 
 def message(call: VisitorCall, connection: Connection, run: RunRecord, rating: str | None) -> Json:
-    query, files, answer = as_said(run)
+    query, files, answer = visible_message(run)
     forms = open_forms(connection, run.id) if run.status == "paused" else []
     cited = ("position", "document_name", "content") if call.shows_sources else ("position",)
     return {
@@ -70,7 +70,9 @@ def message(call: VisitorCall, connection: Connection, run: RunRecord, rating: s
         "status": run.status.removeprefix("partial-"),
         "query": query,
         "files": files,
-        "inputs": {i.variable: run.inputs[i.variable] for i in call.open_inputs if i.variable in run.inputs},
+        "inputs": {
+            i.variable: run.inputs[i.variable] for i in call.visible_inputs if i.variable in run.inputs
+        },
         "answer": strip_reasoning(_without_citations(call, answer)),
         "outputs": _outputs(run) if call.app.mode == "workflow" else {},
         "handoff": run.outputs.get("handoff") if run.conversation_id else None,
@@ -89,35 +91,35 @@ def _outputs(run: RunRecord) -> Json:
 
 
 def _without_citations(call: VisitorCall, text: str) -> str:
-    """The block that `citations_in_answer` adds is for programs, and would show sources that are off."""
+    """The block that `citations_in_answer` adds is for programs, and would reveal hidden sources."""
     return text.partition(CITATIONS_OPEN)[0] if call.app.settings.citations_in_answer else text
 
 
 class VisitorFrames(Frames):
-    """The answer's text, and that it has ended. A model's reasoning is left out: it may quote the prompt."""
+    """Streams only the answer's text and its end. Reasoning is left out, since it may quote the prompt."""
 
     def __init__(self, call: VisitorCall, record: RunRecord) -> None:
         super().__init__(call.app, call.features.sensitive_word_avoidance, record)
         self._call = call
         self._is_reasoning = False
-        self._held = ""
+        self._partial_tag = ""
         """The end of the text so far, if it may be the start of a tag."""
 
     async def of(self, events: Iterable[Event]) -> AsyncIterator[str]:
-        text, end = self._held, ""
+        text, end = self._partial_tag, ""
         for event in events:
             if isinstance(event, TextDelta):
                 text += _without_citations(self._call, event.text)
             elif isinstance(event, RunFinished):
                 end = self.event("message_end", {})
-        begun = None if end else _TAG_BEGUN.search(text)
-        text, self._held = (text[: begun.start()], begun[0]) if begun else (text, "")
-        said = ""
+        partial = None if end else _PARTIAL_TAG.search(text)
+        text, self._partial_tag = (text[: partial.start()], partial[0]) if partial else (text, "")
+        visible = ""
         for at, part in enumerate(_REASONING_TAG.split(text)):
             if at % 2:
                 self._is_reasoning = not part
             elif not self._is_reasoning:
-                said += part
-        async for frames in super().of([TextDelta(said, ())] if said else []):
+                visible += part
+        async for frames in super().of([TextDelta(visible, ())] if visible else []):
             yield frames
         yield end

@@ -13,7 +13,7 @@ from starlette.requests import Request
 
 from chatloom.dsl.inputs import Input
 from chatloom.errors import SetupError
-from chatloom.server.apps import Served
+from chatloom.server.apps import ServedApp
 from chatloom.server.features.quotas import Meter
 from chatloom.server.http.access import AppCall, is_counted
 from chatloom.server.http.errors import ApiError
@@ -31,13 +31,13 @@ log = logging.getLogger(__name__)
 @dataclass(slots=True)
 class VisitorCall(AppCall):
     user: str
-    vouched: Json
-    """The inputs that the shop has set."""
+    token_inputs: Json
+    """The inputs that the shop set in the customer's token."""
 
     @property
-    def open_inputs(self) -> list[Input]:
-        """Those that the visitor may see and set."""
-        return [i for i in self.app.export.inputs if not i.hide and i.variable not in self.vouched]
+    def visible_inputs(self) -> list[Input]:
+        """The inputs that the visitor may see and set."""
+        return [i for i in self.app.export.inputs if not i.hide and i.variable not in self.token_inputs]
 
     @property
     def shows_sources(self) -> bool:
@@ -52,7 +52,7 @@ class _Claims(Params):
     inputs: dict[str, Any] = {}
 
 
-def public_app(server: Server, name: str) -> Served:
+def public_app(server: Server, name: str) -> ServedApp:
     """An app that is private, broken or absent is refused alike, so that no name can be guessed."""
     served = server.apps.ready.get(name)
     if not (served and served.app.settings.public):
@@ -80,7 +80,7 @@ async def visitor(request: Request) -> VisitorCall:
     return VisitorCall(server, request, app, served.features, meter, claims.sub, claims.inputs)
 
 
-def _verified(token: str, served: Served) -> _Claims:
+def _verified(token: str, served: ServedApp) -> _Claims:
     import jwt
 
     app = served.app
@@ -103,7 +103,7 @@ def _verified(token: str, served: Served) -> _Claims:
 
 
 def _address(request: Request) -> str:
-    """One IPv6 connection has a whole /64 to choose from."""
+    """The address to count quotas by. For IPv6 it is the /64, since one client can use all of it."""
     host = request.client.host if request.client else ""
     try:
         address = ip_address(host)

@@ -24,7 +24,9 @@ class Annotation:
 
 
 @dataclass(frozen=True, slots=True)
-class Replying:
+class ReplySetting:
+    """Whether an app replies from its annotations. `revision` changes whenever they or this setting do."""
+
     app: str
     enabled: bool
     threshold: float
@@ -34,7 +36,7 @@ class Replying:
 def list_annotations(
     connection: Connection, app: str, keyword: str = "", offset: int = 0, limit: int | None = None
 ) -> tuple[list[Annotation], int]:
-    """A page, newest first, and how many there are in all."""
+    """A page, newest first, and the total number of matches."""
     wanted = annotations.c.app == app
     if keyword:
         question, answer = (
@@ -74,8 +76,8 @@ def change_annotation(
 
 
 def delete_annotation(connection: Connection, app: str, annotation_id: str) -> None:
-    mine = (annotations.c.id == annotation_id, annotations.c.app == app)
-    if not connection.execute(delete(annotations).where(*mine)).rowcount:
+    wanted = (annotations.c.id == annotation_id, annotations.c.app == app)
+    if not connection.execute(delete(annotations).where(*wanted)).rowcount:
         raise NotFoundError(f"This app has no annotation {annotation_id}.")
 
 
@@ -84,12 +86,14 @@ def count_hit(connection: Connection, annotation_id: str) -> None:
     connection.execute(hit.values(hit_count=annotations.c.hit_count + 1))
 
 
-def revise(connection: Connection, app: str, enabled: bool, threshold: float, *, keep_setting: bool) -> None:
-    """Note that the app's annotations or its setting changed, for every process to load them again."""
+def bump_revision(
+    connection: Connection, app: str, enabled: bool, threshold: float, *, keep_setting: bool
+) -> None:
+    """Makes every process reload the app's annotations. With `keep_setting`, a stored setting stays."""
     changed = ("revision",) if keep_setting else ("revision", "enabled", "threshold")
-    row = asdict(Replying(app, enabled, threshold, str(uuid4())))
+    row = asdict(ReplySetting(app, enabled, threshold, str(uuid4())))
     connection.execute(upsert(connection.dialect.name, annotation_replies, *changed), row)
 
 
-def read_replying(connection: Connection) -> dict[str, Replying]:
-    return {row.app: Replying(*row) for row in connection.execute(select(annotation_replies))}
+def read_reply_settings(connection: Connection) -> dict[str, ReplySetting]:
+    return {row.app: ReplySetting(*row) for row in connection.execute(select(annotation_replies))}

@@ -1,4 +1,4 @@
-"""Sums that all replicas share, such as a visitor's requests in a minute. Each lapses at a set time."""
+"""Expiring counters that all replicas share, such as a visitor's requests in a minute."""
 
 from functools import cache
 from time import time
@@ -16,29 +16,29 @@ class Count(NamedTuple):
 
 
 def add(connection: Connection, name: str, amount: float, expires_at: float) -> Count:
-    """`expires_at` is for a counter that this starts. One that is running keeps its own."""
+    """`expires_at` applies only if the counter is new or has expired."""
     values = {"name": name, "used": amount, "expires_at": expires_at, "now": time()}
-    return Count(*connection.execute(_adding(connection.dialect.name), values).one())
+    return Count(*connection.execute(_add_statement(connection.dialect.name), values).one())
 
 
 def read(connection: Connection, names: list[str]) -> dict[str, Count]:
-    running = select(counters).where(counters.c.name.in_(names), counters.c.expires_at > time())
-    return {row.name: Count(row.used, row.expires_at) for row in connection.execute(running)}
+    unexpired = select(counters).where(counters.c.name.in_(names), counters.c.expires_at > time())
+    return {row.name: Count(row.used, row.expires_at) for row in connection.execute(unexpired)}
 
 
 def delete_lapsed(connection: Connection) -> None:
-    lapsed = select(counters.c.name).where(counters.c.expires_at <= time()).with_for_update(skip_locked=True)
-    connection.execute(delete(counters).where(counters.c.name.in_(lapsed)))
+    expired = select(counters.c.name).where(counters.c.expires_at <= time()).with_for_update(skip_locked=True)
+    connection.execute(delete(counters).where(counters.c.name.in_(expired)))
 
 
 @cache
-def _adding(dialect: str) -> Insert:
+def _add_statement(dialect: str) -> Insert:
     statement = postgresql.insert(counters) if dialect == "postgresql" else sqlite.insert(counters)
     old, new = counters.c, statement.excluded
-    running = old.expires_at > bindparam("now")
+    unexpired = old.expires_at > bindparam("now")
     changes = {
-        "used": case((running, old.used + new.used), else_=new.used),
-        "expires_at": case((running, old.expires_at), else_=new.expires_at),
+        "used": case((unexpired, old.used + new.used), else_=new.used),
+        "expires_at": case((unexpired, old.expires_at), else_=new.expires_at),
     }
-    adding = statement.on_conflict_do_update(index_elements=[old.name], set_=changes)
-    return adding.returning(old.used, old.expires_at)
+    upsert = statement.on_conflict_do_update(index_elements=[old.name], set_=changes)
+    return upsert.returning(old.used, old.expires_at)

@@ -1,4 +1,4 @@
-"""The callers' labels for people, under the ids that the API shows for them."""
+"""End users: maps the id that the API shows back to the `user` that a client sent."""
 
 from functools import cache
 from time import time
@@ -19,14 +19,14 @@ def end_user_id(app: str, user: str) -> str:
 
 
 def note_user(connection: Connection, app: str, user: str) -> None:
-    """Belongs in the transaction that stores a run or a file, so that any process can look its id up."""
+    """Call it in the transaction that stores a run or a file, so that any process can look the id up."""
     now = time()
     row = {"id": end_user_id(app, user), "app": app, "end_user": user, "created_at": now, "updated_at": now}
-    connection.execute(_noting(connection.dialect.name), row | {"since": now - _FRESH_SECONDS})
+    connection.execute(_upsert_statement(connection.dialect.name), row | {"since": now - _FRESH_SECONDS})
 
 
 def get_end_user(connection: Connection, app: str, user_id: str) -> tuple[str, float, float]:
-    """The label, and when it was first and last seen."""
+    """The `user`, and when they were first and last seen."""
     query = select(end_users).where(end_users.c.id == user_id, end_users.c.app == app)
     if row := connection.execute(query).first():
         return row.end_user, row.created_at, row.updated_at
@@ -34,8 +34,8 @@ def get_end_user(connection: Connection, app: str, user_id: str) -> tuple[str, f
 
 
 @cache
-def _noting(dialect: str) -> Insert:
-    # A fresh row is not locked, or the turns of a client that sends one label for everyone would queue on it.
+def _upsert_statement(dialect: str) -> Insert:
+    # Skip a row that was just updated, or turns that share one `user` would queue on its lock.
     row = {column.name: bindparam(column.name, type_=column.type) for column in end_users.c}
     fresh = exists().where(end_users.c.id == row["id"], end_users.c.updated_at > bindparam("since"))
     return upsert(dialect, end_users, "updated_at").from_select(

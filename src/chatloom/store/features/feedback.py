@@ -1,4 +1,4 @@
-"""What users think of answers."""
+"""Users' ratings of answers."""
 
 from dataclasses import dataclass
 from time import time
@@ -23,7 +23,7 @@ class Feedback:
 
 
 def rate(connection: Connection, owner: Owner, run_id: str, rating: str | None, content: str | None) -> None:
-    """No `rating` withdraws the one given."""
+    """A `rating` of None withdraws the earlier rating."""
     get_run(connection, *owner, run_id)
     if rating:
         row = {"run_id": run_id, "rating": rating, "content": content}

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
 from time import time
-from typing import Any
+from typing import Any, TypeVar, cast
 from urllib.parse import parse_qsl, urlsplit
 from uuid import uuid4
 
@@ -24,16 +24,18 @@ from chatloom.store.queries.conversations import Owner
 from chatloom.store.tables import file_parts, files, secrets
 from chatloom.values import UNKNOWN_TYPE, File, Json, clean_text, kind_of, map_text
 
+T = TypeVar("T")
+
 MAX_FILE_BYTES = 200_000_000
 LINK_SECONDS = 3600
-_PART_BYTES = 512 * 1024  # what one write holds the database for, and one download holds in memory
+_PART_BYTES = 512 * 1024  # bounds the length of a write transaction, and a download's memory
 _LINK = re.compile(
     r"(?:https?://[\w.:\[\]/~%-]{1,200}?)?/files/([0-9a-f-]{36})\?expires=\d+&sign=[0-9a-f]{32}", re.ASCII
 )
 _MIME_TYPE = re.compile(r"[a-z0-9.+-]{1,100}/[a-z0-9.+_-]{1,100}")  # it is sent back as a header
-_MOST_LINKS = 10_000
+_MAX_LINKS = 10_000
 
-# Uploads that Dify takes, and that Python knows only where the system has a table of types.
+# Dify accepts these, but Python knows their types only if the system has a MIME table.
 for _extension, _type in {
     ".md": "text/markdown",
     ".m4a": "audio/mp4",
@@ -48,7 +50,7 @@ class Files:
         self._database = database
         self._key: bytes | None = None
         self.base_url = ""
-        """Where the server that serves the links can be reached. It sets this."""
+        """The start of every link. The server sets it."""
 
     async def save(self, app: str, user: str, name: str, data: bytes, mime_type: str = "") -> File:
         name = clean_text(name).replace("\\", "/").rpartition("/")[2]
@@ -67,8 +69,8 @@ class Files:
         return await self._describe(str(row["id"]), name, mime_type, len(data))
 
     async def get(self, app: str, user: str, file_id: str) -> File:
-        mine = (files.c.id == file_id, files.c.app == app, files.c.end_user == user)
-        query = select(*files.c["name", "mime_type", "size"]).where(*mine)
+        wanted = (files.c.id == file_id, files.c.app == app, files.c.end_user == user)
+        query = select(*files.c["name", "mime_type", "size"]).where(*wanted)
         row = await self._database.read(lambda connection: connection.execute(query).first())
         if row is None:
             raise NotFoundError(f"This app and user have no file {file_id}. Upload it first.")
@@ -91,7 +93,7 @@ class Files:
         except NotFoundError:
             if not parts.netloc or url.startswith(f"{self.base_url}/files/"):
                 raise
-            return None  # Another server's.
+            return None  # a link of another chatloom server
 
     async def get_signed(self, file_id: str, expires: str, signature: str) -> File:
         await self.verify(file_id, expires, signature)
@@ -101,25 +103,25 @@ class Files:
             raise NotFoundError(f"The file {file_id} was deleted.")
         return await self._describe(file_id, row.name, row.mime_type, row.size)
 
-    async def with_fresh_links(self, owner: Owner, value: Any) -> Any:
-        """Stored data, with each link to a file of the owner's signed anew. A pasted link gains nothing."""
+    async def with_fresh_links(self, owner: Owner, value: T) -> T:
+        """`value` with links to the owner's files signed again. Links to others' files are not renewed."""
         size = copying_size(value)
-        if not (named := await offload(lambda: _linked_ids(value), size)):
+        if not (ids := await offload(lambda: _linked_ids(value), size)):
             return value
-        query = select(files.c.id).where(files.c.id.in_(named), owner.owns(files))
-        owned = await self._database.read(lambda connection: connection.scalars(query).all())
-        links = {file_id: await self.link(file_id) for file_id in owned}
+        query = select(files.c.id).where(files.c.id.in_(ids), owner.owns(files))
+        own_ids = await self._database.read(lambda connection: connection.scalars(query).all())
+        links = {file_id: await self.link(file_id) for file_id in own_ids}
 
         def renewed(text: str) -> str:
             return _LINK.sub(lambda found: links.get(found[1], found[0]), text) if "&sign=" in text else text
 
-        return await offload(lambda: map_text(value, renewed), size)
+        return cast(T, await offload(lambda: map_text(value, renewed), size))
 
     async def read(self, file_id: str) -> bytes:
         return b"".join([part async for part in self.parts(file_id)])
 
     async def parts(self, file_id: str) -> AsyncIterator[bytes]:
-        """Each is read when it is asked for, and nothing is held between them."""
+        """Reads each part on demand, holding no connection in between."""
         start, size = 0, 1
         while start < size:
             part, size = await self._database.read(partial(_read_part, file_id=file_id, start=start))
@@ -160,7 +162,7 @@ def _write_part(connection: Connection, part: Json) -> None:
 def _read_part(connection: Connection, file_id: str, start: int) -> tuple[bytes, int]:
     """Also gives the size of the whole file."""
     own = (file_parts.c.file_id == file_id, file_parts.c.start == start)
-    # A file of 0.1.0 is all in its own row, which is read whole for each slice: so those are longer.
+    # 0.1.0 stored a file in one row. The database loads all of it for each slice, so slices are longer.
     in_row = func.substr(files.c.data, start + 1, 8 * _PART_BYTES, type_=LargeBinary)
     part = func.coalesce(select(file_parts.c.data).where(*own).scalar_subquery(), in_row).label("part")
     row = connection.execute(select(part, files.c.size).where(files.c.id == file_id)).first()
@@ -170,21 +172,21 @@ def _read_part(connection: Connection, file_id: str, start: int) -> tuple[bytes,
 
 
 def _linked_ids(value: Any) -> list[str]:
-    named: set[str] = set()
+    ids: set[str] = set()
     waiting, seen = [value], set[int]()
     while waiting:
         item = waiting.pop()
         if isinstance(item, str):
             if "&sign=" in item:
-                named.update(_LINK.findall(item))
+                ids.update(_LINK.findall(item))
         elif isinstance(item, dict | list | tuple) and id(item) not in seen:
             seen.add(id(item))
             waiting += item.values() if isinstance(item, dict) else item
-    return list(named)[:_MOST_LINKS]
+    return list(ids)[:_MAX_LINKS]
 
 
 def shared_key(connection: Connection, name: str) -> bytes:
-    """A random key that is made once for a database."""
+    """A random key that is created once for a database, so that all replicas share it."""
     connection.execute(upsert(connection.dialect.name, secrets), {"name": name, "value": os.urandom(32)})
     return bytes(connection.execute(select(secrets.c.value).where(secrets.c.name == name)).scalar_one())
 

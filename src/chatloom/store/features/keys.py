@@ -1,4 +1,4 @@
-"""API keys. Only a hash is kept: keys are long and random, so a fast one is enough."""
+"""API keys. Only a hash is kept: keys are long and random, so a fast hash is enough."""
 
 import hashlib
 import secrets

@@ -24,7 +24,7 @@ def requests(connection: Connection) -> set[str]:
 
 
 def answer(connection: Connection, request_id: str, server: str, report: list[Json] | None) -> None:
-    """With no report, the server says that it has begun."""
+    """A `report` of None means that the server has begun to reload."""
     row = {"id": request_id, "server": server, "report": report, "created_at": time()}
     connection.execute(upsert(connection.dialect.name, reloads, "report"), row)
 

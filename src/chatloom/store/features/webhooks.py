@@ -1,4 +1,4 @@
-"""The events that a team has yet to be told of. Any process of the store may send them."""
+"""The outbox of webhook events. Any process that uses the store may send them."""
 
 from collections.abc import Collection
 from time import time
@@ -10,9 +10,9 @@ from sqlalchemy import Connection, Select, delete, insert, select, update
 from chatloom.store.tables import webhooks
 from chatloom.values import Json
 
-_AT_ONCE = 20
+_BATCH_SIZE = 20
 _FIRST_RETRY_SECONDS = 15
-"""Longer than an attempt may take, so that no other process makes the same one."""
+"""Longer than an attempt may take, so that no other process sends the event meanwhile."""
 
 
 class Webhook(NamedTuple):
@@ -33,8 +33,8 @@ def any_due(connection: Connection, apps: Collection[str]) -> bool:
 
 
 def take_due(connection: Connection, apps: Collection[str]) -> list[Webhook]:
-    """Each is due again later, twice as late each time, unless it is then removed."""
-    rows = connection.execute(_due(apps).limit(_AT_ONCE).with_for_update(skip_locked=True)).all()
+    """Claims due events by scheduling their next retry, with exponential backoff."""
+    rows = connection.execute(_due(apps).limit(_BATCH_SIZE).with_for_update(skip_locked=True)).all()
     for row in rows:
         later = {"attempts": row.attempts + 1, "due_at": time() + _FIRST_RETRY_SECONDS * 2**row.attempts}
         connection.execute(update(webhooks).where(webhooks.c.id == row.id), later)

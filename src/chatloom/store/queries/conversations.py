@@ -1,7 +1,7 @@
-"""Conversations, messages and runs as their owner sees them. What is another's is not found."""
+"""Conversations, messages and runs of one app and user. Those of any other raise `NotFoundError`."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from sqlalchemy import ColumnElement, Connection, Table, select, tuple_, update
 
@@ -18,6 +18,10 @@ class Owner(NamedTuple):
     app: str
     user: str
 
+    @classmethod
+    def of(cls, run: RunRecord) -> Self:
+        return cls(run.app, run.end_user)
+
     def owns(self, table: Table) -> ColumnElement[bool]:
         return (table.c.app == self.app) & (table.c.end_user == self.user)
 
@@ -32,7 +36,7 @@ class ConversationRecord:
 
 
 @dataclass(frozen=True, slots=True)
-class MessageRecord:
+class RatedMessage:
     run: RunRecord
     rating: str | None
 
@@ -61,10 +65,11 @@ def list_conversations(
 def rename_conversation(
     connection: Connection, owner: Owner, conversation_id: str, name: str, only_from: str | None = None
 ) -> None:
-    renaming = update(conversations).where(conversations.c.id == conversation_id, owner.owns(conversations))
+    """With `only_from`, a conversation that has any other name keeps it."""
+    statement = update(conversations).where(conversations.c.id == conversation_id, owner.owns(conversations))
     if only_from is not None:
-        renaming = renaming.where(conversations.c.name == only_from)
-    connection.execute(renaming.values(name=name))
+        statement = statement.where(conversations.c.name == only_from)
+    connection.execute(statement.values(name=name))
 
 
 def first_run(connection: Connection, conversation_id: str) -> RunRecord:
@@ -84,7 +89,7 @@ def get_run(connection: Connection, app: str, user: str | None, run_id: str) -> 
 
 def list_messages(
     connection: Connection, owner: Owner, conversation_id: str, before_id: str, limit: int
-) -> list[MessageRecord]:
+) -> list[RatedMessage]:
     """Newest first."""
     get_conversation(connection, owner, conversation_id)
     query = select(*RUN_COLUMNS, feedback.c.rating).outerjoin(feedback)
@@ -95,4 +100,4 @@ def list_messages(
             raise NotFoundError(f"This conversation has no message {before_id}.")
         query = query.where(tuple_(runs.c.created_at, runs.c.id) < (first.created_at, first.id))
     rows = connection.execute(query.order_by(runs.c.created_at.desc(), runs.c.id.desc()).limit(limit))
-    return [MessageRecord(run_record(row), row.rating) for row in rows]
+    return [RatedMessage(run_record(row), row.rating) for row in rows]

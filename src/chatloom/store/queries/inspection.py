@@ -1,70 +1,88 @@
 """The inspector's reads. They span every user, and none opens more than a few traces."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Text, case, cast, func, or_, select
+from sqlalchemy import Column, ColumnElement, Connection, Select, Text, case, cast, func, or_, select
 
 from chatloom.errors import NotFoundError
 from chatloom.store.journal.records import RunRecord
 from chatloom.store.journal.sql import RUN_COLUMNS, run_record
 from chatloom.store.journal.traces import read_trace
 from chatloom.store.queries.bills import add_bills
-from chatloom.store.queries.searching import excerpt, holds, run_mentions, words_of
+from chatloom.store.queries.searching import contains_word, excerpt, run_mentions, words_of
 from chatloom.store.tables import conversations, runs, traces
 from chatloom.values import Json
 
 _PREVIEW_CHARACTERS = 200
 _FAILED = runs.c.status.in_(("failed", "partial-succeeded"))
 _WITH_TRACES = runs.outerjoin(traces)
-_SUMS = [func.coalesce(sum_, 0).label(sum_.name) for sum_ in traces.c["tokens", "faithful_tokens"]]
-_VALUES = cast(runs.c.inputs, Text), cast(runs.c.outputs, Text)
-_BRIEF = (
+_TOKEN_COLUMNS = [func.coalesce(sum_, 0).label(sum_.name) for sum_ in traces.c["tokens", "faithful_tokens"]]
+_INPUTS_AND_OUTPUTS = cast(runs.c.inputs, Text), cast(runs.c.outputs, Text)
+_SUMMARY_COLUMNS = (
     *runs.c["id", "turn", "status", "created_at"],
     func.substr(runs.c.query, 1, _PREVIEW_CHARACTERS).label("query"),
-    *_SUMS,
+    *_TOKEN_COLUMNS,
     traces.c.bill,
 )
 
 
-def find_conversations(
-    connection: Connection,
-    *,
-    search: str,
-    failed: bool,
-    before: float | None,
-    limit: int,
-    since: float | None = None,
-    until: float | None = None,
-    **equal: str,
-) -> list[Json]:
+@dataclass(frozen=True, slots=True)
+class InspectorFilter:
+    """Empty values select everything. `since` and `until` bound the runs' times, and `before` pages."""
+
+    limit: int
+    app: str = ""
+    end_user: str = ""
+    search: str = ""
+    failed: bool = False
+    since: float | None = None
+    until: float | None = None
+    before: float | None = None
+
+    def run_conditions(self) -> list[ColumnElement[bool]]:
+        conditions: list[ColumnElement[bool]] = [_FAILED] if self.failed else []
+        if self.since is not None:
+            conditions.append(runs.c.created_at >= self.since)
+        if self.until is not None:
+            conditions.append(runs.c.created_at < self.until)
+        return conditions
+
+    def page(self, query: Select[Any], time: Column[float]) -> Select[Any]:
+        """Limits the query to the app, the user and one page, newest first by the column `time`."""
+        for name, value in (("app", self.app), ("end_user", self.end_user)):
+            query = query.where(time.table.c[name] == value) if value else query
+        if self.before is not None:
+            query = query.where(time < self.before)
+        return query.order_by(time.desc()).limit(self.limit)
+
+
+def find_conversations(connection: Connection, wanted: InspectorFilter) -> list[Json]:
     """The most recently active first. With a search or `failed`, `found_run` is the last turn to match."""
-    own, words = conversations.c, words_of(search)
-    query = select(*own["id", "app", "end_user", "name", "turns", "updated_at"])
-    query = query.where(*(own[name] == value for name, value in equal.items() if value))
-    conditions = [*[_FAILED] * failed, *_during(since, until)]
+    columns, words = conversations.c, words_of(wanted.search)
+    query = select(*columns["id", "app", "end_user", "name", "turns", "updated_at"])
+    conditions = wanted.run_conditions()
     matching = (
-        select(runs.c.id).select_from(_WITH_TRACES).where(runs.c.conversation_id == own.id, *conditions)
+        select(runs.c.id).select_from(_WITH_TRACES).where(runs.c.conversation_id == columns.id, *conditions)
     )
     if conditions:
         query = query.where(matching.exists())
     for word in words:
-        is_named = or_(own.id == word, holds(word, own.name, own.end_user))
+        is_named = or_(columns.id == word, contains_word(word, columns.name, columns.end_user))
         query = query.where(or_(is_named, matching.where(run_mentions(word)).exists()))
-    if words or failed:
+    if words or wanted.failed:
         hit = matching.where(or_(*map(run_mentions, words))) if words else matching
         query = query.add_columns(
             hit.order_by(runs.c.created_at.desc()).limit(1).scalar_subquery().label("found_run")
         )
-    if before is not None:
-        query = query.where(own.updated_at < before)
-    page = _rows(connection, query.order_by(own.updated_at.desc()).limit(limit))
+    page = _rows(connection, wanted.page(query, columns.updated_at))
     page = _with_matches(connection, page, "found_run", words)
     totals = (
         select(
             runs.c.conversation_id,
             func.count(case((_FAILED, 1))).label("failures"),
-            *(func.sum(tokens).label(tokens.name) for tokens in _SUMS),
+            *(func.sum(tokens).label(tokens.name) for tokens in _TOKEN_COLUMNS),
         )
         .select_from(_WITH_TRACES)
         .where(runs.c.conversation_id.in_([row["id"] for row in page]))
@@ -80,28 +98,15 @@ def find_conversations(
     return [row | by_id.get(row["id"], {}) | {"bill": add_bills(bills[row["id"]])} for row in page]
 
 
-def find_lone_runs(
-    connection: Connection,
-    *,
-    search: str,
-    failed: bool,
-    before: float | None,
-    limit: int,
-    since: float | None = None,
-    until: float | None = None,
-    **equal: str,
-) -> list[Json]:
-    """The runs of workflows and text generators, newest first."""
-    query = select(*_BRIEF, *runs.c["app", "end_user", "inputs", "elapsed"]).select_from(_WITH_TRACES)
-    query = query.where(runs.c.conversation_id.is_(None), *[_FAILED] * failed)
-    query = query.where(*(runs.c[name] == value for name, value in equal.items() if value))
-    words = words_of(search)
-    query = query.where(
-        *_during(since, until), *(run_mentions(word, runs.c.end_user, *_VALUES) for word in words)
+def find_standalone_runs(connection: Connection, wanted: InspectorFilter) -> list[Json]:
+    """The runs that have no conversation, those of workflows and text generators. Newest first."""
+    query = select(*_SUMMARY_COLUMNS, *runs.c["app", "end_user", "inputs", "elapsed"]).select_from(
+        _WITH_TRACES
     )
-    if before is not None:
-        query = query.where(runs.c.created_at < before)
-    page = _rows(connection, query.order_by(runs.c.created_at.desc()).limit(limit))
+    query = query.where(runs.c.conversation_id.is_(None), *wanted.run_conditions())
+    words = words_of(wanted.search)
+    query = query.where(*(run_mentions(word, runs.c.end_user, *_INPUTS_AND_OUTPUTS) for word in words))
+    page = _rows(connection, wanted.page(query, runs.c.created_at))
     return _with_matches(connection, page, "id", words)
 
 
@@ -112,15 +117,15 @@ def read_conversation(connection: Connection, conversation_id: str) -> Json:
 
 
 def outline(connection: Connection, conversation_id: str) -> list[Json]:
-    """A few facts of every turn, oldest first. A turn that has not ended has no number."""
+    """A summary of each turn, oldest first. A turn that has not ended has no number."""
     price = func.coalesce(traces.c.saved_price, 0).label("saved_price")
     query = (
-        select(*_BRIEF, price, runs.c.usage["currency"].as_string().label("currency"))
+        select(*_SUMMARY_COLUMNS, price, runs.c.usage["currency"].as_string().label("currency"))
         .select_from(_WITH_TRACES)
         .where(runs.c.conversation_id == conversation_id)
     )
     rows = _rows(connection, query.order_by(runs.c.turn.is_(None), runs.c.turn, runs.c.created_at))
-    # What a customer wrote to a person has no number either, and the turn that answers it repeats it.
+    # Skip hand-off messages that were answered: they have no number, and the reply's turn repeats them.
     latest = max((row["created_at"] for row in rows if row["turn"]), default=0)
     return [row for row in rows if row["turn"] or row["status"] != "succeeded" or row["created_at"] > latest]
 
@@ -139,7 +144,7 @@ def prompt_sums(connection: Connection, run_ids: list[str]) -> dict[str, Json]:
 
 
 def written_through(connection: Connection, conversation_id: str, turn: int) -> Json:
-    """The conversation variables that turns up to this one wrote, each with its last value."""
+    """The last value of each conversation variable that was written in or before `turn`."""
     query = (
         select(runs.c.id, traces.c.written)
         .join(traces)
@@ -153,16 +158,11 @@ def written_through(connection: Connection, conversation_id: str, turn: int) -> 
     return values
 
 
-def _during(since: float | None, until: float | None) -> list[ColumnElement[bool]]:
-    limits = (since is None or runs.c.created_at >= since, until is None or runs.c.created_at < until)
-    return [limit for limit in limits if not isinstance(limit, bool)]
-
-
 def _with_matches(connection: Connection, page: list[Json], run_key: str, words: list[str]) -> list[Json]:
-    """Adds the text that was found, in the run that each row names."""
+    """Adds `match` to each row: an excerpt around the search word, from the run in its `run_key`."""
     if not words:
         return page
-    texts = *runs.c["query", "answer", "error"], traces.c.errors, *_VALUES
+    texts = *runs.c["query", "answer", "error"], traces.c.errors, *_INPUTS_AND_OUTPUTS
     query = (
         select(runs.c.id, *texts)
         .select_from(_WITH_TRACES)

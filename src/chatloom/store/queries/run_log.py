@@ -22,7 +22,7 @@ class RunFilter:
 def search_runs(
     connection: Connection, wanted: RunFilter, offset: int, limit: int
 ) -> tuple[list[RunRecord], int]:
-    """A page, newest first, and how many there are in all."""
+    """A page, newest first, and the total number of matches."""
     conditions = [runs.c.app == wanted.app]
     if wanted.keyword:
         texts = (runs.c.id, runs.c.end_user, cast(runs.c.inputs, Text), cast(runs.c.outputs, Text))

@@ -9,7 +9,7 @@ from chatloom.store.tables import runs
 
 
 def find_run(connection: Connection, id_start: str = "") -> RunRecord:
-    """The latest run whose id begins so."""
+    """The latest run whose id begins with `id_start`."""
     wanted = runs.c.id == id_start if len(id_start) == 36 else runs.c.id.startswith(id_start, autoescape=True)
     row = connection.execute(
         select(*RUN_COLUMNS).where(wanted).order_by(runs.c.created_at.desc()).limit(1)

@@ -1,4 +1,4 @@
-"""How an app has done over a stretch of time: in all, by day and by version. Its runs are read once."""
+"""An app's statistics for a period: in total, by day and by version, from one pass over its runs."""
 
 from collections import Counter, defaultdict
 from math import ceil
@@ -10,11 +10,11 @@ from chatloom.store.tables import feedback, forms, handoffs, runs
 from chatloom.values import Json
 
 DAY = 86_400
-_QUESTIONS = 50
+_MAX_QUESTIONS = 50
 _QUESTION_CHARACTERS = 300
 _ROWS_AT_ONCE = 2000
 _COUNTS = ("answers", "failures", "likes", "dislikes", "nothing_found", "unpriced", "tokens", "handoffs")
-_FACTS = select(
+_RUN_FIELDS = select(
     *runs.c["created_at", "version", "conversation_id", "status", "elapsed", "found_nothing"],
     feedback.c.rating,
     runs.c.usage["total_tokens"].as_integer(),
@@ -39,7 +39,7 @@ class _Tally:
         )
         self.conversations.add(conversation)
         self.latest = max(self.latest, at)
-        if kind and conversation:  # people wrote it to each other, during a hand-off
+        if kind and conversation:  # a hand-off message, not an answer of the app
             return
         counts, cost = self.counts, float(price or 0)
         counts["answers"] += 1
@@ -73,14 +73,14 @@ class _Tally:
         }
 
 
-def read_numbers(connection: Connection, app: str, since: float) -> Json:
+def read_statistics(connection: Connection, app: str, since: float) -> Json:
     """Day 0 is the 24 hours from `since`."""
-    chosen = runs.c.app == app, runs.c.created_at >= since
+    conditions = runs.c.app == app, runs.c.created_at >= since
     cells: defaultdict[tuple[int, str], _Tally] = defaultdict(_Tally)
-    for row in connection.execute(_FACTS.where(*chosen).execution_options(yield_per=_ROWS_AT_ONCE)):
+    for row in connection.execute(_RUN_FIELDS.where(*conditions).execution_options(yield_per=_ROWS_AT_ONCE)):
         cells[int((row.created_at - since) // DAY), row.version or ""].add_run(row)
-    asked = select(handoffs.c.created_at).where(handoffs.c.app == app, handoffs.c.created_at >= since)
-    for at in connection.scalars(asked):
+    times = select(handoffs.c.created_at).where(handoffs.c.app == app, handoffs.c.created_at >= since)
+    for at in connection.scalars(times):
         cells[int((at - since) // DAY), ""].counts["handoffs"] += 1
 
     total, days, versions = _Tally(), defaultdict[int, _Tally](_Tally), defaultdict[str, _Tally](_Tally)
@@ -93,24 +93,26 @@ def read_numbers(connection: Connection, app: str, since: float) -> Json:
         "total": total.to_json() if cells else None,
         "days": [days[day].to_json() | {"day": day} for day in sorted(days)],
         "versions": [t.to_json() | {"version": name} for name, t in newest_first if t.counts["answers"]],
-        "nothing_found": _questions(connection, *chosen, runs.c.found_nothing),
-        "disliked": _questions(connection, *chosen, is_disliked),
+        "nothing_found": _questions(connection, *conditions, runs.c.found_nothing),
+        "disliked": _questions(connection, *conditions, is_disliked),
     }
 
 
-def _questions(connection: Connection, *chosen: ColumnElement[bool]) -> list[Json]:
-    """The most often asked first, each with its latest run."""
+def _questions(connection: Connection, *conditions: ColumnElement[bool]) -> list[Json]:
+    """The queries of the matching runs, most frequent first, each with its latest run."""
     text = func.substr(func.trim(runs.c.query), 1, _QUESTION_CHARACTERS)
-    same = func.lower(text)
-    asked = (
+    folded = func.lower(text)
+    ranked = (
         select(
             text.label("query"),
             *runs.c["id", "conversation_id", "created_at"],
-            func.count().over(partition_by=same).label("times"),
-            func.row_number().over(partition_by=same, order_by=runs.c.created_at.desc()).label("place"),
+            func.count().over(partition_by=folded).label("times"),
+            func.row_number().over(partition_by=folded, order_by=runs.c.created_at.desc()).label("place"),
         )
-        .where(*chosen, text != "")
+        .where(*conditions, text != "")
         .subquery()
     )
-    latest = select(asked).where(asked.c.place == 1).order_by(asked.c.times.desc(), asked.c.created_at.desc())
-    return [row._asdict() for row in connection.execute(latest.limit(_QUESTIONS))]
+    latest = (
+        select(ranked).where(ranked.c.place == 1).order_by(ranked.c.times.desc(), ranked.c.created_at.desc())
+    )
+    return [row._asdict() for row in connection.execute(latest.limit(_MAX_QUESTIONS))]
