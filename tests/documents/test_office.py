@@ -137,7 +137,7 @@ def test_excel_numbers_have_no_exponent():
     assert extract_text("a.xlsx", saved(book)).endswith("| 6901234567890123 | 0.00001 |")
 
 
-def test_word_keeps_a_power_apart():
+def test_word_marks_a_power():
     document = docx.Document()
     document.add_paragraph("10").add_run("3").font.superscript = True
     assert extract_text("a.docx", saved(document)) == "10^3"

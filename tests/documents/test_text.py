@@ -148,7 +148,7 @@ def test_a_column_with_no_name_does_not_make_the_first_row_a_header(content):
     assert extract_text("a.csv", content.encode()).startswith(f"| {header} |\n")
 
 
-def test_html_keeps_a_power_apart_and_a_sublist_that_stands_beside_its_item():
+def test_html_marks_a_power_and_nests_a_sublist_beside_its_item():
     page = b"<ol><li>10<sup>3</sup> on the 2<sup>nd</sup></li><ol><li>a<li>b</ol><li>Last</ol>"
     assert extract_text("a.html", page) == "1. 10^3 on the 2nd\n  1. a\n  2. b\n2. Last"
 

@@ -138,7 +138,7 @@ async def test_every_bad_input_is_named_at_once(tmp_path):
         ('knowledge = "C:\\Users\\docs"', "single quotes"),
     ],
 )
-def test_a_fault_in_the_config_names_its_file_and_key(tmp_path, text, cause):
+def test_an_error_in_the_config_names_its_file_and_key(tmp_path, text, cause):
     (tmp_path / "chatloom.toml").write_text(text, encoding="utf-8-sig")
     with pytest.raises(SetupError, match=r"chatloom\.toml") as raised:
         App.load(write(tmp_path, GREETING))
