@@ -19,7 +19,7 @@ def fact(name):
 
 
 def secret(name):
-    """It is too long for a tight budget, however the compiler ranks it."""
+    """The text is too long for a tight budget, however the compiler ranks it."""
     return f"Wood for the {name} kettle is {PADDING} until workshop {WEIGHTS[name] + 5} carves the handle."
 
 

@@ -13,7 +13,7 @@ JUDGE = ("--budgets", 60, "--judge", "openai:gpt-4o")
 
 
 def serving(judge):
-    """The model names the workshop if it was sent it, in other words each time."""
+    """The model names the workshop only if its prompt does, and words each reply differently."""
     serial = count()
 
     def reply(received):

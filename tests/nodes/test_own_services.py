@@ -1,4 +1,4 @@
-"""Nodes that lean on what Dify itself would serve: a file's link, speech, the network's refusal."""
+"""Nodes that rely on services of Dify's own: file links, speech and network rules."""
 
 import pytest
 

@@ -47,7 +47,7 @@ SHAPES = {
 
 
 class Provider(ScriptedModel):
-    """Caches whatever start it has seen, and charges 1 for a token."""
+    """Caches every prefix that it has seen, and charges 1 for a token."""
 
     def __init__(self, reply=None, **terms):
         super().__init__(reply or (lambda _: f"{len(self.requests)}. " + "A long answer. " * 18), 1000)

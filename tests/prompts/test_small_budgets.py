@@ -1,4 +1,4 @@
-"""What is said, and what the model can do, when a budget is too small."""
+"""The warnings, and the `read_more` tool, when a budget is too small."""
 
 import json
 

@@ -28,7 +28,7 @@ def _shared_proxy(tmp_path_factory):
 
 @pytest.fixture
 def proxy(_shared_proxy):
-    """One proxy for all tests, which keep apart by their users."""
+    """One proxy for all tests, each of which has its own user."""
     _shared_proxy.model.replies, _shared_proxy.model.requests = [], []
     _shared_proxy.model._released.clear()
     _shared_proxy.model.abandoned.clear()

@@ -1,4 +1,4 @@
-"""All that is not a prompt goes through as it is."""
+"""Everything but the prompt is forwarded unchanged."""
 
 import gzip
 import http.client

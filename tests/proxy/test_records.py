@@ -1,4 +1,4 @@
-"""What the proxy keeps, who may see it, and how it goes."""
+"""What the proxy stores, who may read it, and when it is deleted."""
 
 import json
 import sqlite3

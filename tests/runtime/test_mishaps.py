@@ -1,4 +1,4 @@
-"""What goes wrong in one turn ends that turn, and troubles no other."""
+"""A failure in one turn ends that turn, and affects no other."""
 
 import asyncio
 from datetime import date

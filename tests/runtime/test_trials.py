@@ -1,4 +1,4 @@
-"""A live trial: who gets its settings, and for how long."""
+"""A live trial: which conversations get its settings, and for how long."""
 
 import random
 

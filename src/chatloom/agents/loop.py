@@ -14,7 +14,7 @@ from chatloom.engine.events import AgentThought
 from chatloom.engine.scheduler import NodeContext
 from chatloom.errors import InputError, NodeError, SetupError
 from chatloom.models.base import ToolCall
-from chatloom.prompts.call import ModelCall, model_for, room_in
+from chatloom.prompts.call import ModelCall, room_in
 from chatloom.prompts.citations import citation
 from chatloom.prompts.prompt import NodePrompt
 from chatloom.turn import Turn, TurnEvidence
@@ -36,7 +36,7 @@ class Agent:
         """ReAct is also used for a model that has no native tool calls."""
         self._ctx, self._prompt, self._tools = ctx, prompt, by_name(offers)
         turn = ctx.turn
-        model = model_for(prompt, turn).info
+        model = prompt.model_in(turn.services).info
         self._strategy = ReAct() if offers and (reacts or not model.tools) else FunctionCalling()
         self._room = room_in(model, prompt.model.completion_params) or _UNKNOWN_ROOM
         budget = None if prompt.stays_faithful else turn.services.budget(prompt.settings)

@@ -10,7 +10,7 @@ from chatloom.models.base import ToolSpec
 from chatloom.models.json_reply import find_object
 from chatloom.nodes.question_prompt import question_prompt
 from chatloom.nodes.registry import Context, NodePlan, node
-from chatloom.prompts.call import model_for, prepare
+from chatloom.prompts.call import prepare
 from chatloom.prompts.prompt import MemoryConfig, ModelConfig, NodePrompt, VisionConfig
 from chatloom.values import dumps
 
@@ -69,7 +69,7 @@ def parameter_extractor(config: ParameterExtractorConfig, plan: NodePlan) -> Ste
     )
 
     async def run(ctx: Context) -> NodeResult:
-        model = model_for(by_tool, ctx.turn).info
+        model = by_tool.model_in(ctx.turn.services).info
         if config.reasoning_mode == "function_call" and model.tools and not model.tools_assumed:
             call = await prepare(ctx, by_tool, tools=[tool], require_tool=True)
         else:

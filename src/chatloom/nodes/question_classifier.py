@@ -9,7 +9,7 @@ from chatloom.errors import NodeError
 from chatloom.models.json_reply import find_object
 from chatloom.nodes.question_prompt import question_prompt
 from chatloom.nodes.registry import Context, NodePlan, node
-from chatloom.prompts.call import model_for, prepare
+from chatloom.prompts.call import prepare
 from chatloom.prompts.prompt import MemoryConfig, ModelConfig, VisionConfig
 from chatloom.values import as_text, dumps
 
@@ -51,7 +51,7 @@ def question_classifier(config: ClassifierConfig, plan: NodePlan) -> Step:
 
     async def run(ctx: Context) -> NodeResult:
         call = await prepare(
-            ctx, prompt, schema=schema if model_for(prompt, ctx.turn).info.json_schema else None
+            ctx, prompt, schema=schema if prompt.model_in(ctx.turn.services).info.json_schema else None
         )
         answer = find_object((await call.send(ctx)).text)
         if answer is None:

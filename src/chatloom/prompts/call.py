@@ -85,10 +85,6 @@ class ModelCall:
         return reply
 
 
-def model_for(prompt: NodePrompt, turn: Turn) -> Model:
-    return turn.services.model(prompt.settings, prompt.model.provider, prompt.model.name)
-
-
 async def prepare(
     ctx: NodeContext[Turn],
     prompt: NodePrompt,
@@ -104,7 +100,7 @@ async def prepare(
     `instruction` goes at the head of the system message.
     """
     turn, services = ctx.turn, ctx.turn.services
-    model = model_for(prompt, turn)
+    model = prompt.model_in(services)
     parameters, stop = parameters_of(prompt, ctx.frame)
     native_schema = schema if model.info.json_schema else None
     instruction += _ASK_FOR_JSON.format(dumps(schema)) if schema and not native_schema else ""

@@ -10,8 +10,9 @@ from chatloom.config import NodeSettings
 from chatloom.dsl.export import NodeSpec
 from chatloom.dsl.references import CONTEXT, FILES, HISTORIES, Selector, Text
 from chatloom.dsl.section import Section, Switch
-from chatloom.models.base import Role
+from chatloom.models.base import Model, Role
 from chatloom.prompts.origins import Leaf, Origins, PromptVariable, Rendered, leaves
+from chatloom.services import Services
 
 MAX_WINDOW = 500
 
@@ -152,6 +153,10 @@ class NodePrompt:
             )
 
         return ["".join(map(literal, template.parts)) for template in (*self.head, *self.tail)]
+
+    def model_in(self, services: Services) -> Model:
+        """The model that the node calls, after the config's and the caller's overrides."""
+        return services.model(self.settings, self.model.provider, self.model.name)
 
     def is_elastic(self, leaf: Leaf, *, overflowing: bool = False) -> bool:
         """Whether a budget may cut the value. More may be cut from a request that overflows the window."""

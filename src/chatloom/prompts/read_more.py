@@ -9,7 +9,7 @@ from chatloom.context.internal import Part, Selection, Source, defused, spaced
 from chatloom.engine.scheduler import NodeContext
 from chatloom.models.base import Message, ToolCall, ToolSpec
 from chatloom.prompts.appending import options_for
-from chatloom.prompts.call import ModelCall, model_for, prepare, room_in
+from chatloom.prompts.call import ModelCall, prepare, room_in
 from chatloom.prompts.chooser import ContextSelector
 from chatloom.prompts.citations import citations_of
 from chatloom.prompts.explanation import message_records
@@ -53,7 +53,10 @@ async def prepare_answer(
     is_budgeted = ctx.turn.services.budget(prompt.settings) and not prompt.stays_faithful
     is_possible = prompt.model.mode != "completion" and all(tool.name != _TOOL.name for tool in tools)
     if not (
-        prompt.settings.read_more and is_budgeted and is_possible and model_for(prompt, ctx.turn).info.tools
+        prompt.settings.read_more
+        and is_budgeted
+        and is_possible
+        and prompt.model_in(ctx.turn.services).info.tools
     ):
         return await prepare(ctx, prompt, schema=schema, tools=tools, rounds=rounds)
     call = await prepare(ctx, prompt, schema=schema, tools=[*tools, _TOOL], rounds=rounds)

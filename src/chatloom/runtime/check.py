@@ -110,7 +110,7 @@ def problems_of(app: App, services: Services) -> Iterator[Problem]:
 
 def _model(prompt: NodePrompt, services: Services) -> ModelInfo | None:
     try:
-        return services.model(prompt.settings, prompt.model.provider, prompt.model.name).info
+        return prompt.model_in(services).info
     except ChatloomError:
         return None
 

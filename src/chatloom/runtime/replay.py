@@ -45,9 +45,7 @@ async def replay(app: App, services: Services, run: RunRecord, node_id: str, rec
         call.get("json_schema"),
         completion=prompt.model.mode == "completion" and not tools,
     )
-    reply = await read_reply(
-        services.model(prompt.settings, prompt.model.provider, prompt.model.name), request
-    )
+    reply = await read_reply(prompt.model_in(services), request)
     tool_calls = [{"name": tool.name, "arguments": tool.arguments} for tool in reply.tool_calls]
     answer: Json = redact({"reply": reply.text, "tool_calls": tool_calls}, services.secrets)
     return answer

@@ -13,7 +13,6 @@ from chatloom.app import App
 from chatloom.background import BackgroundTasks
 from chatloom.errors import ChatloomError, StoreError
 from chatloom.models.base import Usage
-from chatloom.prompts.call import model_for
 from chatloom.prompts.prompt import NodePrompt
 from chatloom.prompts.summarise import CONVERSATION_PROMPT, is_time_to_retry, summarise
 from chatloom.store.journal.records import Journal, RunRecord
@@ -76,7 +75,7 @@ class Summaries:
             return
         text, last_turn = due
         try:
-            model = model_for(prompts[-1], turn)
+            model = prompts[-1].model_in(turn.services)
             summary, usage = await summarise(turn.services, settings, model, CONVERSATION_PROMPT, text)
             turn.summaries.append(usage)
             if summary:

@@ -14,7 +14,7 @@ from chatloom.context.internal import Source
 from chatloom.conversation import Conversation, source_from_json
 from chatloom.engine.frame import MISSING, ExtractedDocument, Frame
 from chatloom.errors import InputError, NotFoundError
-from chatloom.prompts.call import model_for, parameters_of, room_in
+from chatloom.prompts.call import parameters_of, room_in
 from chatloom.prompts.explanation import explain
 from chatloom.prompts.faithful_start import faithful_start
 from chatloom.prompts.fit import Fitter
@@ -68,7 +68,7 @@ async def recompile(
         turn = Turn(services, {}, run.end_user, run.query, _no_sub_apps, {}, now=run.created_at)
         turn.conversation = conversation if run.conversation_id else None
         turn.evidence = TurnEvidence(_earlier_sources(prompt, stored_turn))
-        model = model_for(prompt, turn)
+        model = prompt.model_in(turn.services)
         fitter = Fitter(prompt, frame, turn, model, turn.add_evidence, instruction)
         room = room_in(model.info, parameters, call["tool_tokens"])
         fitted = await fitter.fit(budget, room, may_call_models=False)
