@@ -37,7 +37,7 @@ def browser():
 
 @pytest.fixture
 def open_page(browser, server):
-    """Opens a view. The test fails if a script did, or if the page broke its policy or left its server."""
+    """Opens a view. The test fails if a script throws, or if the page broke its policy or left its server."""
     faults = []
 
     def open_(view, url=server.url, **options):

@@ -14,7 +14,7 @@ ROOMY = "quotas.address.requests_per_minute = false\n"
 
 @pytest.fixture(scope="package")
 def server(tmp_path_factory):
-    """One server for all, without `--dev`. Tests keep apart by their visitors."""
+    """One server for all, without `--dev`. Each test uses its own visitors."""
     folder = write_shop(tmp_path_factory.mktemp("shop"), f"{ROOMY}[apps.help.handoff]")
     with MockProvider(reply) as model, Serving(folder, model, folder / "db", dev=False) as serving:
         yield serving
@@ -23,7 +23,7 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def serve(tmp_path, database_location):
-    """Starts a server on `tmp_path`, on each database. Two of them are replicas."""
+    """Starts a server on `tmp_path`, on each database. Two such servers are replicas."""
     with ExitStack() as stack:
         model = stack.enter_context(MockProvider(reply))
         yield lambda: stack.enter_context(Serving(tmp_path, model, database_location, dev=False))

@@ -43,7 +43,7 @@ class Firefox:
         return [context["context"] for context in (page, *page["children"])]
 
     async def until(self, expression, place=0):
-        """Waits until it is true in the page or, with `place` 1, in the widget."""
+        """Waits until a script's value is true in the page or, with `place` 1, in the widget."""
         async with asyncio.timeout(30):
             while True:
                 for context in (await self.contexts())[place : place + 1]:

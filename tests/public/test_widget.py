@@ -20,7 +20,7 @@ NO_STORAGE_IN_FRAMES = """
 
 @pytest.fixture
 def visit(browser, web):  # noqa: F811
-    """Opens an address in a new profile. The test fails if a script did, or if a policy was broken."""
+    """Opens an address in a new profile. The test fails if a script throws, or if a policy was broken."""
     faults = []
 
     def visit_(url, **options):

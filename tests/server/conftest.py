@@ -19,7 +19,7 @@ def mock_model():
 
 @pytest.fixture
 def serve(mock_model, database_location):
-    """Starts a server process of the test's own, on each database. Two of them are replicas."""
+    """Starts a server process of the test's own, on each database. Two such servers are replicas."""
     with ExitStack() as servers:
         yield lambda path, *options, **settings: servers.enter_context(
             Serving(path, mock_model, database_location, *options, **settings)
@@ -41,7 +41,7 @@ def _shop(request, tmp_path_factory):
 
 @pytest.fixture
 def server(_shop):
-    """One `--dev` server for each database, with the apps of `shop.py`. Tests keep apart by their users."""
+    """One `--dev` server for each database, with the apps of `shop.py`. Each test uses its own user."""
     _shop.model.replies, _shop.model.requests = [], []
     _shop.model._released.clear()
     yield _shop

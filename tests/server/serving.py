@@ -142,7 +142,7 @@ def answer_of(stream):
 
 
 def eventually(check, seconds=60):
-    """For what another process does in its own time."""
+    """Polls `check` until it is true, for work that another process does in the background."""
     deadline = time.monotonic() + seconds
     while not (found := check()):
         assert time.monotonic() < deadline, "it did not happen in time"

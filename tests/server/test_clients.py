@@ -1,4 +1,4 @@
-"""Clients that others wrote drive a real server. They clash with each other's pins, so they live apart."""
+"""Clients that others wrote drive a real server. Their pins clash with ours, so they have their own venv."""
 
 import os
 import subprocess
@@ -46,7 +46,7 @@ def test_schemathesis_finds_no_server_error(installed, serve, mock_model, tmp_pa
     api.post("/datasets", name="base")
     document = api.post("/datasets/base/document/create-by-text", name="a", text="Some text.")
     segments = api.get(f"/datasets/base/documents/{document['document']['id']}/segments")
-    # With ids that exist, requests get past "not found". What would delete them is left to made-up ones.
+    # With ids that exist, requests get past "not found". DELETE requests get only made-up ids.
     known = {
         "conversation_id": reply["conversation_id"],
         "message_id": reply["id"],
