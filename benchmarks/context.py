@@ -1,6 +1,6 @@
 """How often a compiled prompt still holds what the answer needs, and what compiling costs.
 
-python benchmarks/context.py FOLDER [--plot FILE]    (the plot needs matplotlib)
+python benchmarks/context.py FOLDER [--cost] [--plot FILE]    (the plot needs matplotlib)
 """
 
 import argparse
@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 from context_data import SYSTEM, Case, cases, every_turn, text_of, whole_passages
 
-from chatloom.context import Memory
+from chatloom.context import Memory, tokens
 from chatloom.context.text import analysis, terms
 from chatloom.context.tokens import count_tokens
 
@@ -55,17 +55,22 @@ def milliseconds(work, *arguments) -> float:
     return (process_time() - start) * 1000
 
 
+def forget_texts() -> None:
+    analysis.cache.clear()
+    tokens._count_sentence.cache_clear()
+
+
 def cost_beside_peer(folder: Path) -> None:
     """Each conversation starts with no text cached, and every one of its turns is compiled."""
     running, cold = [], []
     for case in every_turn(folder, "carry"):
         if len(case.turns) == 1:
-            analysis.cache.clear()
+            forget_texts()
         spent = milliseconds(case.compile, 600)
         if case.turn["needs"]:
             running.append((spent, milliseconds(whole_passages, case, 600)))
     for case in cases(folder, "carry"):
-        analysis.cache.clear()
+        forget_texts()
         restored = Case(case.conversation, case.lang, case.turns, Memory.from_json(case.memory.to_json()))
         cold.append((milliseconds(restored.compile, 600), milliseconds(whole_passages, case, 600)))
     for name, pairs in (("a compile", running), ("the first compile after a restart", cold)):
@@ -116,10 +121,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--plot", type=Path, help="draw pass rate against budget, in place of the tables")
+    parser.add_argument("--cost", action="store_true", help="measure only the cost")
     arguments = parser.parse_args()
     if arguments.plot:
         plot(arguments.folder, arguments.plot)
     else:
-        pass_rates(arguments.folder)
+        if not arguments.cost:
+            pass_rates(arguments.folder)
         cost_beside_peer(arguments.folder)
         cost_by_length(arguments.folder)
