@@ -22,6 +22,7 @@ ROUNDS = 3
 STREAMS = 1000
 CROWD = 10_000
 ARRIVALS_A_SECOND = 40
+CROWD_A_SECOND = 80
 SETTINGS = {
     "600 tokens": {"budget": 600},
     "1500 tokens, 2,000-character passages": {"budget": 1500, "sentences": 25},
@@ -145,7 +146,7 @@ async def crowd(client, scale):
         def when_open():
             print(f"  with {count} open: {server.megabytes():.0f} MB", flush=True)
 
-        await open_streams(client, rig, f"{server.url}/v1/chat-messages", 0.005, count, 10, when_open)
+        await open_streams(client, rig, f"{server.url}/v1/chat-messages", 1 / CROWD_A_SECOND, count, 10, when_open)
         print(f"  all ended whole; at most {server.megabytes('VmHWM'):.0f} MB resident")
 
 
