@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from chatloom import App
 from chatloom.engine.events import TextDelta
-from chatloom.server.dify.run_events import Frames
+from chatloom.server.dify.run_events import Frames, frame
 from chatloom.server.features.settings import Moderation
 from chatloom.store.journal.records import RunRecord
 from tests import apps
@@ -40,3 +40,18 @@ def test_text_passes_up_to_the_piece_that_completes_a_keyword(app, chunks):
     starts = ["".join(chunks[:count]) for count in range(len(chunks) + 1)]
     clean = [text for text in starts if "forbidden" not in text.lower() and "违禁词" not in text]
     assert received(app, Moderation(**MODERATION), chunks) == clean[-1]
+
+
+_TEXTS = st.text(st.sampled_from('\\"u0a\0\x7f\x85\n\u2028猫😀'))
+
+
+@given(st.recursive(_TEXTS | st.integers(), lambda inner: st.lists(inner) | st.dictionaries(_TEXTS, inner)))
+def test_a_frame_is_one_line_of_ascii_that_holds_its_value(value):
+    sent = frame({"value": value})
+    assert sent.isascii() and len(sent.strip().splitlines()) == 1
+    assert json.loads(sent.removeprefix("data: ")) == {"value": value}
+
+
+@pytest.mark.parametrize("text", ['{"a": "\\ud800"}', '{"\\ud800": 1}', '{"a": ' * 300 + "1" + "}" * 300])
+def test_a_frame_holds_lone_surrogates_and_deep_nesting(text):
+    assert json.loads(frame(json.loads(text)).removeprefix("data: ")) == json.loads(text)

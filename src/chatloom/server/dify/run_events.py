@@ -1,7 +1,6 @@
 """A run's events as the frames of Dify's stream."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Iterable
 from json.encoder import encode_basestring_ascii
 
@@ -21,18 +20,21 @@ from chatloom.server.dify.node_events import NodeFrames
 from chatloom.server.features.moderation import AnswerScreen
 from chatloom.server.features.settings import Moderation
 from chatloom.server.http.errors import ApiError
+from chatloom.store.database.json_columns import json_text
 from chatloom.store.journal.records import RunRecord
-from chatloom.values import File, Json
-
-# ASCII only: common clients also split lines at characters such as U+2028.
-_encode = json.JSONEncoder(separators=(",", ":"), default=File.to_json).encode
+from chatloom.values import Json
 
 _CHARACTERS_AT_ONCE = 32_000
 _CHARACTERS_FOR_A_DELTA = 30  # a text frame takes as long to make as this much of a node's frame
 
 
 def frame(data: Json) -> str:
-    return f"data: {_encode(data)}\n\n"
+    """ASCII only, since common clients also split lines at characters such as U+2028."""
+    if not (text := json_text(data)).isascii():
+        # Quote the whole text as one ASCII string, then restore its own backslashes and quotes.
+        quoted = encode_basestring_ascii(text)[1:-1]
+        text = quoted.replace("\\\\", "\0").replace('\\"', '"').replace("\0", "\\")
+    return f"data: {text}\n\n"
 
 
 class Frames:
