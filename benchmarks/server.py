@@ -146,7 +146,9 @@ async def crowd(client, scale):
         def when_open():
             print(f"  with {count} open: {server.megabytes():.0f} MB", flush=True)
 
-        await open_streams(client, rig, f"{server.url}/v1/chat-messages", 1 / CROWD_A_SECOND, count, 10, when_open)
+        await open_streams(
+            client, rig, f"{server.url}/v1/chat-messages", 1 / CROWD_A_SECOND, count, 10, when_open
+        )
         print(f"  all ended whole; at most {server.megabytes('VmHWM'):.0f} MB resident")
 
 
