@@ -40,6 +40,18 @@ def test_a_base_is_filled_used_updated_and_removed(chatloom, shop, folder, provi
     assert "商品" in chatloom("knowledge", "search", "商品", "Aurora", code=1).stderr
 
 
+@pytest.mark.parametrize(
+    ("arguments", "remedy"),
+    [
+        (["docs/kettle.md", "docs/toaster.md"], "Name the base first"),
+        (["shop", "docs", "--metadata", "brand"], "Write --metadata NAME=VALUE"),
+    ],
+)
+def test_a_mistyped_add_names_its_remedy_and_makes_no_base(chatloom, shop, arguments, remedy):
+    assert remedy in chatloom("knowledge", "add", *arguments, code=1).stderr
+    assert "no knowledge base yet" in chatloom("knowledge", "list").stderr
+
+
 def test_a_folder_is_searched_and_cited_by_its_own_name(chatloom, shop, provider):
     assert found(chatloom, "docs", "Aurora")[0]["title"] == "kettle.md"
     run = json.loads(chatloom("run", shop, "Aurora?", "--knowledge", "docs", "--json").stdout)

@@ -162,3 +162,30 @@ def test_chat_refuses_a_wrong_path_at_once_and_keeps_the_next_message(chatloom, 
     result = chatloom("chat", app, stdin="/file nope\n/file 'my notes.txt'\nsee\n")
     assert "no file nope" in result.stderr
     assert result.stdout.startswith("see [my notes.txt](")
+
+
+def test_a_workflow_has_no_chat_and_no_conversation(chatloom, folder):
+    flow = workflow(folder, {"end": {"type": "end"}})
+    assert "Use `chatloom run`" in chatloom("chat", flow, code=1).stderr
+    assert "has no conversations" in chatloom("run", flow, "-c", code=1).stderr
+
+
+def test_chat_warns_of_an_unknown_input_and_lists_its_commands(chatloom, folder):
+    result = chatloom("chat", echo(folder), "--input", "tone=dry", stdin="/help\nHi\n/quit\nUnread\n")
+    assert result.stdout == "Hi\n"
+    assert "There is no input `tone`" in result.stderr
+    assert result.stderr.count("/new starts again") == 2
+
+
+def test_piped_input_that_is_too_large_is_refused(chatloom, folder):
+    assert "limit of 20 MB" in chatloom("run", echo(folder), stdin=b"a" * 20_000_001, code=1).stderr
+
+
+def test_a_retry_and_a_handled_failure_are_noted_beside_the_answer(chatloom, folder, provider):
+    provider.replies = [Refusal(400, "Out of order")]
+    handling = {"error_strategy": "default-value", "retry_config": {"retry_enabled": True, "max_retries": 1}}
+    nodes = {"llm": apps.llm("Be kind.") | handling, "answer": apps.answer("Try later.")}
+    result = chatloom("run", save(folder, "flaky", nodes), "Hi")
+    assert result.stdout == "Try later.\n"
+    assert "failed; retry 1" in result.stderr
+    assert "failed, and the run went on" in result.stderr
