@@ -238,19 +238,23 @@ def test_a_summary_gets_the_conversation_before_any_document(query):
 
 
 @pytest.mark.parametrize(
-    ("query", "turns", "answer"),
+    ("query", "turns", "earlier"),
     [
-        ("Where is box {}?", r"\(turns omitted: (\d+)\)", "(omitted)"),
-        ("{}号箱在哪？", r"（省略(\d+)轮对话）", "（略）"),
+        ("Where is box {}?", r"\(turns omitted: (\d+)\)", "(earlier, replies omitted)"),
+        ("{}号箱在哪？", r"（省略(\d+)轮对话）", "（此前所说，回复略）"),
     ],
 )
-def test_every_missing_turn_and_answer_is_marked(query, turns, answer):
+def test_every_missing_turn_and_answer_is_marked_but_not_as_an_answer(query, turns, earlier):
     chat = Chat(200)
     for number in range(40):
         chat.memory.add_turn(query=query.format(number), answer="It has left the depot. " * 6)
     messages = [message["content"] for message in chat.peek("Thanks").messages[1:-1]]
-    assert sum(map(int, re.findall(turns, "".join(messages)))) + len(messages) // 2 == 40
-    assert answer in messages
+    questions = "".join(messages[::2])
+    shown = [int(number) for number in re.findall(query.replace("?", "").format(r"(\d+)"), questions)]
+    assert sum(map(int, re.findall(turns, questions))) + len(shown) == 40
+    assert shown == sorted(shown) and len(shown) > len(messages) // 2
+    assert earlier in questions
+    assert all("depot" in answer for answer in messages[1::2])
 
 
 def sheet(name, brand, price, area):

@@ -170,7 +170,7 @@ def _messages(system: str, query: str, selection: Selection, options: Options) -
     opening = spaced([[Part(system, "template")], [Part(selection.summary, "summary")], early])
     messages: list[Message] = [("system", opening)] if opening else []
     for exchange in selection.history:
-        messages.append(("user", [Part(exchange.query, "history", turn=exchange.turn)]))
+        messages.append(("user", [*exchange.preface, Part(exchange.query, "history", turn=exchange.turn)]))
         messages.append(("assistant", [Part(exchange.answer, "history", turn=exchange.turn)]))
     return [*messages, ("user", spaced([late, [Part(query, "query")]]))]
 

@@ -66,7 +66,7 @@ class Ranking:
             history = list(render_history(candidates.turns, kept))
             summary = candidates.summaries[None].text if candidates.summaries.get(None) in kept else ""
             counts = {name: counter(source.text) for name, source in rendered.items() if source.parts}
-            messages = [text for exchange in history for text in (exchange.query, exchange.answer)]
+            messages = [text for exchange in history for text in (exchange.user_text, exchange.answer)]
             tokens = sum(counts.values()) + sum(map(counter, filter(None, (*messages, summary))))
             over = next(
                 (name for name, count in counts.items() if count > options.max_tokens.get(name, count)), None

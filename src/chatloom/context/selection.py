@@ -76,6 +76,12 @@ class Exchange:
     turn: int
     query: str
     answer: str
+    preface: Sequence[Part] = ()
+    """Goes before `query`, in the same message: the user's earlier messages whose answers were left out."""
+
+    @property
+    def user_text(self) -> str:
+        return "".join(part.text for part in self.preface) + self.query
 
 
 @dataclass(frozen=True, slots=True)

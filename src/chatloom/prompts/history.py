@@ -29,12 +29,14 @@ class PromptHistory:
         messages, sources = [], selection.sources
         for kept in selection.history:
             exchange = self._exchanges[kept.turn - 1]
-            messages += self._messages(
-                exchange, kept.query, kept.answer, _unextracted_files(exchange, sources)
-            )
+            turns = dict.fromkeys([*(part.turn for part in kept.preface if part.turn), kept.turn])
+            files = [file for n in turns for file in _unextracted_files(self._exchanges[n - 1], sources)]
+            question, answer = self._messages(exchange, kept.query, kept.answer, files)
+            question.parts[:0] = kept.preface
+            messages += [question, answer]
         with_files = (e for e in reversed(self.offered) if e.past.files and _unextracted_files(e, sources))
         if latest := next(with_files, None):
-            since = (message for message in messages if (message.parts[0].turn or 0) >= latest.past.number)
+            since = (message for message in messages if (message.parts[-1].turn or 0) >= latest.past.number)
             if (first := next(since, None)) and not first.files:
                 first.files = _unextracted_files(latest, sources)
         return messages

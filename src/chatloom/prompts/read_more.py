@@ -166,7 +166,7 @@ def _narrowed(kind: str, about: str, source: Source, sources: Sequence[Source]) 
 def _parts(ctx: NodeContext[Turn], selection: Selection, kind: str, about: str) -> list[Part]:
     kept = selection.sources.values()
     if kind == "history":
-        texts = ((e.turn, f"User: {e.query}\nAssistant: {e.answer}") for e in selection.history)
+        texts = ((e.turn, f"User: {e.user_text}\nAssistant: {e.answer}") for e in selection.history)
         return [Part(text, "history", turn=number) for number, text in texts]
     if kind == "result":
         return [part for source in kept for part in source.parts if part.origin == "data"]

@@ -117,15 +117,15 @@ class RequestLayout:
     def _keep_history(self, messages: dict[int, RequestMessage], kept: Sequence[KeptExchange]) -> None:
         by_turn = {exchange.turn: exchange for exchange in kept}
         for turn, exchange in self._history.items():
-            if self._is_pinned(exchange):
-                continue
+            is_pinned = self._is_pinned(exchange)
             if turn not in by_turn:
-                for index in range(exchange.first, exchange.last + 1):
+                for index in () if is_pinned else range(exchange.first, exchange.last + 1):
                     del messages[index]
                 continue
             for index, text in ((exchange.first, by_turn[turn].query), (exchange.last, by_turn[turn].answer)):
-                if text != messages[index].text:
+                if text != messages[index].text and not is_pinned:
                     messages[index] = messages[index].with_text(Part(text, "history", None, turn))
+            messages[exchange.first] = messages[exchange.first].preceded_by(by_turn[turn].preface)
 
     def _is_pinned(self, exchange: ChatTurn) -> bool:
         """A turn with an attachment always stays, since nothing here can tell whether it is still needed."""

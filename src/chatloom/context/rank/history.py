@@ -288,19 +288,23 @@ def offers(
 ) -> Iterator[Offer]:
     """Every user message ranks above any answer that is not relevant to the query."""
     room = request.room()
+    heading: Piece | None = None  # Questions that are kept without their answers share one.
     for exchange in history:
-        question, answer = exchange.question, exchange.answer
-        cuts = Piece(question.shortest.owner, marks_for(question.text).answer, is_frame=True)
+        question, answer, marks = exchange.question, exchange.answer, marks_for(exchange.question.text)
+        tier = Tier.LIKELY if answer.probability >= LIKELY_ENOUGH else Tier.SPARE
+        cuts = [Piece(question.shortest.owner, marks.answer, is_frame=True)]
+        if tier == Tier.SPARE:
+            heading = heading or Piece(question.shortest.owner, marks.earlier, is_frame=True)
+            cuts.append(heading)
         is_pinned = any(
             re.search(pattern, question.text, re.I | re.M) for pattern in request.options.pin_lines
         )
-        yield Offer([question.shortest, cuts], Tier.LIKELY)
+        yield Offer([question.shortest, *cuts], Tier.LIKELY)
         if is_pinned:
-            yield Offer([*question.pieces, question.shortest, cuts], Tier.PINNED)
+            yield Offer([*question.pieces, question.shortest, *cuts], Tier.PINNED)
         if question.cuttable:
             question.cuttable.pieces.head = question.shortest
             yield from question.cuttable.offers(Tier.LIKELY, room)
-        tier = Tier.LIKELY if answer.probability >= LIKELY_ENOUGH else Tier.SPARE
         yield from (
             answer.cuttable.offers(tier, room) if answer.cuttable else [Offer([answer.shortest], tier)]
         )

@@ -15,11 +15,22 @@ class Marks(NamedTuple):
     items: str
     turns: str
     answer: str
+    earlier: str
 
 
-_ENGLISH = Marks("({} of {} rows)", "({} of {} items)", "(turns omitted: {})", "(omitted)")
-_CHINESE = Marks("（{1}行中的{0}行）", "（{1}项中的{0}项）", "（省略{}轮对话）", "（略）")
-_JAPANESE = Marks("（全{1}行中{0}行）", "（全{1}項目中{0}項目）", "（{}往復を省略）", "（省略）")
+_ENGLISH = Marks(
+    "({} of {} rows)", "({} of {} items)", "(turns omitted: {})", "(omitted)", "(earlier, replies omitted)"
+)
+_CHINESE = Marks(
+    "（{1}行中的{0}行）", "（{1}项中的{0}项）", "（省略{}轮对话）", "（略）", "（此前所说，回复略）"
+)
+_JAPANESE = Marks(
+    "（全{1}行中{0}行）",
+    "（全{1}項目中{0}項目）",
+    "（{}往復を省略）",
+    "（省略）",
+    "（以前の発言、回答は省略）",
+)
 _KANA = re.compile("[\u3041-\u30fa]")
 _HAN = re.compile("[\u3400-\u9fff]")
 _WORD = re.compile("[A-Za-z]+")
