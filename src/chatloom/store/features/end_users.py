@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Insert, bindparam, exists, select
 
 from chatloom.errors import NotFoundError
 from chatloom.store.database.dialects import upsert
+from chatloom.store.database.prepared import execute
 from chatloom.store.tables import end_users
 from chatloom.values import dumps
 

@@ -9,6 +9,7 @@ from typing import Literal
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from chatloom.errors import InputError, NotFoundError
+from chatloom.store.database.prepared import fetch
 from chatloom.store.tables import api_keys
 
 Kind = Literal["app", "dataset", "admin"]
@@ -43,7 +44,7 @@ def add_key(connection: Connection, secret: str, kind: Kind, app: str = "") -> K
 
 
 def find_key(connection: Connection, secret: str) -> Key | None:
-    row = connection.execute(_BY_HASH, {"hash": _hash(secret)}).first()
+    row = next(iter(fetch(connection, _BY_HASH, {"hash": _hash(secret)})), None)
     return Key(*row) if row else None
 
 
