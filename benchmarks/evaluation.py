@@ -25,7 +25,7 @@ from chatloom import App, Runtime
 from chatloom.evaluation.evaluation import Evaluation, variants_of
 from chatloom.evaluation.measuring import replays
 from chatloom.evaluation.recordings import SampleFilter
-from chatloom.prompts.fit import Fitter
+from chatloom.prompts.fitting.fitter import Fitter
 from chatloom.services import Overrides
 from chatloom.settings import default_database, read_budget
 from chatloom.testing import ScriptedModel
@@ -101,7 +101,7 @@ async def agreement(path: Path, talks: list[dict], budgets: list) -> None:
         for talk, recording in zip(talks, evaluation.recordings, strict=True):
             async for number, _, replayed in replays(recording, evaluation.replayers, len(recording)):
                 turn, ours = talk["turns"][number - 1], next(measured)
-                first, *labels = (holds_needs(turn, [*one.writings.values()][-1]) for one in replayed)
+                first, *labels = (holds_needs(turn, [*one.answer_calls.values()][-1]) for one in replayed)
                 for count, label, cell in zip(counts, labels, ours.cells[1:], strict=True):
                     count.update(labelled=bool(turn["needs"] and first))
                     if turn["needs"] and first and ours.supports:

@@ -14,7 +14,7 @@ from apps import lines_of
 from context_data import Case, squash, turns_of
 
 from chatloom.context import Passage
-from chatloom.context.memory import recall
+from chatloom.context.memory import index_of
 from chatloom.context.rank.candidates import Candidates
 from chatloom.context.rank.cuttable import CuttableText
 from chatloom.context.rank.fields import JsonFields
@@ -44,7 +44,7 @@ def app_conversations(folder: Path) -> Conversations:
         turn["tool"] = next((source.data for source in sources if source.data), None)
         return rank(query, sources, *more, **named)
 
-    with tempfile.TemporaryDirectory() as scratch, patch("chatloom.prompts.chooser.rank", recording):
+    with tempfile.TemporaryDirectory() as scratch, patch("chatloom.prompts.fitting.selector.rank", recording):
         config = {"budget": 1500}
         asyncio.run(apps.play(folder, Path(scratch), config, apps.TERMS["none"]))
     return talks
@@ -63,7 +63,7 @@ def examples_of(talks: Conversations, models: Sequence[str]) -> dict[str, list[E
         needs = [*dict.fromkeys(map(squash, needs))]
         if not needs:
             continue
-        if models == ["subject"] and not recall(case.memory).subjects:
+        if models == ["subject"] and not index_of(case.memory).subjects:
             continue
         for model, example in _examples(_candidates(case, case.passages), needs):
             examples[model] += [example] * bool(example.candidates)

@@ -122,7 +122,7 @@ def when_type(name: str, then: Schema) -> Schema:
 
 
 def flow_schema() -> Schema:
-    names = sorted(registry._MODULES)
+    names = sorted(registry.NODE_MODULES)
     nodes = {name: node_schema(name) for name in names}
     allow_old_forms(nodes)
     data = schema_of(model_with("retry_config"), "node") | {

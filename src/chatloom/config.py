@@ -46,7 +46,7 @@ def _check_model_spec(spec: str) -> str:
 ModelSpec = Annotated[str, AfterValidator(_check_model_spec)]
 
 
-class Summarising(Settings):
+class SummarySettings(Settings):
     """A summary costs a model call, so it is off unless its table is present."""
 
     enabled: bool = True
@@ -57,7 +57,7 @@ class Summarising(Settings):
     timeout: PositiveFloat = 60
 
 
-class ConversationSummary(Summarising):
+class ConversationSummary(SummarySettings):
     every: PositiveInt = 5
     """Turns between summaries."""
     when: Literal["background", "before"] = "background"
@@ -86,7 +86,7 @@ class _InheritedSettings(Settings):
     """How many times per request the model may ask for text that the budget cut."""
     scorer: str | None = None
     """An embedding model that helps to choose sentences."""
-    evidence_summary: Summarising = Field(default_factory=lambda: Summarising(enabled=False))
+    evidence_summary: SummarySettings = Field(default_factory=lambda: SummarySettings(enabled=False))
 
     @field_validator("context", mode="before")
     @classmethod

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
-from chatloom.context.internal import Memory, Passage, Source, count_tokens, strip_reasoning
+from chatloom.context.internal import Memory, Passage, Source, count_tokens, lazy, strip_reasoning
 from chatloom.offload import LONG, begin, copying_size, offload, weigh
 from chatloom.store.journal.records import Claim, PastTurn
 from chatloom.values import Json, redact, to_json
@@ -28,7 +28,7 @@ class HistoryTurn:
     past: PastTurn
     answer: str
 
-    @cached_property
+    @lazy
     def tokens(self) -> int:
         return count_tokens(self.past.query) + count_tokens(self.answer)
 
@@ -55,7 +55,7 @@ class Conversation:
         return len(self.exchanges)
 
     @property
-    def bytes_held(self) -> int:
+    def size_in_bytes(self) -> int:
         """An estimate of the memory that the conversation takes."""
         return bytes_for(self._size, analysed=self._size - self._pending_size)
 
@@ -117,7 +117,7 @@ def add_to_memory(memory: Memory, turn: PastTurn, answer: str) -> None:
     sources = [source_from_json(source) for source in turn.sources]
     # The compiler skips a turn with no query, so a turn of only files uses their names.
     query = turn.query if turn.query.strip() else " ".join(file["filename"] for file in turn.files)
-    memory.add_turn(query=query, answer=answer, sources=sources, at=turn.at, nodes=turn.speakers)
+    memory.add_turn(query=query, answer=answer, sources=sources, at=turn.at, nodes=turn.model_nodes)
 
 
 def bytes_for(characters: int, *, analysed: int) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 
-def schema_fault(schema: Mapping[str, Any], value: Any) -> str | None:
+def schema_mismatch(schema: Mapping[str, Any], value: Any) -> str | None:
     """The mismatch, or None. A schema's references to other documents are never fetched."""
     from jsonschema import Draft7Validator, SchemaError
     from jsonschema.exceptions import best_match

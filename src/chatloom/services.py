@@ -50,7 +50,7 @@ class Overrides:
             )
 
 
-class Shared:
+class SharedServices:
     """The services that all apps of a runtime share."""
 
     def __init__(self, location: str | Path | None, overrides: Overrides) -> None:
@@ -102,7 +102,7 @@ class Services:
         app_name: str,
         export: Export,
         settings: AppSettings,
-        shared: Shared,
+        shared: SharedServices,
         trial_settings: Collection[str] = (),
     ) -> None:
         """Settings named in `trial_settings` beat the overrides, or a trial's arms would not differ."""

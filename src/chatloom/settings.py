@@ -33,13 +33,13 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-def at_home(path: str | Path) -> Path:
+def expand_home(path: str | Path) -> Path:
     """Expand `~`. `Path.expanduser` would raise on a file with a name like `~draft.md`."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "")) / at_home(path)
+    return Path((info.context or {}).get("folder", "")) / expand_home(path)
 
 
 ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
@@ -83,7 +83,7 @@ def expand(text: str) -> str:
 
 def home() -> Path:
     """The folder for the default database, plugins and granted packages. It may not exist yet."""
-    return at_home(os.environ.get("CHATLOOM_HOME") or user_data_path("chatloom", appauthor=False))
+    return expand_home(os.environ.get("CHATLOOM_HOME") or user_data_path("chatloom", appauthor=False))
 
 
 def default_database() -> str | Path:

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from chatloom import Runtime
 from chatloom.runtime.check import check
-from chatloom.services import Overrides, Shared
+from chatloom.services import Overrides, SharedServices
 from chatloom.testing import ScriptedModel
 from tests import apps
 from tests.agents.parts import agent_app, agent_node, call, run
@@ -21,7 +21,7 @@ FORM = {"fields": [{"name": "city", "question": "去哪里？"}, {"name": "days"
 
 def checked(folder, **options):
     nodes = {"agent": agent_node(**options), "answer": apps.answer("{{#agent.text#}}")}
-    report = check(apps.write(folder, apps.export(nodes)), None, Shared(None, Overrides()))
+    report = check(apps.write(folder, apps.export(nodes)), None, SharedServices(None, Overrides()))
     return report.status, " ".join(problem.message for problem in report.problems)
 
 

@@ -7,7 +7,7 @@ import yaml
 
 from chatloom import App, ExportError, InputError, SetupError
 from chatloom.runtime.check import check
-from chatloom.services import Overrides, Shared
+from chatloom.services import Overrides, SharedServices
 from tests.apps import answer, end, export, field, llm, load, template, write
 from tests.chat import once
 from tests.conformance.cases import CASES
@@ -65,12 +65,12 @@ def test_what_is_no_export_gets_one_message_that_names_the_file(tmp_path, data, 
 )
 def test_another_kind_of_export_is_unsupported_rather_than_invalid(tmp_path, text):
     (tmp_path / "other.yml").write_text(text)
-    assert check(tmp_path / "other.yml", None, Shared(None, Overrides())).status == "unsupported"
+    assert check(tmp_path / "other.yml", None, SharedServices(None, Overrides())).status == "unsupported"
 
 
 def test_check_names_an_input_that_dify_would_fetch(tmp_path):
     path = write(tmp_path, export({"say": answer("x")}, inputs=[field("weather", "external_data_tool")]))
-    (problem,) = check(path, None, Shared(None, Overrides())).problems
+    (problem,) = check(path, None, SharedServices(None, Overrides())).problems
     assert "`weather` from an API extension" in problem.message
 
 

@@ -13,11 +13,11 @@ import pytest
 from chatloom import App, Runtime
 from chatloom.errors import ModelError
 from chatloom.evaluation import measuring
-from chatloom.runtime.listed_passages import sources_from
+from chatloom.runtime.retriever_resources import sources_from_resources
 from chatloom.settings import default_database
 from chatloom.store.database.connection import Database
 from chatloom.store.journal.records import RunRecord
-from chatloom.store.journal.transcripts import ToldTurn, append_turns
+from chatloom.store.journal.transcripts import ImportedTurn, append_turns
 from chatloom.testing import ScriptedModel
 from tests import apps
 from tests.agents.parts import agent_node, call, mixed, order, tool_node
@@ -193,7 +193,7 @@ def brought_over(path, *turns):
             for name in names
             for title, text in shop.pages(name).items()
         ]
-        told.append(ToldTurn(run, sources_from(app, cited), app.plan.speakers))
+        told.append(ImportedTurn(run, sources_from_resources(app, cited), app.plan.model_nodes))
 
     async def write():
         await database.write(lambda connection: append_turns(connection, told))

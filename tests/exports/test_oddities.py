@@ -3,7 +3,7 @@
 import pytest
 
 from chatloom.runtime.check import check
-from chatloom.services import Overrides, Shared
+from chatloom.services import Overrides, SharedServices
 from chatloom.testing import ScriptedModel
 from tests import apps
 from tests.agents.parts import agent_node, call, entry, node, run, text_of, tool_node
@@ -11,7 +11,9 @@ from tests.apps import answer, code, field, llm, load, template, when
 
 
 def report_on(folder, nodes, edges=None, **parts):
-    return check(apps.write(folder, apps.export(nodes, edges, **parts)), None, Shared(None, Overrides()))
+    return check(
+        apps.write(folder, apps.export(nodes, edges, **parts)), None, SharedServices(None, Overrides())
+    )
 
 
 def messages(report):

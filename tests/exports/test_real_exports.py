@@ -8,7 +8,7 @@ from importlib import metadata
 import pytest
 
 from chatloom.runtime.check import check
-from chatloom.services import Overrides, Shared
+from chatloom.services import Overrides, SharedServices
 from tests.conftest import SHARED
 from tests.exports.needs import NEEDS
 from tests.exports.world import Needs, World
@@ -23,7 +23,9 @@ LONG_SLEEP = re.compile(r"time\.sleep\(\d\d+\)")
 
 
 def test_check_finds_nearly_all_usable_and_names_each_step(shared):
-    reports = [check(shared / "exports" / f"{name}.yml", None, Shared(None, Overrides())) for name in NAMES]
+    reports = [
+        check(shared / "exports" / f"{name}.yml", None, SharedServices(None, Overrides())) for name in NAMES
+    ]
     statuses = Counter(report.status for report in reports)
     assert not statuses["invalid"]
     assert statuses["ready"] + statuses["needs-setup"] >= 0.95 * len(reports)
@@ -47,7 +49,8 @@ async def test_it_runs_to_its_end(name, shared, tmp_path):
     if flaw := FAIL_ON_DIFY_TOO.get(name):
         assert all(flaw in result.error for result in results)
         assert any(
-            flaw in problem.message for problem in check(path, None, Shared(None, Overrides())).problems
+            flaw in problem.message
+            for problem in check(path, None, SharedServices(None, Overrides())).problems
         )
         return
     assert [(result.status, result.error) for result in results] == [("succeeded", None)] * len(results)

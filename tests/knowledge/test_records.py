@@ -26,7 +26,7 @@ async def test_bases(library):
         {"permission": "only_me", "provider": "vendor"},
     )
     page = await library.bases.page(limit=1)
-    assert ([base.name for base in page.items], page.total, page.has_more) == (["depot"], 2, True)
+    assert ([base.name for base in page.items], page.total) == (["depot"], 2)
     assert (await library.bases.page(keyword="%")).items == [changed]
 
 

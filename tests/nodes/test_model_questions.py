@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chatloom.prompts.reasoning import Separated
+from chatloom.prompts.reasoning import ReasoningSeparator
 from chatloom.testing import ScriptedModel, ToolCall
 from tests.apps import answer, llm, load, model, variable
 from tests.chat import chatting, once
@@ -98,7 +98,7 @@ async def test_a_classifier_with_memory_reads_history_as_text(tmp_path):
 def test_reasoning_is_separated_alike_however_the_text_is_chunked(pieces, size):
     def split(chunks):
         text, thought = [], []
-        splitter = Separated(text.append, thought.append)
+        splitter = ReasoningSeparator(text.append, thought.append)
         for chunk in chunks:
             splitter.text(chunk)
         splitter.close()
@@ -130,7 +130,7 @@ async def test_an_environment_variable_can_name_the_model(tmp_path):
     async with chatting(app) as chat:
         await chat.ask("q")
     assert chat.model.requests[0].parameters == {"temperature": 0.1}
-    assert app.plan.sites["m"].prompt.model.name == "deepseek-chat"
+    assert app.plan.nodes["m"].prompt.model.name == "deepseek-chat"
     assert "env.writer" in (await once(load(tmp_path, nodes), "q", status="failed")).error
 
 

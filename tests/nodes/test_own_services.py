@@ -4,7 +4,7 @@ import pytest
 
 from chatloom import Runtime
 from chatloom.runtime.check import check
-from chatloom.services import Overrides, Shared
+from chatloom.services import Overrides, SharedServices
 from tests import apps
 from tests.agents.parts import constant, tool_node
 from tests.models.mock import AUDIO, TRANSCRIPT, MockProvider
@@ -70,7 +70,7 @@ async def test_the_audio_tools_use_the_model_and_voice_of_their_nodes(tmp_path):
 )
 def test_an_old_id_names_the_plugin_that_it_became(tmp_path, provider_id, plugin):
     nodes = {"tool": tool_node("any") | {"provider_id": provider_id}, "answer": apps.answer("Hi")}
-    report = check(apps.write(tmp_path, apps.export(nodes)), None, Shared(None, Overrides()))
+    report = check(apps.write(tmp_path, apps.export(nodes)), None, SharedServices(None, Overrides()))
     assert f"plugin langgenius/{plugin} " in report.problems[0].message
 
 

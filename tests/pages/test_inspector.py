@@ -9,7 +9,7 @@ from sqlalchemy import create_engine
 
 from chatloom import App
 from chatloom.store.journal.records import RunRecord
-from chatloom.store.journal.transcripts import ToldTurn, append_turns
+from chatloom.store.journal.transcripts import ImportedTurn, append_turns
 from tests.chat import chatting
 from tests.pages.driving import converse, expect
 from tests.pages.shop import CHINESE, COMPARE, A, B
@@ -169,7 +169,7 @@ def test_a_conversation_from_dify_opens_though_its_citations_lack_fields(open_pa
     told.citations = [cited]
     engine = create_engine(f"sqlite:///{server.database}")
     with engine.begin() as connection:
-        append_turns(connection, [ToldTurn(told)])
+        append_turns(connection, [ImportedTurn(told)])
     engine.dispose()
     page = open_page(f"inspect?conversation={conversation}")
     expect(page.get_by_role("row", name="Badger.md")).to_be_visible()

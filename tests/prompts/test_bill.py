@@ -12,7 +12,7 @@ from chatloom.models.base import Finish
 from chatloom.models.catalog import profile_of
 from chatloom.models.providers import PROVIDERS
 from chatloom.models.settings import ModelSettings
-from chatloom.prompts.bill import estimated_bill
+from chatloom.prompts.recording.bill import estimated_bill
 from chatloom.store.database.connection import Database
 from chatloom.store.journal.traces import read_trace
 from chatloom.store.queries.bills import total_bill

@@ -89,7 +89,7 @@ async def test_no_statement_of_the_public_chat_reads_more_in_a_large_store(tmp_p
             await webhooks.send_due(server)
             await database.read(lambda connection: handoffs.list_open(connection, "help", 0, 20))
             await database.read(lambda connection: handoffs.list_open(connection, None, 0, 20))
-            await database.write(counters.delete_lapsed)
+            await database.write(counters.delete_expired_counters)
         finally:
             event.remove(Engine, "before_cursor_execute", record)
         work = await database.write(

@@ -67,7 +67,7 @@ async def test_a_turn_that_cannot_be_concluded_does_not_keep_its_conversation(tm
 
 @pytest.mark.parametrize("secret", ["pass", "text", "result"])
 async def test_a_secret_that_is_a_common_word_breaks_nothing(tmp_path, secret):
-    nodes = {name: site.spec.data for name, site in support(tmp_path).plan.sites.items()}
+    nodes = {name: node_plan.spec.data for name, node_plan in support(tmp_path).plan.nodes.items()}
     app = load(tmp_path, nodes, environment=[{"name": "key", "value_type": "secret", "value": secret}])
     async with chatting(app, knowledge=documents(tmp_path, **CATALOGUE), budget=300) as chat:
         await chat.ask("Tell me about the Alder")

@@ -120,7 +120,7 @@ class Calls:
 
     async def _call(self, who):
         caller.set(who)
-        async with self.shares.place():
+        async with self.shares.slot():
             self.running[who] += 1
             try:
                 await asyncio.Event().wait()

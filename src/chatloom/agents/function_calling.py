@@ -7,8 +7,8 @@ from chatloom.context.internal import Part, strip_reasoning
 from chatloom.engine.scheduler import NodeContext
 from chatloom.models.base import ToolCall, ToolSpec
 from chatloom.prompts.call import ModelCall
-from chatloom.prompts.layout import AgentRounds, SourcedMessage
-from chatloom.prompts.prompt import NodePrompt
+from chatloom.prompts.filling.layout import AgentRounds, SourcedMessage
+from chatloom.prompts.loading.prompt import NodePrompt
 from chatloom.prompts.read_more import prepare_answer
 from chatloom.prompts.reasoning import Write
 from chatloom.turn import Turn

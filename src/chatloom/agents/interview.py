@@ -8,7 +8,7 @@ from chatloom.dsl.section import Section
 from chatloom.engine.scheduler import NodeContext
 from chatloom.models.json_reply import find_object
 from chatloom.prompts.call import prepare
-from chatloom.prompts.prompt import NodePrompt
+from chatloom.prompts.loading.prompt import NodePrompt
 from chatloom.turn import Turn
 from chatloom.values import as_text, dumps
 

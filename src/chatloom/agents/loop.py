@@ -15,8 +15,8 @@ from chatloom.engine.scheduler import NodeContext
 from chatloom.errors import InputError, NodeError, SetupError
 from chatloom.models.base import ToolCall
 from chatloom.prompts.call import ModelCall, room_in
-from chatloom.prompts.citations import citation
-from chatloom.prompts.prompt import NodePrompt
+from chatloom.prompts.loading.prompt import NodePrompt
+from chatloom.prompts.recording.citations import citation
 from chatloom.turn import Turn, TurnEvidence
 from chatloom.values import clean, dumps, redact
 

@@ -10,8 +10,8 @@ from chatloom.engine.events import ReasoningDelta
 from chatloom.engine.scheduler import NodeContext
 from chatloom.models.base import ToolCall, ToolSpec
 from chatloom.prompts.call import ModelCall, prepare
-from chatloom.prompts.layout import AgentRounds, SourcedMessage
-from chatloom.prompts.prompt import NodePrompt
+from chatloom.prompts.filling.layout import AgentRounds, SourcedMessage
+from chatloom.prompts.loading.prompt import NodePrompt
 from chatloom.prompts.reasoning import Write
 from chatloom.turn import Turn
 from chatloom.values import dumps

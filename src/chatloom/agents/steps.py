@@ -3,10 +3,9 @@
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
-from chatloom.context.internal import Passage, count_tokens
+from chatloom.context.internal import Passage, count_tokens, lazy
 from chatloom.models.base import ToolCall, ToolSpec
 from chatloom.values import File
 
@@ -46,7 +45,7 @@ class AgentStep:
     def label(self) -> str:
         return f"{self.call.name} {self.call.arguments}"
 
-    @cached_property
+    @lazy
     def is_short(self) -> bool:
         """A short result, such as a date or an error, is always sent, whatever the question's words."""
         text = self.observation.text

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from chatloom.agents.handles import FollowUpFields
+from chatloom.agents.follow_up_fields import FollowUpFields
 from chatloom.agents.steps import AgentStep, Round
 from chatloom.context.internal import Kept, Part, Source
-from chatloom.prompts.layout import SourcedMessage, count_messages_now
-from chatloom.prompts.slots import KeptByName
+from chatloom.prompts.filling.filler import KeptByName
+from chatloom.prompts.filling.layout import SourcedMessage, count_messages_now
 
 _LEFT_OUT = Part("(omitted)", "template")
 _EARLIER_LABEL = Part("From tools used in earlier turns:\n", "template")

@@ -12,7 +12,7 @@ from pydantic import AliasChoices, Field, field_validator, model_validator
 from chatloom.call_record import as_records
 from chatloom.cases.rubric import Grade
 from chatloom.engine.events import RunResult, Status
-from chatloom.schemas import schema_fault
+from chatloom.schemas import schema_mismatch
 from chatloom.settings import Settings
 from chatloom.values import dumps
 
@@ -60,7 +60,7 @@ def _count(value: Any) -> int:
 def _schema(value: Any) -> Any:
     if value is not None and not isinstance(value, dict):
         raise ValueError("takes a JSON schema as its `value`, or none")
-    if value and (problem := schema_fault(value, None) or "").startswith("the schema"):
+    if value and (problem := schema_mismatch(value, None) or "").startswith("the schema"):
         raise ValueError(f"cannot be checked: {problem}")
     return value
 
@@ -83,7 +83,7 @@ def _equals(text: str, value: Any) -> bool:
 
 
 def _is_json(text: str, schema: Any) -> bool:
-    return (data := _parsed(text)) is not _NOT_JSON and not (schema and schema_fault(schema, data))
+    return (data := _parsed(text)) is not _NOT_JSON and not (schema and schema_mismatch(schema, data))
 
 
 @dataclass(frozen=True, slots=True)

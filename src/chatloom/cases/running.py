@@ -21,9 +21,9 @@ from chatloom.knowledge.settings import name_or_folder
 from chatloom.models.base import Model
 from chatloom.runtime.host import Host
 from chatloom.runtime.run import Run
-from chatloom.runtime.text_interface import result_text, start_typed, submit_typed, unknown_inputs
+from chatloom.runtime.text_interface import result_text, start_from_text, submit_from_text, unknown_inputs
 from chatloom.services import Overrides
-from chatloom.settings import Budget, at_home, default_database
+from chatloom.settings import Budget, default_database, expand_home
 from chatloom.store.database.connection import Database
 from chatloom.values import dumps
 
@@ -53,7 +53,7 @@ class Tester:
         """Reads the file and its app. `overrides` beat the file: a model given there replaces its replies."""
         self.path = path
         self._suite: Suite = read_suite(path)
-        app = App.load(path.parent / at_home(self._suite.app), config=config)
+        app = App.load(path.parent / expand_home(self._suite.app), config=config)
         self.app = replace(app, trial_arm=None)  # a test must not depend on a random arm
         knowledge = self._suite.knowledge and name_or_folder(self._suite.knowledge, path.parent)
         self._overrides = replace(
@@ -128,7 +128,7 @@ class Tester:
         models = host.services(self.app).models
         if chosen := check.provider or self._suite.judge or self._overrides.model or self.app.settings.model:
             return models.from_spec(model_spec(chosen)) if isinstance(chosen, str) else chosen
-        for prompt in (plan.prompt for plan in reversed(self.app.plan.sites.values()) if plan.prompt):
+        for prompt in (plan.prompt for plan in reversed(self.app.plan.nodes.values()) if plan.prompt):
             return models.get(prompt.model.provider, prompt.model.name)
         raise SetupError("llm-rubric needs a model, and the app names none. Set `judge` in the test file.")
 
@@ -141,7 +141,7 @@ class Tester:
                 raise InputError(f"the action `{step.action}` answers a form, but the run has not paused.")
             form = last.forms[0]
             texts = {entry["variable"] for entry in form.inputs if entry["type"] in TEXT_TYPES}
-            return await submit_typed(
+            return await submit_from_text(
                 host, app, form.token, step.action, _as_text(step.inputs, texts), folder
             )
         texts = {entry.variable for entry in app.export.inputs if entry.type in TEXT_TYPES}
@@ -153,7 +153,7 @@ class Tester:
             query = query or as_variable
         verdict.warnings += filter(None, [unknown_inputs(app.export.inputs, inputs)])
         conversation_id = last.conversation_id if last else None
-        return await start_typed(host, app, query, inputs, step.files, conversation_id, folder)
+        return await start_from_text(host, app, query, inputs, step.files, conversation_id, folder)
 
     def _check_nodes(self) -> None:
         """An assertion about a node that is not there could never fail."""

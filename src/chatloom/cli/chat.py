@@ -17,10 +17,10 @@ from chatloom.engine.events import Form, RunResult
 from chatloom.errors import InputError
 from chatloom.runtime.host import Host
 from chatloom.runtime.run import Run
-from chatloom.runtime.text_interface import start_typed, submit_typed, unknown_inputs, with_files
+from chatloom.runtime.text_interface import start_from_text, submit_from_text, unknown_inputs, with_uploads
 from chatloom.runtime.typos import typos
 from chatloom.services import Overrides
-from chatloom.settings import at_home, default_database
+from chatloom.settings import default_database, expand_home
 
 _HELP = "/file PATH attaches a file, /new starts again, /exit or Ctrl-D leaves. Ctrl-C stops an answer."
 
@@ -80,7 +80,7 @@ class _Chat:
         self.conversation_id, stored_inputs = run(turns.find_conversation(host, app, conversation_id, latest))
         run(turns.index_folders(host, app))
         terminal.note(f"{app.export.about.name or app.name}. {_HELP}")
-        self._inputs = stored_inputs | run(with_files(host, app, app.export.inputs, given))
+        self._inputs = stored_inputs | run(with_uploads(host, app, app.export.inputs, given))
         for field in app.export.inputs:
             if field.required and field.variable not in self._inputs:
                 self._inputs |= self._ask_for(field)
@@ -104,7 +104,7 @@ class _Chat:
     def _attach(self, path: Path) -> None:
         """Checks the path at once, so that a typo does not fail the next message."""
         with suppress(OSError):  # a name that is too long
-            if at_home(path).is_file():
+            if expand_home(path).is_file():
                 self._files.append(path)
                 terminal.note(f"{path.name} goes with your next message.")
                 return
@@ -112,7 +112,9 @@ class _Chat:
 
     def _turn(self, query: str) -> None:
         files, self._files = self._files, []
-        self._show_run(start_typed(self._host, self._app, query, self._inputs, files, self.conversation_id))
+        self._show_run(
+            start_from_text(self._host, self._app, query, self._inputs, files, self.conversation_id)
+        )
         while self.open_forms:
             self._answer_form(self.open_forms[0])
 
@@ -128,7 +130,7 @@ class _Chat:
         menu = ", ".join(f"{number} {action['title'] or action['id']}" for number, action in numbered)
         while (choice := self._ask(f"Choose {menu}: ").strip().casefold()) not in actions:
             terminal.error("Type one of the numbers.")
-        self._show_run(submit_typed(self._host, self._app, form.token, actions[choice], values))
+        self._show_run(submit_from_text(self._host, self._app, form.token, actions[choice], values))
 
     def _show_run(self, start: Coroutine[Any, Any, Run]) -> None:
         printer = turns.Printer(self._app)
@@ -156,7 +158,7 @@ class _Chat:
             given = {field.variable: typed or (field.default if default else None)}
             try:
                 return check_inputs(
-                    [field], self._runner.run(with_files(self._host, self._app, [field], given))
+                    [field], self._runner.run(with_uploads(self._host, self._app, [field], given))
                 )
             except InputError as error:
                 terminal.error(str(error))

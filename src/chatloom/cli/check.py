@@ -17,7 +17,7 @@ from chatloom.runtime.check import Problem, Report, check, check_live
 from chatloom.runtime.model_check import LiveCheck
 from chatloom.server.features.settings import Features
 from chatloom.server.settings import ServerSettings
-from chatloom.services import Overrides, Shared
+from chatloom.services import Overrides, SharedServices
 from chatloom.settings import Budget
 from chatloom.values import Json
 
@@ -47,7 +47,7 @@ def command(
     Exits with 1 if an export is unsupported or invalid.
     """
     overrides = Overrides(model, budget, knowledge)
-    checked = list(_reports(paths, config, Shared(None, overrides)))
+    checked = list(_reports(paths, config, SharedServices(None, overrides)))
     reports = [report for report, _ in checked]
     live_checks = {
         report.path: asyncio.run(check_live(report, file, overrides)) for report, file in checked if live
@@ -61,7 +61,7 @@ def command(
 
 
 def _reports(
-    paths: Sequence[Path], config: Path | None, shared: Shared
+    paths: Sequence[Path], config: Path | None, shared: SharedServices
 ) -> Iterator[tuple[Report, Path | None]]:
     """Each export's report, with the config file that applies to the export."""
     for path in dict.fromkeys(paths):

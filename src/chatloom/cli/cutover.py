@@ -11,7 +11,7 @@ from chatloom.app import App
 from chatloom.cli import options, terminal
 from chatloom.errors import InputError, SetupError
 from chatloom.runtime.host import Host
-from chatloom.server.dify.cutover import Brought, Cutover
+from chatloom.server.dify.cutover import Cutover, CutoverReport
 from chatloom.settings import default_database
 from chatloom.values import clean_text
 
@@ -53,12 +53,12 @@ def command(app: Path, url: str, names: tuple[str, ...], users: TextIO | None, c
         raise SystemExit(1)
 
 
-async def _bring(app: App, url: str, key: str, user_ids: list[str]) -> Brought:
+async def _bring(app: App, url: str, key: str, user_ids: list[str]) -> CutoverReport:
     async with Host(default_database()) as host:
         cutover = Cutover(host, app, url, key)
         for number, user in enumerate(user_ids, 1):
-            before = cutover.brought.conversations
-            await cutover.bring(user)
-            found = cutover.brought.conversations - before
+            before = cutover.report.conversations
+            await cutover.import_user(user)
+            found = cutover.report.conversations - before
             terminal.note(f"[{number}/{len(user_ids)}] {user}: {found or 'none that the API can see'}")
-        return cutover.brought
+        return cutover.report

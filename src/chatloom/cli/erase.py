@@ -7,7 +7,7 @@ import click
 from chatloom.cli import terminal
 from chatloom.cli.store import open_store
 from chatloom.evaluation.checkpoint import discard_checkpoints
-from chatloom.store.journal.removal import Erased, erase_user
+from chatloom.store.journal.removal import ErasedData, erase_user
 from chatloom.values import clean_text
 
 
@@ -33,6 +33,6 @@ def command(user: str, app: str | None) -> None:
         terminal.say(f"Nothing is stored of the user {user!r}{where}. A name must match exactly.")
 
 
-async def _erase(user: str, app: str | None) -> Erased:
+async def _erase(user: str, app: str | None) -> ErasedData:
     async with open_store() as database:
         return await erase_user(database, user, app)

@@ -16,7 +16,7 @@ from chatloom.cli.layout import counted, progress, shortened, table
 from chatloom.errors import InputError
 from chatloom.evaluation.evaluation import Evaluation, Judgement, variants_of
 from chatloom.evaluation.findings import Findings
-from chatloom.evaluation.measuring import Measured
+from chatloom.evaluation.measuring import MeasuredTurn
 from chatloom.evaluation.proxied import ProxyEvaluation, names_the_proxy, proxy_app
 from chatloom.evaluation.recordings import SampleFilter
 from chatloom.evaluation.report import by_obstacle, html_report, language_of, table_of
@@ -182,7 +182,7 @@ async def _evaluate(args: _EvaluateArguments) -> Findings:
 
 
 async def _judge(
-    evaluation: Evaluation, measured: Sequence[Measured], spec: str, args: _EvaluateArguments
+    evaluation: Evaluation, measured: Sequence[MeasuredTurn], spec: str, args: _EvaluateArguments
 ) -> Judgement:
     cap = Cap(args.max_cost, args.max_tokens)
     plan = evaluation.plan_judging(measured, spec, cap)
@@ -245,5 +245,5 @@ def _failures(findings: Findings, args: _EvaluateArguments) -> list[str]:
     return failures
 
 
-def _turn_label(turn: Measured) -> str:
+def _turn_label(turn: MeasuredTurn) -> str:
     return f"{shortened(turn.conversation, 40)}, turn {turn.turn}"

@@ -18,7 +18,7 @@ from chatloom.errors import InputError, NotFoundError
 from chatloom.evaluation.proxied import names_the_proxy, proxy_app
 from chatloom.proxy import replay as proxied
 from chatloom.runtime.what_if import recompile
-from chatloom.services import Overrides, Services, Shared
+from chatloom.services import Overrides, Services, SharedServices
 from chatloom.settings import Budget, default_database, read_budget
 from chatloom.store.journal.records import RunRecord
 from chatloom.store.journal.traces import read_trace
@@ -97,7 +97,7 @@ def command(
 
 
 async def _read(run_id: str, app: App | None, budget: Budget | None) -> tuple[RunRecord, Json, list[Json]]:
-    shared = Shared(default_database(), Overrides())
+    shared = SharedServices(default_database(), Overrides())
     try:
         run = await shared.database.read(lambda connection: find_run(connection, run_id))
         trace = await shared.database.read(lambda connection: read_trace(connection, run.id))
@@ -115,7 +115,7 @@ async def _read(run_id: str, app: App | None, budget: Budget | None) -> tuple[Ru
 
 
 async def _recompiled(
-    app: App, shared: Shared, run: RunRecord, node: Json, budget: Budget | None
+    app: App, shared: SharedServices, run: RunRecord, node: Json, budget: Budget | None
 ) -> list[Json]:
     if proxied.is_proxied(node):
         tree = await shared.database.read(
@@ -124,7 +124,7 @@ async def _recompiled(
         return [
             proxied.recompile(tree, run, node, budget or node["calls"][0]["budget"], app.settings).record()
         ]
-    plan, first = app.plan.sites.get(node["node_id"]), as_record(node["calls"][0])
+    plan, first = app.plan.nodes.get(node["node_id"]), as_record(node["calls"][0])
     if plan and (plan.prompt is None or plan.prompt.stays_faithful):
         return list(node["calls"])
     # The run's model may have come from --model, so the export cannot say what its window was.

@@ -21,7 +21,7 @@ from chatloom.knowledge.records import Hits, RetrievalOptions, UpdateReport
 from chatloom.knowledge.search.ranking import MAX_TOP_K
 from chatloom.knowledge.settings import Chunking, DifyDataset, name_or_folder
 from chatloom.outbound import Outbound
-from chatloom.services import Overrides, Shared
+from chatloom.services import Overrides, SharedServices
 from chatloom.settings import default_database, describe
 from chatloom.values import clean_text
 
@@ -195,7 +195,7 @@ def _chunking(flags: dict[str, Any]) -> Chunking | None:
 
 def _in_library(work: Callable[[Library], Awaitable[T]], settings: AppSettings | None = None) -> T:
     async def run() -> T:
-        shared = Shared(default_database(), Overrides())
+        shared = SharedServices(default_database(), Overrides())
         if settings:
             shared.use_providers(settings)
         try:

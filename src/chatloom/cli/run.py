@@ -16,7 +16,7 @@ from chatloom.engine.events import RunResult
 from chatloom.errors import ChatloomError, InputError
 from chatloom.runtime.host import Host
 from chatloom.runtime.run import Run
-from chatloom.runtime.text_interface import input_for_query, start_typed, submit_typed, unknown_inputs
+from chatloom.runtime.text_interface import input_for_query, start_from_text, submit_from_text, unknown_inputs
 from chatloom.runtime.typos import typos
 from chatloom.services import Overrides
 from chatloom.settings import default_database
@@ -84,14 +84,16 @@ async def _start(host: Host, app: App, args: _RunArguments) -> Run:
     if warning := unknown_inputs(app.export.inputs, inputs):
         terminal.warn(warning)
     conversation_id, stored_inputs = await turns.find_conversation(host, app, args.conversation, args.latest)
-    return await start_typed(host, app, args.query or "", stored_inputs | inputs, args.files, conversation_id)
+    return await start_from_text(
+        host, app, args.query or "", stored_inputs | inputs, args.files, conversation_id
+    )
 
 
 async def _answer_form(host: Host, app: App, args: _RunArguments) -> Run:
     if not (args.form and args.action) or args.query or args.files:
         raise InputError("To answer a form, give both --form and --action, and no query or --file.")
     fields = [Input(**field) for field in (await host.journal.form(args.form)).form["inputs"]]
-    return await submit_typed(host, app, args.form, args.action, turns.parse_inputs(args.inputs, fields))
+    return await submit_from_text(host, app, args.form, args.action, turns.parse_inputs(args.inputs, fields))
 
 
 def _with_piped_query(app: App, args: _RunArguments) -> _RunArguments:

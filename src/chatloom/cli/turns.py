@@ -98,7 +98,7 @@ class Printer:
         self._printed: list[str] = []
         self._mid_line = False
         ends = [node.step for node in app.plan.graph.nodes.values() if node.step.is_end]
-        self._has_one_output = all(len(end.says or ()) == 1 for end in ends)
+        self._has_one_output = all(len(end.answer_parts or ()) == 1 for end in ends)
 
     def show(self, event: Event) -> None:
         match event:

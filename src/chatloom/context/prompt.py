@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from chatloom.context.auto.arrangement import Arrangement, arrange
 from chatloom.context.auto.cache import PromptCache
-from chatloom.context.auto.compact import compact_terms
-from chatloom.context.auto.fence import defused, wording_for
+from chatloom.context.auto.compact import plan_compact
+from chatloom.context.auto.fence import escape_fences, wording_for
 from chatloom.context.auto.planner import plan_turn
-from chatloom.context.auto.setup import Setup, limit_for
+from chatloom.context.auto.setup import AutoSetup, limit_for
 from chatloom.context.fitting import Span, fit_now, spans_of
 from chatloom.context.memory import Memory
 from chatloom.context.options import Options
@@ -86,7 +86,7 @@ def compile_prompt(
     history: Sequence[Exchange] = ()
     if isinstance(budget, str):
         memory = memory or Memory()
-        setup = Setup(
+        setup = AutoSetup(
             wires=(DEFAULT_SOURCE,),
             fixed=counter(system),
             limit=limit_for(options, counter(system)),
@@ -96,7 +96,7 @@ def compile_prompt(
         )
         if appended := _appended(setup, system, query, sources, memory, now):
             return appended
-        compact = compact_terms(replace(setup, fixed=fixed), memory, query, sources, now)
+        compact = plan_compact(replace(setup, fixed=fixed), memory, query, sources, now)
         budget, options, history = fixed + compact.allowance, compact.options, compact.history
         fixed = _count(_messages(system, query, replace(selection, history=history), options), counter)
         budget = max(budget, fixed)
@@ -128,7 +128,7 @@ def compile_prompt(
 
 
 def _appended(
-    setup: Setup, system: str, query: str, sources: Sequence[Source], memory: Memory, now: float | None
+    setup: AutoSetup, system: str, query: str, sources: Sequence[Source], memory: Memory, now: float | None
 ) -> Prompt | None:
     """The prompt that extends the last one, or None if there is no cache or the turn must be cut to fit."""
     wording = wording_for(system)
@@ -137,7 +137,7 @@ def _appended(
     if plan is None:
         return None
     arranged = arrange(plan, planned, memory, sources, now, wording)
-    opening = spaced([defused([Part(system, "template")]), [Part(wording.note, "template")]])
+    opening = spaced([escape_fences([Part(system, "template")]), [Part(wording.note, "template")]])
     messages = [("system", opening), *_conversation(arranged, query)]
     tokens = _count(messages, setup.counter)
     return _prompt(arranged.selection, messages, tokens) if tokens <= setup.limit else None
@@ -145,10 +145,10 @@ def _appended(
 
 def _conversation(arranged: Arrangement, query: str) -> Iterator[Message]:
     for exchange in arranged.selection.history:
-        asked = defused([Part(exchange.query, "history", turn=exchange.turn)])
+        asked = escape_fences([Part(exchange.query, "history", turn=exchange.turn)])
         yield "user", [*arranged.blocks.get(exchange.turn, ()), *asked]
-        yield "assistant", defused([Part(exchange.answer, "history", turn=exchange.turn)])
-    yield "user", [*arranged.blocks[arranged.turn], *arranged.passing, *defused([Part(query, "query")])]
+        yield "assistant", escape_fences([Part(exchange.answer, "history", turn=exchange.turn)])
+    yield "user", [*arranged.blocks[arranged.turn], *arranged.passing, *escape_fences([Part(query, "query")])]
 
 
 def _prompt(selection: Selection, messages: Sequence[Message], tokens: int) -> Prompt:

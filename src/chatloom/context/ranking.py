@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from chatloom.context.lazy import lazy
-from chatloom.context.memory import Memory, recall
+from chatloom.context.memory import Memory, index_of
 from chatloom.context.options import Options
 from chatloom.context.pack.packer import Packer, explain
 from chatloom.context.pack.pieces import Offer, Piece, Tier
@@ -125,7 +125,7 @@ def rank(
     """
     options, counter, allowance = options or Options(), counter or count_tokens, max(allowance, 0)
     request = RankingRequest(
-        query, sources, recall(memory), allowance, options, counter, now, window, node, turn_sources,
+        query, sources, index_of(memory), allowance, options, counter, now, window, node, turn_sources,
         similarity or {},
     )  # fmt: skip
     return Ranking(request)

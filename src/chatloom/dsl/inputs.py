@@ -10,7 +10,7 @@ from pydantic import field_validator
 from chatloom.dsl.section import Section
 from chatloom.dsl.types import to_boolean, to_number, type_name
 from chatloom.errors import InputError
-from chatloom.schemas import schema_fault
+from chatloom.schemas import schema_mismatch
 from chatloom.values import File, as_text, clean, is_deeper_than
 
 TEXT_TYPES = ("text-input", "paragraph", "select")
@@ -107,7 +107,7 @@ def _object(field: Input, value: Any) -> dict[str, Any]:
     if is_deeper_than(value, MAX_INPUT_DEPTH):
         raise ValueError(f"is nested deeper than the limit of {MAX_INPUT_DEPTH} levels")
     cleaned: dict[str, Any] = clean(value)
-    if field.json_schema and (mismatch := schema_fault(field.json_schema, cleaned)):
+    if field.json_schema and (mismatch := schema_mismatch(field.json_schema, cleaned)):
         raise ValueError(f"does not match its schema: {mismatch}")
     return cleaned
 

@@ -9,17 +9,19 @@ from chatloom.engine.frame import MISSING, Frame
 from chatloom.engine.graph import Graph, Node
 from chatloom.values import as_markdown
 
-Say = Callable[[str, tuple[str, ...]], None]
+SendText = Callable[[str, tuple[str, ...]], None]
 """Takes a piece of text and the variable that it shows."""
 
-BODY_SPEECH = "speech"
+BODY_ANSWER = "speech"
 """The stream on which a container passes on the text of the answers inside it."""
 
 
 class AnswerStream:
     """One answer is sent at a time, in the order of release, its template from left to right."""
 
-    def __init__(self, graph: Graph, frame: Frame, settled: Container[str], send: Say, saved: dict[str, Any]):
+    def __init__(
+        self, graph: Graph, frame: Frame, settled: Container[str], send: SendText, saved: dict[str, Any]
+    ):
         self._graph, self._frame, self._settled, self._send = graph, frame, settled, send
         self._released = set(saved.get("released", ()))
         self._queue = deque(graph.nodes[i] for i in saved.get("queue", ()) if i in graph.nodes)
@@ -63,9 +65,9 @@ class AnswerStream:
     def advance(self) -> None:
         while self._queue:
             node = self._queue[0]
-            parts: Sequence[str | Selector] = node.step.says or ()
+            parts: Sequence[str | Selector] = node.step.answer_parts or ()
             if node.body:
-                parts = [Selector((node.spec.id, BODY_SPEECH))]
+                parts = [Selector((node.spec.id, BODY_ANSWER))]
             while self._position < len(parts):
                 part = parts[self._position]
                 if isinstance(part, str):

@@ -31,7 +31,7 @@ class Step:
     """Takes the `NodeContext`."""
     branches: bool = False
     """Only the edges of the result's handle are taken."""
-    says: Sequence[str | Selector] | None = None
+    answer_parts: Sequence[str | Selector] | None = None
     """The literal text and the variables that the node sends to the client."""
     writes: frozenset[Selector] = frozenset()
     is_end: bool = False
@@ -82,7 +82,7 @@ class Graph:
             edge.source.outgoing.append(edge)
             edge.target.incoming.append(edge)
         answers = sorted(
-            (node for node in nodes if node.step.says is not None), key=lambda node: node.spec.id
+            (node for node in nodes if node.step.answer_parts is not None), key=lambda node: node.spec.id
         )
         self.released_at_start = [answer for answer in answers if self._mark_releases(answer)]
         self.has_answers: bool = bool(answers) or any(node.body and node.body.has_answers for node in nodes)
@@ -93,7 +93,7 @@ class Graph:
         A gate is a node that the answer must wait for: a branch, a container, another answer, or an
         assigner of a variable that the answer shows.
         """
-        shown = {part[:2] for part in answer.step.says or () if isinstance(part, Selector)}
+        shown = {part[:2] for part in answer.step.answer_parts or () if isinstance(part, Selector)}
         seen, pending = {answer}, [answer]
         while pending:
             for edge in pending.pop().incoming:
@@ -101,7 +101,7 @@ class Graph:
                 if (
                     source.branches
                     or source.body
-                    or source.step.says is not None
+                    or source.step.answer_parts is not None
                     or shown & source.step.writes
                 ):
                     edge.releases.append(answer)

@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar, Unpack
 
 from chatloom.dsl.references import Selector, Text
 from chatloom.dsl.section import Binding
-from chatloom.engine.answer_stream import AnswerStream, Say
+from chatloom.engine.answer_stream import AnswerStream, SendText
 from chatloom.engine.events import Event, Form, NodeFinished, NodeRetried, NodeRun, NodeStarted, RoundStarted
 from chatloom.engine.execution import Execution, Paused, RunFailure, TooManySteps
 from chatloom.engine.frame import MISSING, Frame, Provenance, State
@@ -33,7 +33,7 @@ class Scheduler:
         graph: Graph,
         state: State,
         execution: Execution,
-        on_text: Say,
+        on_text: SendText,
         outer: Frame | None = None,
         rounds: tuple[tuple[str, int], ...] = (),
     ) -> None:

@@ -13,20 +13,20 @@ from chatloom.errors import InputError, ModelError
 from chatloom.evaluation.checkpoint import Checkpoint
 from chatloom.evaluation.judging import JudgedTurn, judge_turn, likely_cost
 from chatloom.evaluation.log_files import logged_recordings
-from chatloom.evaluation.measuring import Measured, measure, replays
+from chatloom.evaluation.measuring import MeasuredTurn, measure, replays
 from chatloom.evaluation.recordings import Recording, SampleFilter, stored_recordings
 from chatloom.evaluation.replay import Replayer, ReplayLibrary, Variant
 from chatloom.evaluation.spending import Cap, CappedClient, CapReached, Cost, total
 from chatloom.evaluation.words import Phrase
 from chatloom.models.base import Model
 from chatloom.nodes.plan import build_plan
-from chatloom.services import Overrides, Shared
+from chatloom.services import Overrides, SharedServices
 from chatloom.settings import Budget, default_database
 
 Advance = Callable[[int], None]
 """A progress callback, given the number of turns just finished."""
 
-_MEASURED, _JUDGED = TypeAdapter(list[Measured]), TypeAdapter(JudgedTurn)
+_MEASURED, _JUDGED = TypeAdapter(list[MeasuredTurn]), TypeAdapter(JudgedTurn)
 _FAILURES_IN_A_ROW = 3
 
 
@@ -64,7 +64,7 @@ def _load_variant(app: App, path: Path) -> App:
 class JudgePlan:
     judge: Model
     spec: str
-    turns: list[Measured]
+    turns: list[MeasuredTurn]
     """A seeded sample of the turns that can be judged, as large as the cap is likely to allow."""
     cost: Cost
     """The likely cost of the turns that are not in the checkpoint."""
@@ -99,7 +99,7 @@ class Evaluation:
         self._filter, self._log, self._searches = sample_filter, log, searches
         location = default_database()
         exists = isinstance(location, str) or location.exists()
-        self._shared = shared = Shared(location if exists else None, overrides)
+        self._shared = shared = SharedServices(location if exists else None, overrides)
         shared.use_providers(self.app.config.for_app(""))
         shared.library = ReplayLibrary(shared.database, lambda spec: shared.providers.embedder(spec))
         self._open_replayers: list[Replayer] = []
@@ -139,7 +139,7 @@ class Evaluation:
                     spec.type == "knowledge-retrieval" and not self._searches
                 ):
                     yield Phrase("edited_node", {"subject": str(spec)})
-            for node_plan in app.plan.sites.values():
+            for node_plan in app.plan.nodes.values():
                 settings, budget = node_plan.settings, services.budget(node_plan.settings)
                 if node_plan.prompt and budget:
                     uses = (
@@ -152,8 +152,8 @@ class Evaluation:
                 if node_plan.spec.type == "knowledge-retrieval" and not self._searches:
                     yield Phrase("same_passages")
 
-    async def measure(self, advance: Advance) -> list[Measured]:
-        turns: list[Measured] = []
+    async def measure(self, advance: Advance) -> list[MeasuredTurn]:
+        turns: list[MeasuredTurn] = []
         for recording in self.recordings:
             key = f"{recording.id} {recording.first} {len(recording.times)}"
             if (saved := self.checkpoint.get(key)) is not None:
@@ -170,7 +170,7 @@ class Evaluation:
     def judge_model(self, spec: str) -> Model:
         return self.replayers[0].services.models.from_spec(spec)
 
-    def plan_judging(self, measured: Sequence[Measured], spec: str, cap: Cap) -> JudgePlan:
+    def plan_judging(self, measured: Sequence[MeasuredTurn], spec: str, cap: Cap) -> JudgePlan:
         judge = self.judge_model(spec)
         possible = [t for t in measured if t.cells and all(cell.answer_prompt_tokens for cell in t.cells)]
         plan = JudgePlan(judge, spec, [], Cost(), len(possible))

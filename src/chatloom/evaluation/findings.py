@@ -8,7 +8,7 @@ from statistics import fmean
 
 from chatloom.evaluation.evaluation import Judgement
 from chatloom.evaluation.judging import PairVerdict
-from chatloom.evaluation.measuring import Measured
+from chatloom.evaluation.measuring import MeasuredTurn
 from chatloom.evaluation.rates import Rate
 from chatloom.evaluation.replay import Variant
 from chatloom.evaluation.words import Phrase
@@ -22,7 +22,7 @@ _FEW_SCORED = 0.5
 
 @dataclass(frozen=True, slots=True)
 class Loss:
-    turn: Measured
+    turn: MeasuredTurn
     lost: Sequence[tuple[str, str]]
     comparison: PairVerdict | None
     first_answer: str
@@ -48,7 +48,7 @@ class Findings:
     def __init__(
         self,
         variants: Sequence[Variant],
-        turns: Sequence[Measured],
+        turns: Sequence[MeasuredTurn],
         judgement: Judgement | None,
         cautions: Iterable[Phrase],
         target: float,
@@ -222,7 +222,7 @@ def _is_judged_worse(row: Row) -> bool:
     return worse - better > 1.645 * sqrt(worse + better)
 
 
-def _turn_ids(turn: Measured) -> Json:
+def _turn_ids(turn: MeasuredTurn) -> Json:
     return {"conversation_id": turn.conversation, "turn": turn.turn, "run_id": turn.run_id}
 
 

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 from chatloom.context.internal import count_tokens
 from chatloom.errors import ModelError
-from chatloom.evaluation.measuring import Measured
+from chatloom.evaluation.measuring import MeasuredTurn
 from chatloom.evaluation.replay import ReplayedTurn, Replayer
 from chatloom.evaluation.spending import CappedClient, Cost, total
 from chatloom.evaluation.support import SentText
@@ -58,7 +58,7 @@ class JudgedTurn:
     """One for each variant. The baseline's is a second run of its own request, which measures the noise."""
 
 
-def likely_cost(turn: Measured, replayers: Sequence[Replayer], judge: ModelInfo) -> Cost:
+def likely_cost(turn: MeasuredTurn, replayers: Sequence[Replayer], judge: ModelInfo) -> Cost:
     sizes, reply = [cell.answer_prompt_tokens for cell in turn.cells], max(turn.answer_tokens, 20)
     answers = [
         Cost.of_call(replayer.priciest_model, size, reply)
@@ -114,7 +114,7 @@ async def _prefer(
 
 def _material(first: ReplayedTurn, other: ReplayedTurn, judge: ModelInfo, other_text: str) -> str:
     """All that either side was sent, or the judge would call one side's facts invented."""
-    first_call, other_call = ([*one.writings.values()][-1] for one in (first, other))
+    first_call, other_call = ([*one.answer_calls.values()][-1] for one in (first, other))
     known = SentText([first_call]).sentences()
     added = [sentence for sentence in SentText([other_call]).sentences() if sentence not in known]
     messages = [f"{message['role']}: {message['text']}" for message in first_call["messages"]]

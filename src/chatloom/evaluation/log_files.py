@@ -16,7 +16,7 @@ from chatloom.evaluation.log_rows import LogRow, read_rows
 from chatloom.evaluation.log_times import read_times
 from chatloom.evaluation.recordings import RecordedTurn, Recording
 from chatloom.runtime.host import DEFAULT_USER
-from chatloom.runtime.listed_passages import sources_from
+from chatloom.runtime.retriever_resources import sources_from_resources
 from chatloom.runtime.text_interface import input_for_query
 from chatloom.store.journal.records import RunRecord
 from chatloom.values import Json, as_text, clean
@@ -90,7 +90,7 @@ def _turn(app: App, conversation: str, row: LogRow, at: float) -> RecordedTurn:
     is_whole = answer.strip() and (query.strip() or not app.export.is_chat)
     has_failed = not is_whole or _text(row, "status").strip().lower() in ("error", "failed", "失败")
     run.status, run.answer, run.outputs = "failed" if has_failed else "succeeded", answer, {"answer": answer}
-    return RecordedTurn(run, [*_passages(app, row), *_results(app, row)], app.plan.speakers)
+    return RecordedTurn(run, [*_passages(app, row), *_results(app, row)], app.plan.model_nodes)
 
 
 def _parsed(row: LogRow, field: str) -> Any:
@@ -121,7 +121,7 @@ def _passages(app: App, row: LogRow) -> list[Json]:
         resources.append(
             about | {"content": as_text(content), "document_name": title, "segment_id": as_text(name)}
         )
-    return sources_from(app, resources)
+    return sources_from_resources(app, resources)
 
 
 def _results(app: App, row: LogRow) -> list[Json]:

@@ -32,7 +32,7 @@ class Cell:
 
 
 @dataclass(slots=True)
-class Measured:
+class MeasuredTurn:
     conversation: str
     run_id: str
     turn: int
@@ -58,7 +58,7 @@ async def replays(
         yield number, recorded, [await conversation.next(recorded) for conversation in conversations]
 
 
-async def measure(recording: Recording, replayers: Sequence[Replayer]) -> AsyncIterator[Measured]:
+async def measure(recording: Recording, replayers: Sequence[Replayer]) -> AsyncIterator[MeasuredTurn]:
     app = replayers[0].variant.app
     has_other_export = any(replayer.variant.app.path != app.path for replayer in replayers)
     async for number, recorded, replayed in replays(recording, replayers, len(recording.times)):
@@ -66,7 +66,7 @@ async def measure(recording: Recording, replayers: Sequence[Replayer]) -> AsyncI
             continue
         run, answer = recorded.run, strip_reasoning(result_text(app, recorded.run))
         query, shown = (text[:_SHOWN_CHARACTERS] for text in (run.query or dumps(run.inputs), answer))
-        turn = Measured(recording.id, run.id, number, query, shown, count_tokens(answer))
+        turn = MeasuredTurn(recording.id, run.id, number, query, shown, count_tokens(answer))
         turn.has_trace = bool(recorded.trace)
         turn.is_of_other_version = recorded.is_of_other_version(app.version)
         turn.obstacle = next((one.obstacle for one in replayed if one.obstacle), None)
@@ -76,7 +76,7 @@ async def measure(recording: Recording, replayers: Sequence[Replayer]) -> AsyncI
 
 
 def _score(
-    turn: Measured, recorded: RecordedTurn, replayed: Sequence[ReplayedTurn], *, with_instructions: bool
+    turn: MeasuredTurn, recorded: RecordedTurn, replayed: Sequence[ReplayedTurn], *, with_instructions: bool
 ) -> None:
     find = partial(find_supports, recorded.run.query, with_instructions=with_instructions)
     supports = {
@@ -93,7 +93,7 @@ def _score(
 
 def _answer_calls(recorded: RecordedTurn, first: ReplayedTurn) -> dict[NodeRunKey, CallRecord]:
     """The calls that the answer came from. Without a trace, the baseline's calls stand in for them."""
-    calls = first.writings
+    calls = first.answer_calls
     if recorded.trace:
         nodes = (
             node for node in recorded.trace["nodes"] if node["node_type"] in ANSWERING_TYPES and node["calls"]
@@ -105,10 +105,10 @@ def _answer_calls(recorded: RecordedTurn, first: ReplayedTurn) -> dict[NodeRunKe
 
 
 def _cell(replayed: ReplayedTurn, supports: dict[NodeRunKey, list[Support]]) -> Cell:
-    writings, lost = replayed.writings, []
+    answer_calls, lost = replayed.answer_calls, []
     for key, found in supports.items():
         # An edit may have replaced the node.
-        sent = SentText([writings[key]] if key in writings else writings.values())
+        sent = SentText([answer_calls[key]] if key in answer_calls else answer_calls.values())
         lost += [(support.text, support.origin) for support in found if not sent.holds(support)]
-    last = [*writings.values()][-1]["tokens"] if writings and replayed.last_request else 0
+    last = [*answer_calls.values()][-1]["tokens"] if answer_calls and replayed.last_request else 0
     return Cell(replayed.tokens, replayed.bill, replayed.prices, lost, last, replayed.warnings)

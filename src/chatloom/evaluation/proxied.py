@@ -16,7 +16,7 @@ from chatloom.evaluation.stand_ins import node_run_key
 from chatloom.evaluation.words import Phrase
 from chatloom.models.base import Message, Model, ModelInfo, Request, ToolCall
 from chatloom.nodes.plan import build_plan
-from chatloom.proxy.lineage import CallTree
+from chatloom.proxy.call_tree import CallTree
 from chatloom.proxy.replay import read_tree, recompile
 from chatloom.proxy.settings import APP
 
@@ -70,12 +70,14 @@ class _ProxyReplay(ConversationReplay):
             )
         (node,) = recorded.trace["nodes"]
         budget = variant.budget or ("auto" if variant.is_as_configured else None)
-        placed = await asyncio.to_thread(recompile, self._tree, run, node, budget, variant.app.settings)
-        call = as_record(placed.record())
-        replayed = ReplayedTurn(writings={node_run_key(node["node_id"], ()): call})
+        compiled_call = await asyncio.to_thread(
+            recompile, self._tree, run, node, budget, variant.app.settings
+        )
+        call = as_record(compiled_call.record())
+        replayed = ReplayedTurn(answer_calls={node_run_key(node["node_id"], ()): call})
         if services.shared.overrides.model:
             replayed.last_request = _answering_model(self._replayer), _request(call)
-        self._replayer.models[node["node_id"]] = placed.request.model
+        self._replayer.models[node["node_id"]] = compiled_call.request.model
         self._add_cost(replayed, node["node_id"], call, run.created_at)
         return replayed
 

@@ -23,7 +23,7 @@ _TURNS_A_READ = 20
 class RecordedTurn:
     run: RunRecord
     sources: Sequence[Json] = ()
-    speakers: Sequence[str] = ()
+    model_nodes: Sequence[str] = ()
     trace: Json | None = None
     """None for a turn that ran elsewhere. Then `sources` is all that is known of its nodes."""
 
@@ -104,7 +104,7 @@ async def _stored_turns(database: Database, conversation_id: str, count: int) ->
         through = min(after + _TURNS_A_READ, count)
         records = turns_between(connection, conversation_id, after + 1, through)
         return [
-            RecordedTurn(run, past.sources, past.speakers, read_trace(connection, run.id))
+            RecordedTurn(run, past.sources, past.model_nodes, read_trace(connection, run.id))
             for run, past in zip(
                 records, read_turns(connection, conversation_id, after, through), strict=False
             )

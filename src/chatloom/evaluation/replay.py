@@ -25,11 +25,11 @@ from chatloom.evaluation.stand_ins import (
 from chatloom.evaluation.words import Phrase
 from chatloom.knowledge.library import Library
 from chatloom.models.base import Model, ModelInfo, Request
-from chatloom.prompts.bill import estimated_bill
+from chatloom.prompts.recording.bill import estimated_bill
 from chatloom.runtime.run import Run
 from chatloom.runtime.trace import with_files
 from chatloom.runtime.turn_runner import TurnRunner
-from chatloom.services import Services, Shared
+from chatloom.services import Services, SharedServices
 from chatloom.settings import Budget
 from chatloom.store.journal.records import Claim, PastTurn
 from chatloom.turn import Turn
@@ -53,7 +53,7 @@ class ReplayedTurn:
     obstacle: Phrase | None = None
     """Why the turn could not be replayed."""
     gaps: list[str] = field(default_factory=list)
-    writings: dict[NodeRunKey, CallRecord] = field(default_factory=dict)
+    answer_calls: dict[NodeRunKey, CallRecord] = field(default_factory=dict)
     """The last call of each run of an LLM node or an agent."""
     tokens: int = 0
     bill: float = 0.0
@@ -71,7 +71,7 @@ class ReplayLibrary(Library):
 
 
 class _ReplayServices(Services):
-    def __init__(self, variant: Variant, shared: Shared, *, reads_files: bool) -> None:
+    def __init__(self, variant: Variant, shared: SharedServices, *, reads_files: bool) -> None:
         app = variant.app
         super().__init__(app.name, app.export, app.settings, shared)
         self._variant, self._reads_files = variant, reads_files
@@ -100,7 +100,13 @@ class _ReplayServices(Services):
 
 class Replayer:
     def __init__(
-        self, variant: Variant, recorded_with: App, shared: Shared, *, searches: bool, reads_files: bool
+        self,
+        variant: Variant,
+        recorded_with: App,
+        shared: SharedServices,
+        *,
+        searches: bool,
+        reads_files: bool,
     ) -> None:
         """Raises `SetupError` if a model is unknown. `reads_files` is for requests that are to be sent."""
         require_runnable(variant.app)
@@ -109,7 +115,7 @@ class Replayer:
         self.stand_ins = StandIns(variant.app, recorded_with, searches=searches)
         self.models = {
             node_id: self.services.real_model(p.settings, p.model.provider, p.model.name).info
-            for node_id, plan in variant.app.plan.sites.items()
+            for node_id, plan in variant.app.plan.nodes.items()
             if (p := plan.prompt)
         }
 
@@ -139,7 +145,7 @@ class ConversationReplay:
         run, trace = recorded.run, recorded.trace
         number = len(self._conversation) + 1
         past = PastTurn(
-            number, run.query, run.answer, run.files, recorded.sources, recorded.speakers, run.created_at
+            number, run.query, run.answer, run.files, recorded.sources, recorded.model_nodes, run.created_at
         )
         if run.status not in SUCCEEDED:
             replayed = ReplayedTurn(Phrase("failed" if run.status == "failed" else "stopped"))
@@ -170,12 +176,12 @@ class ConversationReplay:
         replayed = ReplayedTurn(
             gaps=playback.gaps, last_request=playback.last_request, warnings=result.warnings
         )
-        replayed.writings = {(node.node_id, node.rounds): as_record(node.calls[-1]) for node in answering}
+        replayed.answer_calls = {(node.node_id, node.rounds): as_record(node.calls[-1]) for node in answering}
         for node in result.nodes:
             for call in as_records(node.calls) if node.node_id in self._replayer.models else ():
                 self._add_cost(replayed, node.node_id, call, past.at)
         self._variables |= outcome.variables
-        return replayed, replace(past, sources=outcome.sources, speakers=outcome.speakers)
+        return replayed, replace(past, sources=outcome.sources, model_nodes=outcome.model_nodes)
 
     @staticmethod
     def _gave_answer(node: NodeRun, recorded: RecordedTurn) -> bool:

@@ -9,7 +9,7 @@ from jinja2 import Environment, StrictUndefined
 
 from chatloom.context.internal import is_unspaced
 from chatloom.evaluation.findings import VERDICTS, WORST_TURNS, Findings, Row
-from chatloom.evaluation.measuring import Measured
+from chatloom.evaluation.measuring import MeasuredTurn
 from chatloom.evaluation.words import Phrase, words
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 620, 24, 280
@@ -35,8 +35,8 @@ def table_of(findings: Findings, language: str = "en") -> tuple[list[str], list[
     return [words(language)[name] for name in names], [[row[name] for name in names] for row in rows]
 
 
-def by_obstacle(findings: Findings, language: str = "en") -> dict[str, list[Measured]]:
-    groups: dict[str, list[Measured]] = {}
+def by_obstacle(findings: Findings, language: str = "en") -> dict[str, list[MeasuredTurn]]:
+    groups: dict[str, list[MeasuredTurn]] = {}
     for turn in findings.not_replayed:
         groups.setdefault(turn.obstacle.text(language) if turn.obstacle else "", []).append(turn)
     return groups

@@ -129,7 +129,7 @@ class _UnrecordedOutputs(dict[str, Any]):
 class StandIns:
     def __init__(self, app: App, recorded_with: App, *, searches: bool) -> None:
         """With `searches`, retrieval nodes search today's knowledge."""
-        self._plans, self._searches = app.plan.sites, searches
+        self._plans, self._searches = app.plan.nodes, searches
         self._may_run_code = not (app.settings.code.network or app.settings.code.private_hosts)
         self._version, before = recorded_with.version, recorded_with.export.nodes
         self.edited = {
@@ -219,7 +219,7 @@ class StandIns:
         if node.spec.type != "llm":
             return None
         later = _reached([edge.target for edge in node.outgoing]).values()
-        is_shown = any((node.spec.id, "text") in (other.step.says or ()) for other in later)
+        is_shown = any((node.spec.id, "text") in (other.step.answer_parts or ()) for other in later)
         is_last = not any(other.spec.type in ANSWERING_TYPES for other in later)
         run = playback.recorded.run
         return (run.answer or as_text(next(iter(run.outputs.values()), ""))) if is_shown or is_last else None

@@ -9,17 +9,18 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from chatloom.background import BackgroundTasks
 from chatloom.errors import ChatloomError, InputError, ModelError, NotFoundError
 from chatloom.knowledge.indexing import files, index, terms
 from chatloom.knowledge.indexing.embedding import Embedders, Embedding, OnProgress
-from chatloom.knowledge.indexing.folders import Mirror
+from chatloom.knowledge.indexing.folders import FolderMirror
 from chatloom.knowledge.indexing.index import SearchedBase
 from chatloom.knowledge.indexing.updates import Update
 from chatloom.knowledge.records import Base, Hits, RetrievalOptions, UpdateReport
 from chatloom.knowledge.search.local import DEFAULT_WEIGHTS, Search, find_bases, metadata_names
 from chatloom.knowledge.search.ranking import apply_threshold, hits_wanted
 from chatloom.knowledge.search.remote import DifySource
-from chatloom.knowledge.search.vectors import Meaning, VectorSearch
+from chatloom.knowledge.search.vectors import QueryEmbedding, VectorSearch
 from chatloom.knowledge.settings import Chunking, DifyDataset, RetrievalSettings
 from chatloom.knowledge.storage.bases import Bases
 from chatloom.knowledge.storage.documents import Documents
@@ -47,9 +48,9 @@ class Library:
         self._database = database
         self._embedding = Embedding(database, embedders)
         self._vectors = VectorSearch()
-        self._mirrors: dict[Path, Mirror] = {}
+        self._mirrors: dict[Path, FolderMirror] = {}
         self._renewing = asyncio.Lock()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = BackgroundTasks()
         self.bases = Bases(database)
         self.fields = MetadataFields(database)
         self.tags = Tags(database)
@@ -102,7 +103,7 @@ class Library:
         self, path: Path, settings: RetrievalSettings | None = None, progress: OnProgress | None = None
     ) -> str:
         """The name of the base that mirrors a folder, brought up to date. Cheap enough for every search."""
-        mirror = self._mirrors.get(path) or self._mirrors.setdefault(path, Mirror(path))
+        mirror = self._mirrors.get(path) or self._mirrors.setdefault(path, FolderMirror(path))
         if mirror.is_due:
             await mirror.refresh(
                 partial(self._sync_folder, mirror.name, settings or RetrievalSettings(), progress)
@@ -161,19 +162,19 @@ class Library:
             return await self.gather(names, choose, query, options)
         if hits is not None:
             return hits
-        meanings: dict[str, Meaning] = {}
+        embeddings: dict[str, QueryEmbedding] = {}
         notes = []
         for base in filter(lambda base: base.probe, chosen):
             try:
-                meanings[base.id] = await self._embedding.meaning(base, query)
+                embeddings[base.id] = await self._embedding.embed_query(base, query)
             except ChatloomError as error:
                 notes.append(f'"{base.name}" was searched by keyword alone: {error}')
 
         def by_both(connection: Connection) -> Hits:
             now = find(connection)  # a base may have changed its model while the query was embedded
             probes = {base.id: base.probe for base in now}
-            same = [base.id for base in chosen if base.id in meanings and probes.get(base.id) == base.probe]
-            return search.run(connection, now, {base_id: meanings[base_id] for base_id in same})
+            same = [base.id for base in chosen if base.id in embeddings and probes.get(base.id) == base.probe]
+            return search.run(connection, now, {base_id: embeddings[base_id] for base_id in same})
 
         hits = await self._database.read(by_both)
         return Hits(hits, [*notes, *hits.notes])
@@ -266,9 +267,7 @@ class Library:
                 after = await self._database.write(partial(index.renew_terms, base_id, after))
 
     def _embed_soon(self, base_id: str) -> None:
-        task = asyncio.create_task(self._embed_if_free(base_id))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._tasks.start(self._embed_if_free(base_id))
 
     async def _embed_if_free(self, base_id: str) -> None:
         try:

@@ -14,7 +14,7 @@ from chatloom.knowledge.settings import Chunking
 T = TypeVar("T")
 
 Form = Literal["text_model", "qa_model", "hierarchical_model"]
-Shown = Literal["queuing", "paused", "indexing", "error", "available", "disabled", "archived"]
+DisplayStatus = Literal["queuing", "paused", "indexing", "error", "available", "disabled", "archived"]
 """Dify's states of a document. The first two never occur here."""
 
 
@@ -46,10 +46,6 @@ class ResultPage(Generic[T]):
     total: int
     page: int
     limit: int
-
-    @property
-    def has_more(self) -> bool:
-        return self.page * self.limit < self.total
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,8 +104,8 @@ class Document:
     updated_at: int
 
     @property
-    def shown(self) -> Shown:
-        usable: Shown = "archived" if self.archived else "available" if self.enabled else "disabled"
+    def display_status(self) -> DisplayStatus:
+        usable: DisplayStatus = "archived" if self.archived else "available" if self.enabled else "disabled"
         return usable if self.status == "completed" else self.status
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationInfo, model_validator
 
-from chatloom.settings import Settings, at_home
+from chatloom.settings import Settings, expand_home
 
 MAX_SEGMENT = 50_000
 """Characters in a segment."""
@@ -13,7 +13,7 @@ MAX_SEGMENT = 50_000
 
 def name_or_folder(text: str | Path, beside: Path = Path()) -> str | Path:
     """A `Path` if the text is written as a path or names a folder that exists; otherwise a base's name."""
-    folder = beside / at_home(text)
+    folder = beside / expand_home(text)
     if isinstance(text, Path) or text.startswith((".", "~")) or "/" in text or "\\" in text:
         return folder
     return folder if text and folder.is_dir() else text

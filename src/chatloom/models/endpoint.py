@@ -57,11 +57,11 @@ class AttemptError(Exception):
     """
 
     def __init__(
-        self, text: str, *, passing: bool = False, wait: float | None = None, status: int = 0
+        self, text: str, *, is_retryable: bool = False, wait: float | None = None, status: int = 0
     ) -> None:
         super().__init__(text)
         self.status = status
-        self.passing = passing
+        self.is_retryable = is_retryable
         self.wait = wait
 
 
@@ -244,7 +244,7 @@ class Endpoint:
                         yield data
         except aiohttp.ConnectionTimeoutError:
             waited = f"{self.settings.connect_timeout:g} s"
-            raise AttemptError(f"could not be reached at {host} within {waited}", passing=True) from None
+            raise AttemptError(f"could not be reached at {host} within {waited}", is_retryable=True) from None
         except TimeoutError:
             raise Interruption(
                 f"sent nothing for {deadline.seconds:g} s. To wait longer, raise {deadline.setting} "
@@ -253,16 +253,18 @@ class Endpoint:
         except aiohttp.ClientHttpProxyError as error:
             raise AttemptError(f"could not be reached: the proxy answered {error.status}") from None
         except aiohttp.ClientConnectorError as error:
-            passing = not isinstance(error, aiohttp.ClientSSLError)
-            raise AttemptError(f"could not be reached at {host} ({error})", passing=passing) from None
+            is_retryable = not isinstance(error, aiohttp.ClientSSLError)
+            raise AttemptError(
+                f"could not be reached at {host} ({error})", is_retryable=is_retryable
+            ) from None
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
             # Usually an idle connection that the server had just closed, so there is nothing to wait for.
             raise Interruption(
-                "closed the connection before its reply was whole", passing=True, wait=0
+                "closed the connection before its reply was whole", is_retryable=True, wait=0
             ) from None
         except aiohttp.ClientError as error:
             raise Interruption(
-                f"broke off before its reply was whole ({type(error).__name__})", passing=True
+                f"broke off before its reply was whole ({type(error).__name__})", is_retryable=True
             ) from None
 
     async def call(self, model: str, path: str, body: bytes, content_type: str = "application/json") -> bytes:
@@ -288,7 +290,7 @@ class Endpoint:
 
     async def wait_to_retry(self, model: str, failure: AttemptError, attempts: int) -> None:
         """Return when it is time for another attempt, or raise the error for the user."""
-        if not failure.passing or attempts > self.settings.retries:
+        if not failure.is_retryable or attempts > self.settings.retries:
             error = self.error(model, f"{failure} ({attempts} attempts)" if attempts > 1 else str(failure))
             remedy = self._remedy(model, failure)
             raise (ModelError(f"{error} {remedy}") if remedy else error) from None
@@ -322,10 +324,10 @@ class Endpoint:
             text += f". Check {self.where(self.provider.keys, 'api_key')}"
         elif status == 404 or status < 400:
             text += f". Check base_url under [providers.{self.name}] and the model's name"
-        passing = (status in (408, 424, 429) or status >= 500) and not _NO_CREDIT.search(body)
+        is_retryable = (status in (408, 424, 429) or status >= 500) and not _NO_CREDIT.search(body)
         # OpenAI and Anthropic may say in a header whether to retry.
-        passing = {"true": True, "false": False}.get(headers.get("X-Should-Retry", ""), passing)
-        return AttemptError(text, passing=passing, wait=_retry_delay(headers, body), status=status)
+        is_retryable = {"true": True, "false": False}.get(headers.get("X-Should-Retry", ""), is_retryable)
+        return AttemptError(text, is_retryable=is_retryable, wait=_retry_delay(headers, body), status=status)
 
     def where(self, variables: tuple[str, ...], setting: str) -> str:
         place = f"{setting} under [providers.{self.name}] in chatloom.toml"

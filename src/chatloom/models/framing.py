@@ -87,7 +87,7 @@ class TextFraming:
             try:
                 events.append(self._flush())
             except AttemptError:
-                raise AttemptError("broke off before its reply was whole", passing=True) from None
+                raise AttemptError("broke off before its reply was whole", is_retryable=True) from None
         elif self._pending:
             events.append(self._flush())
         return events

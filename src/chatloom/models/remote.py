@@ -84,9 +84,9 @@ class RemoteModel:
                 if not (reader.reason or delivered or reader.calls):
                     # The last event may be an error in a format of the server's own.
                     last = f"; its last event was {dumps(event)}" if event else ""
-                    raise AttemptError(f"sent no reply{last}", passing=True)
+                    raise AttemptError(f"sent no reply{last}", is_retryable=True)
                 if not reader.reason and not reader.framing.closed:
-                    raise AttemptError("broke off before its reply was whole", passing=True)
+                    raise AttemptError("broke off before its reply was whole", is_retryable=True)
                 break
             except AttemptError as failure:
                 if reader.framing.closed and isinstance(failure, Interruption):
@@ -99,7 +99,7 @@ class RemoteModel:
                     self.info = replace(self.info, tools=False)
                     raise ToolsRefused(str(endpoint.error(self.info.name, str(failure)))) from None
                 # What was delivered cannot be taken back, so a second attempt would repeat it.
-                failure.passing = failure.passing and not delivered
+                failure.is_retryable = failure.is_retryable and not delivered
                 await endpoint.wait_to_retry(self.info.name, failure, attempts := attempts + 1)
         if reader.reason == "content_filter" and not delivered:
             raise endpoint.error(self.info.name, "declined to answer: its content filter stopped the reply")

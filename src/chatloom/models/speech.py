@@ -43,5 +43,5 @@ class Speech:
                         deadline.move(endpoint.settings.stall_timeout, "stall_timeout")
                 return
             except AttemptError as error:
-                error.passing = error.passing and not started
+                error.is_retryable = error.is_retryable and not started
                 await endpoint.wait_to_retry(self._model, error, attempts := attempts + 1)

@@ -20,7 +20,13 @@ from chatloom.nodes.agent_tools import ToolEntry, search_offers, tool_offers
 from chatloom.nodes.knowledge_retrieval import MultipleRetrieval, binding_setup_step
 from chatloom.nodes.registry import Context, NodePlan, Unsupported, node
 from chatloom.nodes.tool_use import Argument
-from chatloom.prompts.prompt import ContextConfig, MemoryConfig, ModelConfig, VisionConfig, VisionFiles
+from chatloom.prompts.loading.prompt import (
+    ContextConfig,
+    MemoryConfig,
+    ModelConfig,
+    VisionConfig,
+    VisionFiles,
+)
 from chatloom.services import Services
 from chatloom.turn import TurnEvidence
 from chatloom.values import File, as_text

@@ -13,8 +13,8 @@ from chatloom.knowledge.records import RetrievalOptions
 from chatloom.models.base import ToolSpec
 from chatloom.nodes.registry import Context, NodePlan
 from chatloom.nodes.tool_use import Argument, call_tool, fill, is_wrapped
-from chatloom.prompts.evidence import passage_of
-from chatloom.prompts.prompt import ModelConfig
+from chatloom.prompts.filling.evidence import passage_of
+from chatloom.prompts.loading.prompt import ModelConfig
 from chatloom.services import Services
 from chatloom.tools import Tool, ToolRef, ToolResult
 from chatloom.tools.base import object_schema

@@ -22,4 +22,4 @@ def answer(config: AnswerConfig, plan: NodePlan) -> Step:
         text = config.answer.fill(lambda selector: as_markdown(values[selector]))
         return NodeResult({"answer": text, "files": files}, changes=TurnEvidence(shown_files=files))
 
-    return Step(run, says=config.answer.parts, is_end=plan.export.about.mode == "workflow")
+    return Step(run, answer_parts=config.answer.parts, is_end=plan.export.about.mode == "workflow")

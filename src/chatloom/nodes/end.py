@@ -15,4 +15,4 @@ def end(config: EndConfig, plan: NodePlan) -> Step:
         return NodeResult(ctx.read(config.outputs))
 
     shown = [output.value_selector for output in config.outputs if output.value_selector]
-    return Step(run, says=[part for selector in shown for part in ("\n", selector)][1:], is_end=True)
+    return Step(run, answer_parts=[part for selector in shown for part in ("\n", selector)][1:], is_end=True)

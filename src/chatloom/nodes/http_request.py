@@ -108,7 +108,7 @@ def http_request(config: HttpConfig, plan: NodePlan) -> Step:
             str(s): ctx.get(s) for text in templates for s in text.selectors if s[0] != "env"
         }
         ctx.set_provenance(arguments=dumps(list(ctx.record.inputs.values())))
-        if config.method.upper() == "GET" and (stored := await ctx.turn.services.shared.files.behind(url)):
+        if config.method.upper() == "GET" and (stored := await ctx.turn.services.shared.files.from_link(url)):
             return NodeResult(await _stored_file_outputs(ctx, stored, url))
         response = await ctx.turn.services.outbound.request(
             config.method, url, headers=headers, params=params, body=content,

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 from chatloom.dsl.references import NOTHING, Selector
 from chatloom.dsl.section import Section
 from chatloom.dsl.types import type_name
-from chatloom.engine.answer_stream import BODY_SPEECH
+from chatloom.engine.answer_stream import BODY_ANSWER
 from chatloom.engine.execution import Paused, RunFailure
 from chatloom.engine.frame import MISSING, State, new_state
 from chatloom.engine.graph import NodeResult, Step
@@ -70,7 +70,7 @@ class _Iteration:
     def __init__(self, ctx: Context, config: IterationConfig, items: list[_Item]) -> None:
         self._ctx, self._config, self._items = ctx, config, items
         self._waiting = iter(enumerate(items))
-        self._stream = ctx.stream(BODY_SPEECH)
+        self._stream = ctx.stream(BODY_ANSWER)
         self._streaming_index = 0
         self._paused = False
 

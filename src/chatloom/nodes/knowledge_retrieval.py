@@ -19,7 +19,7 @@ from chatloom.models.json_reply import find_object
 from chatloom.nodes.question_prompt import question_prompt
 from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.prompts.call import prepare
-from chatloom.prompts.prompt import ModelConfig
+from chatloom.prompts.loading.prompt import ModelConfig
 from chatloom.services import Services
 from chatloom.values import as_text, dumps
 

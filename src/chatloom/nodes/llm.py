@@ -12,7 +12,7 @@ from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
 from chatloom.models.json_reply import find_object
 from chatloom.nodes.registry import Context, NodePlan, node
-from chatloom.prompts.prompt import (
+from chatloom.prompts.loading.prompt import (
     HISTORY_SLOT,
     ContextConfig,
     MemoryConfig,
@@ -23,7 +23,7 @@ from chatloom.prompts.prompt import (
 )
 from chatloom.prompts.read_more import prepare_answer
 from chatloom.sandbox import Template
-from chatloom.schemas import schema_fault
+from chatloom.schemas import schema_mismatch
 
 _COMPLETION_SLOTS = re.compile(r"\{\{#histories#\}\}|#histories#|#sys\.query#")
 
@@ -154,6 +154,6 @@ def _structured(text: str, schema: dict[str, Any]) -> dict[str, Any]:
     found = find_object(text)
     if found is None:
         raise NodeError("the model's reply holds no JSON object, which structured output needs.")
-    if mismatch := schema_fault(schema, found):
+    if mismatch := schema_mismatch(schema, found):
         raise NodeError(f"the model's reply does not match the output schema: {mismatch}.")
     return found

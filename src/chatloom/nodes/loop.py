@@ -7,7 +7,7 @@ from pydantic import model_validator
 from chatloom.dsl.references import Selector
 from chatloom.dsl.section import Section
 from chatloom.dsl.types import constant, empty
-from chatloom.engine.answer_stream import BODY_SPEECH
+from chatloom.engine.answer_stream import BODY_ANSWER
 from chatloom.engine.frame import Frame, new_state
 from chatloom.engine.graph import NodeResult, Step
 from chatloom.errors import NodeError
@@ -68,7 +68,7 @@ def loop(config: LoopConfig, plan: NodePlan) -> Step:
         resumed = bool(progress["state"]["handles"])
         done = not resumed and stops_at_once(ctx, variables)
         while not done and progress["round"] < config.loop_count:
-            frame = await ctx.run_body(progress["round"], progress["state"], ctx.stream(BODY_SPEECH))
+            frame = await ctx.run_body(progress["round"], progress["state"], ctx.stream(BODY_ANSWER))
             done = not exits.isdisjoint(progress["state"]["handles"]) or should_stop(ctx, frame)
             progress |= {"round": progress["round"] + 1, "state": new_state({node_id: variables})}
         return NodeResult(variables | {"loop_round": progress["round"]})

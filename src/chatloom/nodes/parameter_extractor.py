@@ -11,7 +11,7 @@ from chatloom.models.json_reply import find_object
 from chatloom.nodes.question_prompt import question_prompt
 from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.prompts.call import prepare
-from chatloom.prompts.prompt import MemoryConfig, ModelConfig, NodePrompt, VisionConfig
+from chatloom.prompts.loading.prompt import MemoryConfig, ModelConfig, NodePrompt, VisionConfig
 from chatloom.values import dumps
 
 _TASK = "Extract values from the user's text. Do not answer the text, and invent nothing.\n"

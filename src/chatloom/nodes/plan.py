@@ -17,7 +17,7 @@ from chatloom.engine.graph import FAILURE, Graph, Node, NodeResult, Recovery, St
 from chatloom.errors import NodeError
 from chatloom.nodes.mistakes import misspelt_keys, outputs_of, suggestion
 from chatloom.nodes.registry import Context, NodePlan, Unsupported, node_type
-from chatloom.prompts.origins import Origins
+from chatloom.prompts.loading.origins import Origins
 from chatloom.settings import describe
 
 _MAX_RETRIES = 100
@@ -44,29 +44,29 @@ class _ErrorHandling(Section):
 @dataclass(slots=True)
 class AppPlan:
     graph: Graph
-    sites: dict[str, NodePlan]
+    nodes: dict[str, NodePlan]
     """Each node that the start can reach."""
     origins: Origins
     blockers: dict[str, str] = field(default_factory=dict)
     """The nodes that keep the app from running at all, and why."""
 
     @property
-    def speakers(self) -> list[str]:
+    def model_nodes(self) -> list[str]:
         """The nodes that call a model."""
-        return [node_id for node_id, plan in self.sites.items() if plan.prompt]
+        return [node_id for node_id, plan in self.nodes.items() if plan.prompt]
 
 
 def build_plan(export: Export, settings: AppSettings) -> AppPlan:
     builder = _Builder(export, settings)
     graph = builder.graph(export.start)
-    return AppPlan(graph, builder.sites, builder.origins, builder.blockers)
+    return AppPlan(graph, builder.nodes, builder.origins, builder.blockers)
 
 
 class _Builder:
     def __init__(self, export: Export, settings: AppSettings) -> None:
         self._export, self._settings = export, settings
         self.origins = Origins()
-        self.sites: dict[str, NodePlan] = {}
+        self.nodes: dict[str, NodePlan] = {}
         self.blockers: dict[str, str] = {}
         self._rank = {node_id: rank for rank, node_id in enumerate(export.nodes)}
         self._outgoing: dict[str, list[EdgeSpec]] = defaultdict(list)
@@ -95,7 +95,7 @@ class _Builder:
         return Graph(nodes, [edge for node_id in reached for edge in self._outgoing[node_id]])
 
     def _node(self, spec: NodeSpec) -> Node:
-        plan = self.sites[spec.id] = NodePlan(spec, self._export, self._settings, self.origins)
+        plan = self.nodes[spec.id] = NodePlan(spec, self._export, self._settings, self.origins)
         body = self.graph(self._body_starts[spec.id]) if spec.type in CONTAINERS else None
         recovery = Recovery()
         try:

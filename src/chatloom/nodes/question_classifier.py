@@ -10,7 +10,7 @@ from chatloom.models.json_reply import find_object
 from chatloom.nodes.question_prompt import question_prompt
 from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.prompts.call import prepare
-from chatloom.prompts.prompt import MemoryConfig, ModelConfig, VisionConfig
+from chatloom.prompts.loading.prompt import MemoryConfig, ModelConfig, VisionConfig
 from chatloom.values import as_text, dumps
 
 

@@ -2,8 +2,8 @@
 
 from chatloom.dsl.references import HISTORIES, Selector, Text
 from chatloom.nodes.registry import NodePlan
-from chatloom.prompts.origins import leaves
-from chatloom.prompts.prompt import MemoryConfig, ModelConfig, NodePrompt, VisionConfig
+from chatloom.prompts.loading.origins import leaves
+from chatloom.prompts.loading.prompt import MemoryConfig, ModelConfig, NodePrompt, VisionConfig
 
 
 def question_prompt(

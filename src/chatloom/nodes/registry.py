@@ -11,15 +11,15 @@ from chatloom.dsl.references import Selector
 from chatloom.dsl.section import Section
 from chatloom.engine.graph import SUCCESS, NodeResult, Recovery, Step
 from chatloom.engine.scheduler import NodeContext
-from chatloom.prompts.origins import Origins
-from chatloom.prompts.prompt import ContextConfig, MemoryConfig, ModelConfig, NodePrompt, VisionConfig
+from chatloom.prompts.loading.origins import Origins
+from chatloom.prompts.loading.prompt import ContextConfig, MemoryConfig, ModelConfig, NodePrompt, VisionConfig
 from chatloom.services import Services
 from chatloom.turn import Turn
 
 Context = NodeContext[Turn]
 """What a running node is given."""
 
-_MODULES = {
+NODE_MODULES = {
     "agent": "agent",
     "answer": "answer",
     "assigner": "assigner",
@@ -131,7 +131,7 @@ def node(*names: str) -> Callable[[Builder], Builder]:
 
 
 def node_type(name: str) -> NodeType:
-    if name not in _MODULES:
+    if name not in NODE_MODULES:
         raise Unsupported(f"chatloom has no node of type `{name}`. Remove it from the app, or replace it.")
-    importlib.import_module(f"chatloom.nodes.{_MODULES[name]}")
+    importlib.import_module(f"chatloom.nodes.{NODE_MODULES[name]}")
     return _types[name]

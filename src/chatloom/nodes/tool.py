@@ -7,7 +7,7 @@ from chatloom.dsl.section import Section
 from chatloom.engine.graph import NodeResult, Step
 from chatloom.nodes.registry import Context, NodePlan, node
 from chatloom.nodes.tool_use import Argument, call_tool, fill
-from chatloom.prompts.prompt import ModelConfig
+from chatloom.prompts.loading.prompt import ModelConfig
 from chatloom.services import Services
 from chatloom.tools import ToolRef
 from chatloom.tools.mcp.gateway import SERVERS

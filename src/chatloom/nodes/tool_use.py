@@ -11,7 +11,7 @@ from chatloom.dsl.section import Section
 from chatloom.errors import SetupError
 from chatloom.models.base import Model, Usage
 from chatloom.nodes.registry import Context, NodePlan
-from chatloom.prompts.prompt import ModelConfig
+from chatloom.prompts.loading.prompt import ModelConfig
 from chatloom.tools import Tool, ToolContext, ToolFile, ToolResult
 from chatloom.values import File, kind_of, redact
 

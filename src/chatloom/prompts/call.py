@@ -18,19 +18,19 @@ from chatloom.engine.frame import MISSING, Frame
 from chatloom.engine.scheduler import NodeContext
 from chatloom.errors import NodeError, NotFoundError, SetupError
 from chatloom.models.base import Attachment, Message, Model, ModelInfo, Request, ToolSpec
-from chatloom.prompts.bill import bill_of
-from chatloom.prompts.citations import Citation, citation, citations_of
-from chatloom.prompts.evidence import passage_of
-from chatloom.prompts.explanation import explain
-from chatloom.prompts.faithful_start import after_round, faithful_start
-from chatloom.prompts.fit import Fitter
-from chatloom.prompts.fitted import FittedPrompt
-from chatloom.prompts.layout import AgentRounds
-from chatloom.prompts.origins import with_descendants
-from chatloom.prompts.prompt import NodePrompt
+from chatloom.prompts.filling.evidence import passage_of
+from chatloom.prompts.filling.filler import PromptFiller
+from chatloom.prompts.filling.layout import AgentRounds
+from chatloom.prompts.fitting.fitted import FittedPrompt
+from chatloom.prompts.fitting.fitter import Fitter
+from chatloom.prompts.loading.origins import with_descendants
+from chatloom.prompts.loading.prompt import NodePrompt
 from chatloom.prompts.reasoning import Write
+from chatloom.prompts.recording.bill import bill_of
+from chatloom.prompts.recording.citations import Citation, citation, citations_of
+from chatloom.prompts.recording.explanation import explain
+from chatloom.prompts.recording.faithful_start import after_round, faithful_start
 from chatloom.prompts.reply import ModelReply, read_reply
-from chatloom.prompts.slots import PromptFiller
 from chatloom.turn import Turn, TurnEvidence
 from chatloom.values import File, as_markdown, as_text, dumps, redact
 

@@ -5,19 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from typing import Any
 
-from chatloom.context.internal import Part, Selection, Source, defused, spaced
+from chatloom.context.internal import Part, Selection, Source, escape_fences, spaced
 from chatloom.engine.scheduler import NodeContext
 from chatloom.models.base import Message, ToolCall, ToolSpec
-from chatloom.prompts.appending import options_for
 from chatloom.prompts.call import ModelCall, prepare, room_in
-from chatloom.prompts.chooser import ContextSelector
-from chatloom.prompts.citations import citations_of
-from chatloom.prompts.explanation import message_records
-from chatloom.prompts.layout import AgentRounds, SourcedMessage, count_messages
-from chatloom.prompts.prompt import NodePrompt
+from chatloom.prompts.filling.filler import PromptFiller
+from chatloom.prompts.filling.layout import AgentRounds, SourcedMessage, count_messages
+from chatloom.prompts.fitting.appending import options_for
+from chatloom.prompts.fitting.selector import ContextSelector
+from chatloom.prompts.loading.prompt import NodePrompt
 from chatloom.prompts.reasoning import Write
+from chatloom.prompts.recording.citations import citations_of
+from chatloom.prompts.recording.explanation import message_records
 from chatloom.prompts.reply import ModelReply
-from chatloom.prompts.slots import PromptFiller
 from chatloom.turn import Turn, TurnEvidence
 from chatloom.values import dumps, redact
 
@@ -136,7 +136,7 @@ class _CallWithReadMore(ModelCall):
             prompt, turn, f"{about}\n{turn.query}", wanted, options, with_history=kind == "history"
         )
         selection = await (await selector.packer(allowance))(allowance)
-        return defused(spaced([part] for part in _parts(ctx, selection, kind, about)))
+        return escape_fences(spaced([part] for part in _parts(ctx, selection, kind, about)))
 
 
 def _arguments(call: ToolCall) -> dict[str, str]:

@@ -7,7 +7,7 @@ _OPEN, _CLOSE = "<think>", "</think>"
 Write = Callable[[str], None]
 
 
-class Tagged:
+class ReasoningTagger:
     """Leaves reasoning in the text. Reasoning that a provider sends separately is put in `<think>` tags."""
 
     def __init__(self, answer: Write) -> None:
@@ -29,7 +29,7 @@ class Tagged:
             self._answer(f"\n{_CLOSE}")
 
 
-class Separated:
+class ReasoningSeparator:
     """Takes `<think>` blocks and leading whitespace out of the answer. A tag may span chunks."""
 
     def __init__(self, answer: Write, reasoning: Write) -> None:

@@ -5,7 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from chatloom.models.base import Attachment, Model, Reasoning, Request, ToolCall, Usage
-from chatloom.prompts.reasoning import Separated, Tagged, Write
+from chatloom.prompts.reasoning import ReasoningSeparator, ReasoningTagger, Write
 
 _BLANK_LINES = re.compile(r"\n\s*\n")
 
@@ -28,7 +28,11 @@ async def read_reply(
     texts: list[str] = []
     thoughts: list[str] = []
     answer = _recording(texts, on_text)
-    splitter = Separated(answer, _recording(thoughts, on_reasoning)) if on_reasoning else Tagged(answer)
+    splitter = (
+        ReasoningSeparator(answer, _recording(thoughts, on_reasoning))
+        if on_reasoning
+        else ReasoningTagger(answer)
+    )
     async with aclosing(model.stream(request)) as chunks:
         async for chunk in chunks:
             if isinstance(chunk, str):

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from chatloom.config import Summarising
+from chatloom.config import SummarySettings
 from chatloom.context.internal import strip_reasoning
 from chatloom.errors import ModelError
 from chatloom.models.base import Message, Model, Request, Usage
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 async def summarise(
-    services: Services, settings: Summarising, model: Model, instruction: str, text: str
+    services: Services, settings: SummarySettings, model: Model, instruction: str, text: str
 ) -> tuple[str, Usage]:
     """`model` and `instruction` are used unless the settings name others. Raises `ChatloomError`.
 

@@ -5,8 +5,8 @@ from collections import OrderedDict, deque
 from os.path import commonprefix
 from typing import NamedTuple
 
+from chatloom.proxy.call_tree import digest
 from chatloom.proxy.chat import Chat
-from chatloom.proxy.lineage import digest
 
 _TURNS = 3
 _KEPT_FOR_A_CALLER, _MOST_CALLERS, _MOST_KNOWN = 12, 512, 1024

@@ -4,11 +4,10 @@ import json
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from chatloom.context.internal import Part, strip_reasoning
+from chatloom.context.internal import Part, lazy, strip_reasoning
 from chatloom.proxy.messages import LeftUnchanged, RequestMessage
 from chatloom.proxy.tags import TaggedSpan, find_spans
 
@@ -61,7 +60,7 @@ class Chat:
     def query(self) -> str:
         return _query_text(self.messages[self.question])
 
-    @cached_property
+    @lazy
     def instructions(self) -> str:
         """The system messages, with nothing between their tags."""
         texts = (text for template in self.templates.values() for text in template)

@@ -5,23 +5,23 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from chatloom.context.internal import (
+    AutoSetup,
     Exchange,
     Memory,
     Options,
     PromptCache,
     Selection,
-    Setup,
     Source,
-    Standing,
+    ValidEvidence,
     arrange,
-    compact_terms,
     count_tokens,
     deny_fields,
     fit_now,
+    index_of,
     limit_for,
+    plan_compact,
     plan_turn,
     rank,
-    recall,
     wording_for,
 )
 from chatloom.prompts.limits import planning_limit
@@ -75,7 +75,7 @@ def compile_chat(chat: Chat, memory: Memory, settings: CompileSettings) -> Compi
 
 class _Compiler:
     def __init__(self, chat: Chat, memory: Memory, settings: CompileSettings) -> None:
-        self._chat, self._memory, self._settings, self._past = chat, memory, settings, recall(memory)
+        self._chat, self._memory, self._settings, self._past = chat, memory, settings, index_of(memory)
         slots = [source_of(slot) for slot in chat.slots if slot.kind != "once"]
         self._sources = [with_versions(source, chat.query, self._past) for source in slots]
         self._sources += tool_sources(chat.results) or [Source(TOOLS)]
@@ -101,7 +101,7 @@ class _Compiler:
         if fixed > budget:
             raise LeftUnchanged(f"its fixed parts need {fixed:,} tokens, and the budget is {budget:,}")
         # Nothing here can be checked against its source, so passages expire as results do.
-        standing = Standing(setup, self._past, self._sources, settings.now)
+        standing = ValidEvidence(setup, self._past, self._sources, settings.now)
         options = replace(setup.options, carry=standing.turn - standing.first_fresh_turn())
         return self._cut(options, fixed, budget - fixed, setup.window)
 
@@ -112,11 +112,11 @@ class _Compiler:
         note = f"Only denied fields were taken out, since {reason}."
         return replace(self.faithful, messages=self._layout.without_denied(), mode="compiled", notes=[note])
 
-    def _setup(self, fixed: int) -> Setup:
+    def _setup(self, fixed: int) -> AutoSetup:
         options = self._settings.options
         answered = sum(bool(turn.answer.strip()) for turn in self._past.turns)
         shown = len(self._chat.history)
-        return Setup(
+        return AutoSetup(
             wires=tuple(dict.fromkeys(source.name for source in self._sources)),
             fixed=fixed,
             limit=limit_for(options, fixed, self._settings.room),
@@ -128,7 +128,7 @@ class _Compiler:
             is_fragment=is_fragment,
         )
 
-    def _appended(self, setup: Setup) -> CompiledChat | None:
+    def _appended(self, setup: AutoSetup) -> CompiledChat | None:
         chat, settings, limit = self._chat, self._settings, setup.limit
         instruction_tokens = sum(message.tokens for message in self._layout.instructions())
         fixed = -(-(instruction_tokens + count_tokens(self._wording.note)) // _FIXED_STEP) * _FIXED_STEP
@@ -154,11 +154,11 @@ class _Compiler:
             return None
         return self._result(messages, "appended", arranged.selection)
 
-    def _compact(self, setup: Setup, fixed: int) -> CompiledChat:
+    def _compact(self, setup: AutoSetup, fixed: int) -> CompiledChat:
         chat = self._chat
         if fixed > setup.limit:
             raise LeftUnchanged(f"its fixed parts need {fixed:,} tokens, which the model's window lacks")
-        compact = compact_terms(setup, self._memory, chat.query, self._sources, self._settings.now)
+        compact = plan_compact(setup, self._memory, chat.query, self._sources, self._settings.now)
         if not compact.history:
             return self._cut(compact.options, fixed, compact.allowance, setup.window)
         fixed = count_messages(self._layout.cut(replace(_NOTHING, history=compact.history)))

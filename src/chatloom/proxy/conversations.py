@@ -10,9 +10,9 @@ from uuid import uuid4
 from sqlalchemy import Connection
 
 from chatloom.context.internal import strip_reasoning
+from chatloom.proxy.call_tree import CallLink, CallTree, digest, exchange_digest, letters, node_of
 from chatloom.proxy.chat import Chat
-from chatloom.proxy.lineage import CallLink, CallTree, digest, exchange_digest, letters, node_of
-from chatloom.store.journal.proxied import MOST_FOUND, Found, find_calls, read_calls
+from chatloom.store.journal.proxied import MOST_FOUND, FoundCall, find_calls, read_calls
 from chatloom.values import Json
 
 _COMPARED_EXCHANGES = 12
@@ -100,7 +100,7 @@ class Conversations:
             if (call := tree.calls.get(row.turn)) and call.produced(exchange):
                 positions.append((count, CallPosition(tree, replace(link, parent=row.turn))))
         best = max((count for count, _ in positions), default=0)
-        return [place for count, place in positions if count == best]
+        return [position for count, position in positions if count == best]
 
     def _latest(
         self, connection: Connection, caller: Caller, chat: Chat, new: CallPosition, since: float
@@ -133,7 +133,7 @@ class Conversations:
         )
         return new if is_over else CallPosition(tree, new.link)
 
-    def _tree(self, connection: Connection, row: Found) -> CallTree:
+    def _tree(self, connection: Connection, row: FoundCall) -> CallTree:
         with self._lock:
             tree = self._trees.setdefault(row.conversation_id, CallTree(row.conversation_id))
             self._trees.move_to_end(tree.id)
@@ -164,8 +164,8 @@ def _shared_exchanges(history: Sequence[str], stored: Sequence[str]) -> int | No
 def _carry_the_same(positions: Sequence[CallPosition]) -> bool:
     """If all would carry the same evidence, as after a retry, it does not matter which is meant."""
 
-    def evidence(place: CallPosition) -> list[set[tuple[str, str]]]:
-        steps = place.tree.steps(place.link)
+    def evidence(position: CallPosition) -> list[set[tuple[str, str]]]:
+        steps = position.tree.steps(position.link)
         return [
             {(c.link.node, c.link.evidence) for c in calls}
             for s in steps
@@ -173,4 +173,6 @@ def _carry_the_same(positions: Sequence[CallPosition]) -> bool:
             for calls in ([s.answered], s.calls)
         ]
 
-    return len(positions) == 1 or all(evidence(place) == evidence(positions[0]) for place in positions[1:])
+    return len(positions) == 1 or all(
+        evidence(position) == evidence(positions[0]) for position in positions[1:]
+    )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from chatloom.context.internal import LEANS_BACK, Passage, Source, as_passage, read_record
+from chatloom.context.internal import REFERS_BACK, Passage, Source, as_passage, read_record
 from chatloom.proxy.chat import TOOLS, Slot, ToolMessage
 
 _HEADING = re.compile(r"#{1,6}\s+\S")
@@ -113,7 +113,7 @@ def _paragraphs(text: str) -> Iterator[str]:
             if _TITLE.fullmatch(line):
                 starts.append(start)
                 is_titled = True
-            elif not is_titled and not LEANS_BACK.match(line):
+            elif not is_titled and not REFERS_BACK.match(line):
                 starts.append(start)
         is_titled |= not last and _TITLE.fullmatch(line) is not None
         last = line

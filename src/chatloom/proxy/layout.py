@@ -8,9 +8,9 @@ from chatloom.context.internal import (
     Arrangement,
     FenceWording,
     Kept,
+    MemoryIndex,
     Options,
     Part,
-    Recall,
     Selection,
     age_in_words,
     deny_fields,
@@ -26,7 +26,7 @@ from chatloom.proxy.tags import without_tags
 
 class RequestLayout:
     def __init__(
-        self, chat: Chat, past: Recall, wording: FenceWording, options: Options, now: float | None
+        self, chat: Chat, past: MemoryIndex, wording: FenceWording, options: Options, now: float | None
     ) -> None:
         self._chat, self._past, self._wording, self._options, self._now = chat, past, wording, options, now
         self._turn = len(past.turns) + 1

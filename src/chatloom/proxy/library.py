@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from chatloom.context.internal import Memory, Options, PromptCache, Source, recall, strip_reasoning
+from chatloom.context.internal import Memory, Options, PromptCache, Source, index_of, strip_reasoning
 from chatloom.proxy.chat import Chat, read_chat
 from chatloom.proxy.compiling import PROXY_NODE, CompileSettings, compile_chat
 from chatloom.proxy.evidence import tool_sources
@@ -70,6 +70,6 @@ def compile_messages(
 
 
 def _ends_with_history(memory: Memory, chat: Chat) -> bool:
-    answered = [(turn.query, turn.answer) for turn in recall(memory).turns if turn.answer.strip()]
+    answered = [(turn.query, turn.answer) for turn in index_of(memory).turns if turn.answer.strip()]
     history = [(exchange.query, strip_reasoning(exchange.answer)) for exchange in chat.history]
     return not history or answered[-len(history) :] == history

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
-from chatloom.context.internal import BREAK, Origin, Part, count_tokens, defused
+from chatloom.context.internal import BREAK, Origin, Part, count_tokens, escape_fences, lazy
 from chatloom.prompts.limits import MESSAGE_TOKENS
 
 
@@ -45,11 +44,11 @@ class RequestMessage:
     def is_result(self) -> bool:
         return self.role in ("tool", "function")
 
-    @cached_property
+    @lazy
     def parts(self) -> list[Part]:
         return [part for text in self.texts for part in (Part("\n", "template"), *text)][1:]
 
-    @cached_property
+    @lazy
     def text(self) -> str:
         return _joined(self.parts)
 
@@ -64,7 +63,7 @@ class RequestMessage:
         items = content if isinstance(content, list | tuple) else ()
         return any("cache_control" in item for item in (self.given, *items))
 
-    @cached_property
+    @lazy
     def tool_calls(self) -> list[tuple[str, str, str]]:
         """The id, name and arguments of each call."""
         calls = self.given.get("tool_calls") or ()
@@ -80,7 +79,7 @@ class RequestMessage:
             found.append((str(call.get("id", "")), str(tool.get("name", "")), str(arguments)))
         return found
 
-    @cached_property
+    @lazy
     def tokens(self) -> int:
         calls = sum(count_tokens(name + arguments) for _, name, arguments in self.tool_calls)
         return count_tokens(self.text) + calls + MESSAGE_TOKENS
@@ -96,7 +95,7 @@ class RequestMessage:
         return replace(self, texts=[[part], *([] for _ in self.texts[1:])])
 
     def defused(self) -> Self:
-        safe = self.rewritten(defused)
+        safe = self.rewritten(escape_fences)
         return self if safe.text == self.text else safe
 
     def preceded_by(self, parts: Sequence[Part]) -> Self:

@@ -10,17 +10,17 @@ from chatloom.call_record import as_json, as_record
 from chatloom.conversation import source_to_json
 from chatloom.engine.events import NodeRun, RunResult, Status
 from chatloom.models.base import Usage
-from chatloom.prompts.bill import bill_of
+from chatloom.prompts.recording.bill import bill_of
+from chatloom.proxy.call_tree import CallLink, digest
+from chatloom.proxy.compiled_call import CompiledCall
 from chatloom.proxy.conversations import search_row
-from chatloom.proxy.lineage import CallLink, digest
-from chatloom.proxy.placing import Placed
 from chatloom.proxy.replay import NODE_TYPE, saved_request
 from chatloom.proxy.reply import UpstreamReply
-from chatloom.proxy.service import Passing
+from chatloom.proxy.service import InFlightRequest
 from chatloom.proxy.settings import APP, ProxySettings
 from chatloom.store.journal.proxied import add_call
 from chatloom.store.journal.records import RunRecord
-from chatloom.store.journal.transcripts import ToldTurn
+from chatloom.store.journal.transcripts import ImportedTurn
 from chatloom.store.queries.bills import total_bill
 from chatloom.values import Json, clean, clean_text, dumps, redact
 
@@ -37,11 +37,11 @@ class RecordedCall:
     is_first: bool
 
     def write(self, connection: Connection, trace: Json | None) -> None:
-        turn = ToldTurn(self.run, self.sources, [node.node_id for node in self.result.nodes])
+        turn = ImportedTurn(self.run, self.sources, [node.node_id for node in self.result.nodes])
         add_call(connection, turn, self.row, trace, is_first=self.is_first)
 
 
-def record(incoming: Passing, reply: UpstreamReply, settings: ProxySettings) -> RecordedCall:
+def record(incoming: InFlightRequest, reply: UpstreamReply, settings: ProxySettings) -> RecordedCall:
     keys = [
         word for given in incoming.credentials for word in given.split()[-1:] if len(word) >= _SHORTEST_KEY
     ]
@@ -52,26 +52,30 @@ def record(incoming: Passing, reply: UpstreamReply, settings: ProxySettings) -> 
         masked: Json = value if is_plain else redact(clean(value), keys)
         return masked
 
-    place, placed, elapsed = incoming.place, incoming.placed, time() - incoming.at
+    position, compiled_call, elapsed = incoming.position, incoming.call, time() - incoming.at
     reply.end()
     status, error = _status_of(reply)
-    texts = storable({"query": placed.request.chat.query if placed else "", "answer": reply.text})
-    conversation_id = place.tree.id if place else str(uuid4())
-    usage = reply.usage(placed.request.model, elapsed) if placed else Usage()
+    texts = storable(
+        {"query": compiled_call.request.chat.query if compiled_call else "", "answer": reply.text}
+    )
+    conversation_id = position.tree.id if position else str(uuid4())
+    usage = reply.usage(compiled_call.request.model, elapsed) if compiled_call else Usage()
     result = RunResult(incoming.run_id, conversation_id, status, texts["answer"], error=error, usage=usage)
     result.started_at, result.elapsed, result.warnings = incoming.at, elapsed, clean(_warnings(incoming))
     sources, link = [], CallLink("", "")
-    if place and placed:
-        nonempty = [source for source in placed.compiled.sources if source.passages or source.data]
+    if position and compiled_call:
+        nonempty = [source for source in compiled_call.compiled.sources if source.passages or source.data]
         sources = [storable(source_to_json(source)) for source in nonempty]
         evidence = [[s["name"], s["data"], [p["text"] for p in s["passages"]]] for s in sources]
-        link = replace(place.link, evidence=digest(dumps(evidence)))
-        saved = saved_request(placed, settings.tags, sets_marks=incoming.sets_marks)
+        link = replace(position.link, evidence=digest(dumps(evidence)))
+        saved = saved_request(compiled_call, settings.tags, sets_marks=incoming.sets_marks)
         node = NodeRun(1, link.node[:8], NODE_TYPE, "", None, (), incoming.at, storable(saved), {})
         node.title = "Chat completion"
         node.status = "failed" if error else "succeeded"
         node.outputs, node.error, node.elapsed, node.usage = {"text": texts["answer"]}, error, elapsed, usage
-        node.calls = (storable(_call(placed, reply, usage, is_watching=settings.watch, failed=bool(error))),)
+        node.calls = (
+            storable(_call(compiled_call, reply, usage, is_watching=settings.watch, failed=bool(error))),
+        )
         result.nodes, result.bill = [node], total_bill(node.calls)
     run = RunRecord(
         incoming.run_id, APP, incoming.caller.user, conversation_id, texts["query"], {}, [], incoming.at
@@ -79,13 +83,15 @@ def record(incoming: Passing, reply: UpstreamReply, settings: ProxySettings) -> 
     run.status, run.answer, run.error, run.elapsed = status, texts["answer"], error, elapsed
     run.usage, run.steps = usage.to_json(), len(result.nodes)
     row = search_row(incoming.caller, run.query, "" if error else run.answer) | {"link": asdict(link)}
-    return RecordedCall(run, result, sources, row, is_first=not (place and place.tree.calls))
+    return RecordedCall(run, result, sources, row, is_first=not (position and position.tree.calls))
 
 
-def _call(placed: Placed, reply: UpstreamReply, usage: Usage, *, is_watching: bool, failed: bool) -> Json:
-    call = as_record((placed.uncompiled() if is_watching else placed).record())
+def _call(
+    compiled_call: CompiledCall, reply: UpstreamReply, usage: Usage, *, is_watching: bool, failed: bool
+) -> Json:
+    call = as_record((compiled_call.uncompiled() if is_watching else compiled_call).record())
     if is_watching:
-        call["watched"] = watched = as_record(placed.record())
+        call["watched"] = watched = as_record(compiled_call.record())
         call["notes"] = [
             f"The proxy was watching. Under its budget it would have sent {watched['tokens']:,} tokens."
         ]
@@ -93,7 +99,7 @@ def _call(placed: Placed, reply: UpstreamReply, usage: Usage, *, is_watching: bo
         call |= {
             "reply": reply.text,
             "usage": usage.to_json(),
-            "bill": bill_of(call, usage, placed.request.model),
+            "bill": bill_of(call, usage, compiled_call.request.model),
         }
     if reply.tool_calls:
         call["tool_calls"] = reply.tool_calls
@@ -108,10 +114,10 @@ def _status_of(reply: UpstreamReply) -> tuple[Status, str | None]:
     return "stopped" if reply.was_abandoned and not reply.is_whole else "succeeded", None
 
 
-def _warnings(incoming: Passing) -> list[str]:
-    warnings = [] if incoming.placed else [f"The request went through unchanged: {incoming.unchanged}."]
-    if incoming.place and incoming.place.doubt and incoming.place.link.history:
-        warnings.append(f"No evidence was carried: {incoming.place.doubt}.")
+def _warnings(incoming: InFlightRequest) -> list[str]:
+    warnings = [] if incoming.call else [f"The request went through unchanged: {incoming.unchanged}."]
+    if incoming.position and incoming.position.doubt and incoming.position.link.history:
+        warnings.append(f"No evidence was carried: {incoming.position.doubt}.")
     if advice := incoming.advice:
         warnings.append(f"{advice} The line begins: {advice.sample}")
     return warnings

@@ -8,10 +8,10 @@ from chatloom.call_record import as_record
 from chatloom.config import AppSettings
 from chatloom.errors import NotFoundError
 from chatloom.models.base import ModelInfo
+from chatloom.proxy.call_tree import CallTree
 from chatloom.proxy.chat import read_chat
-from chatloom.proxy.lineage import CallTree
+from chatloom.proxy.compiled_call import CompiledCall, ProxiedRequest, compile_at
 from chatloom.proxy.messages import RequestMessage
-from chatloom.proxy.placing import Placed, ProxiedRequest, compile_at
 from chatloom.proxy.settings import with_config
 from chatloom.settings import Budget
 from chatloom.store.journal.proxied import read_calls
@@ -21,11 +21,11 @@ from chatloom.values import Json
 NODE_TYPE = "proxy"
 
 
-def saved_request(placed: Placed, tags: tuple[str, ...], *, sets_marks: bool) -> Json:
+def saved_request(compiled_call: CompiledCall, tags: tuple[str, ...], *, sets_marks: bool) -> Json:
     """History that is already stored is saved as its turn number, so that storage grows linearly."""
 
     def saved(message: RequestMessage) -> Json:
-        turn = placed.repeated_turn(message)
+        turn = compiled_call.repeated_turn(message)
         if turn and message.given == {"role": message.role, "content": message.text}:
             return {"role": message.role, "repeats_turn": turn}
         given = dict(message.given)
@@ -33,10 +33,10 @@ def saved_request(placed: Placed, tags: tuple[str, ...], *, sets_marks: bool) ->
             given["content"] = [{"type": i.get("type")} if i in attachments else i for i in given["content"]]
         return given
 
-    model = placed.request.model
+    model = compiled_call.request.model
     prices = {name: str(getattr(model, name)) for name in ("prompt_price", "completion_price")}
     return {
-        "messages": [saved(message) for message in placed.compiled.original],
+        "messages": [saved(message) for message in compiled_call.compiled.original],
         "tags": tags,
         "sets_marks": sets_marks,
         "model": prices | {"currency": model.currency, "token_ratio": model.token_ratio},
@@ -55,7 +55,7 @@ def is_proxied(node: Json) -> bool:
 
 def recompile(
     tree: CallTree, run: RunRecord, node: Json, budget: Budget | None, settings: AppSettings
-) -> Placed:
+) -> CompiledCall:
     """`node` is from the run's trace. With no budget, the request is left unchanged."""
     if not (is_proxied(node) and run.turn in tree.calls):
         raise NotFoundError(f"The proxy could not read the request of run {run.id}.")
@@ -69,10 +69,10 @@ def recompile(
     offered = call["parameters"], call["stop"], call["tools"], call["tool_tokens"]
     request = ProxiedRequest(chat, model, *offered, run.created_at)
     link = tree.calls[run.turn].link
-    placed = compile_at(
+    compiled_call = compile_at(
         request, tree, link, budget or 10**9, settings.context, sets_marks=saved["sets_marks"]
     )
-    return placed if budget else placed.uncompiled()
+    return compiled_call if budget else compiled_call.uncompiled()
 
 
 def _restored(message: Json, tree: CallTree) -> Json:

@@ -14,10 +14,10 @@ from chatloom.config import AppSettings
 from chatloom.errors import StoreError
 from chatloom.proxy.advice import Advice, RecentInstructions
 from chatloom.proxy.chat import Chat, read_chat
+from chatloom.proxy.compiled_call import CompiledCall, ProxiedRequest, compile_at
 from chatloom.proxy.conversations import Caller, CallPosition, Conversations, new_position
 from chatloom.proxy.library import compile_messages
 from chatloom.proxy.messages import LeftUnchanged
-from chatloom.proxy.placing import Placed, ProxiedRequest, compile_at
 from chatloom.proxy.settings import Catalogue, ProxySettings
 from chatloom.settings import Budget
 from chatloom.store.database.connection import Database
@@ -34,7 +34,7 @@ _LONGEST_NAME = 255
 
 
 @dataclass(eq=False)
-class Passing:
+class InFlightRequest:
     """The state of one request, from its arrival until it is recorded."""
 
     body: bytes
@@ -44,8 +44,8 @@ class Passing:
     run_id: str = field(default_factory=lambda: str(uuid4()))
     at: float = field(default_factory=time)
     caller: Caller = field(default_factory=lambda: Caller("", "", False))
-    place: CallPosition | None = None
-    placed: Placed | None = None
+    position: CallPosition | None = None
+    call: CompiledCall | None = None
     sets_marks: bool = False
     unchanged: str = ""
     advice: Advice | None = None
@@ -69,19 +69,19 @@ class Proxy:
         self._salt = await self.database.write(lambda connection: shared_key(connection, "proxy callers"))
         await asyncio.to_thread(self._warm_up)
 
-    async def compile(self, incoming: Passing) -> None:
+    async def compile(self, incoming: InFlightRequest) -> None:
         """Never raises: a request that cannot be compiled keeps its body, and `unchanged` says why."""
         try:
             body, chat = await asyncio.to_thread(self._read, incoming)
-            place = await self._find(incoming, chat)
-            await asyncio.to_thread(self._compile, incoming, body, chat, place)
+            position = await self._find(incoming, chat)
+            await asyncio.to_thread(self._compile, incoming, body, chat, position)
         except LeftUnchanged as reason:
             incoming.unchanged = str(reason)
         except Exception as error:
-            log_fault("A request could not be compiled", error)
-            incoming.placed, incoming.unchanged = None, "the proxy met an error, which is in its log"
+            log_error("A request could not be compiled", error)
+            incoming.call, incoming.unchanged = None, "the proxy met an error, which is in its log"
 
-    def _read(self, incoming: Passing) -> tuple[Json, Chat]:
+    def _read(self, incoming: InFlightRequest) -> tuple[Json, Chat]:
         try:
             body = json.loads(incoming.body, parse_constant=_refuse)
         except (ValueError, RecursionError):
@@ -98,7 +98,7 @@ class Proxy:
         incoming.caller = Caller(signed, clean_text(user)[:_LONGEST_NAME], bool(incoming.conversation_header))
         return body, read_chat(body.get("messages"), self.settings.tags, self._recent_instructions)
 
-    async def _find(self, incoming: Passing, chat: Chat) -> CallPosition:
+    async def _find(self, incoming: InFlightRequest, chat: Chat) -> CallPosition:
         caller = incoming.caller
         if not caller.is_known:
             return new_position(chat, "the request names no user and no conversation")
@@ -111,20 +111,24 @@ class Proxy:
             log.warning("No evidence was carried. %s", str(error) or "The database is slow.")
             return new_position(chat, "the database did not answer")
 
-    def _compile(self, incoming: Passing, body: Json, chat: Chat, place: CallPosition) -> None:
+    def _compile(self, incoming: InFlightRequest, body: Json, chat: Chat, position: CallPosition) -> None:
         model = self._catalogue.model(clean_text(str(body.get("model")))[:_LONGEST_NAME])
         request = ProxiedRequest.of(chat, body, model.info, incoming.at)
         incoming.advice = self._recent_instructions.note(incoming.caller.digest, chat)
         incoming.sets_marks = model.needs_marks
-        placed = compile_at(
-            request, place.tree, place.link, self.budget, self.app.context, sets_marks=model.needs_marks
+        compiled_call = compile_at(
+            request, position.tree, position.link, self.budget, self.app.context, sets_marks=model.needs_marks
         )
-        if not (placed.compiled.unchanged or self.settings.watch):
-            sent = body | {"messages": [message.to_openai() for message in placed.compiled.messages]}
+        if not (compiled_call.compiled.unchanged or self.settings.watch):
+            sent = body | {"messages": [message.to_openai() for message in compiled_call.compiled.messages]}
             # A lone surrogate becomes its JSON escape again.
             text = json.dumps(sent, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
             incoming.body = text.encode(errors="backslashreplace")
-        incoming.place, incoming.placed, incoming.unchanged = place, placed, placed.compiled.unchanged
+        incoming.position, incoming.call, incoming.unchanged = (
+            position,
+            compiled_call,
+            compiled_call.compiled.unchanged,
+        )
 
     def _warm_up(self) -> None:
         """Loads the vocabulary and the catalogue, which the first request would otherwise wait for."""
@@ -133,7 +137,7 @@ class Proxy:
         compile_messages([system, {"role": "user", "content": "What boils water?"}])
 
 
-def log_fault(what: str, error: Exception) -> None:
+def log_error(what: str, error: Exception) -> None:
     """Logs the traceback but not the error's message, which may quote a customer."""
     where = "".join(traceback.format_tb(error.__traceback__))
     log.error("%s: %s", what, type(error).__name__, extra={"fields": {"traceback": where}})

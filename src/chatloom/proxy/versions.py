@@ -12,7 +12,7 @@ from functools import lru_cache
 from hashlib import blake2b
 from itertools import pairwise, takewhile
 
-from chatloom.context.internal import Entry, Passage, Recall, Source, content_key
+from chatloom.context.internal import Entry, MemoryIndex, Passage, Source, content_key
 
 _WORD = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]|[^\W_\u3040-\u9fff\uac00-\ud7af]+|[:：=.。?？\n]")
 _BEFORE_A_VALUE = frozenset([*":：=是为已未", "is", "are", "was", "were", "has", "now"])
@@ -22,7 +22,7 @@ _LEAST_SHARED = 0.5
 _MOST_COMPARISONS = 20_000
 
 
-def with_versions(source: Source, query: str, past: Recall) -> Source:
+def with_versions(source: Source, query: str, past: MemoryIndex) -> Source:
     present = {content_key(passage) for passage in source.passages}
     older: dict[str, list[Entry]] = {}
     for entry in reversed(past.ledger.entries):

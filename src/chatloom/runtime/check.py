@@ -9,11 +9,11 @@ from chatloom.app import App
 from chatloom.dsl.read import UnsupportedExport
 from chatloom.errors import ChatloomError, ExportError
 from chatloom.models.base import ModelInfo
-from chatloom.prompts.advice import advise
-from chatloom.prompts.prompt import NodePrompt
+from chatloom.prompts.loading.advice import advise
+from chatloom.prompts.loading.prompt import NodePrompt
 from chatloom.runtime.model_check import LiveCheck, model_problems, try_models
 from chatloom.runtime.typos import typos
-from chatloom.services import Overrides, Services, Shared
+from chatloom.services import Overrides, Services, SharedServices
 from chatloom.values import dumps
 
 CheckStatus = Literal["ready", "needs-setup", "unsupported", "invalid"]
@@ -40,7 +40,7 @@ class Report:
 def check(
     path: Path,
     config_file: Path | None,
-    shared: Shared,
+    shared: SharedServices,
     also: Callable[[App], Iterable[Problem]] = lambda _: (),
 ) -> Report:
     """Every problem of an export, plus those that `also` finds. Opens no database, connection or process."""
@@ -68,7 +68,7 @@ async def check_live(report: Report, config_file: Path | None, overrides: Overri
         app = App.load(report.path, config=config_file)
     except ChatloomError:
         return []
-    shared = Shared(None, overrides)
+    shared = SharedServices(None, overrides)
     try:
         checks = await try_models(app, Services(app.name, app.export, app.settings, shared))
     finally:
@@ -86,7 +86,7 @@ def problems_of(app: App, services: Services) -> Iterator[Problem]:
         yield from _empty_secrets(app, services)
     except ChatloomError as error:
         yield Problem(None, str(error), "setup")
-    for node_id, plan in app.plan.sites.items():
+    for node_id, plan in app.plan.nodes.items():
         found: list[tuple[str | None, ProblemKind]] = [(app.plan.blockers.get(node_id), "blocker")]
         for setup_check in plan.setup_checks:
             try:
@@ -104,7 +104,7 @@ def problems_of(app: App, services: Services) -> Iterator[Problem]:
                 for advice in advise(plan.prompt, budget, model, is_chat=app.export.is_chat)
             ]
         yield from (Problem(node_id, message, kind, plan.spec.title) for message, kind in found if message)
-    if not any(plan.spec.type in ("answer", "end") for plan in app.plan.sites.values()):
+    if not any(plan.spec.type in ("answer", "end") for plan in app.plan.nodes.values()):
         yield Problem(None, "The start leads to no answer or end node, so a run gives nothing.", "flaw")
 
 

@@ -11,6 +11,7 @@ from typing import Any, Self
 from uuid import uuid4
 
 from chatloom.app import App, in_arm, require_runnable
+from chatloom.background import BackgroundTasks
 from chatloom.conversation import Conversation
 from chatloom.dsl.inputs import MAX_INPUT_DEPTH, Input, check_inputs
 from chatloom.engine.events import SUCCEEDED, RunFinished
@@ -23,7 +24,7 @@ from chatloom.runtime.summaries import Summaries
 from chatloom.runtime.turn_order import TurnOrder
 from chatloom.runtime.turn_runner import TurnRunner
 from chatloom.sandbox import shares
-from chatloom.services import Overrides, Services, Shared
+from chatloom.services import Overrides, Services, SharedServices
 from chatloom.store.journal.memory import MemoryJournal
 from chatloom.store.journal.records import CONTROL, TRIAL, Claim, Journal, OpenForm, Outcome, RunRecord
 from chatloom.turn import TIMEOUT_ACTION, FormReply, Turn
@@ -37,7 +38,7 @@ log = logging.getLogger(__name__)
 
 class Host:
     def __init__(self, database: str | Path | None, overrides: Overrides | None = None) -> None:
-        self.shared = Shared(database, overrides or Overrides())
+        self.shared = SharedServices(database, overrides or Overrides())
         self.journal = self._journal(database)
         self.runs: dict[str, Run] = {}
         """The runs under way in this process."""
@@ -52,7 +53,7 @@ class Host:
         self._pacer = Pacer()
         self._last_run_ended = monotonic()
         self._summaries = Summaries(self.journal, lambda run, usage: self.on_summary(run, usage))
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = BackgroundTasks()
 
     async def __aenter__(self) -> Self:
         return self
@@ -178,9 +179,7 @@ class Host:
 
     def in_background(self, work: Coroutine[Any, Any, None]) -> None:
         """Start a task that `close` waits for."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._tasks.start(work)
 
     async def close(self) -> None:
         """Stop the runs under way, and wait until their answers so far are stored."""
@@ -195,7 +194,7 @@ class Host:
         await self.shared.close()
 
     def _cache(self, conversation: Conversation) -> None:
-        self._conversations.keep(conversation.id, conversation, conversation.bytes_held)
+        self._conversations.keep(conversation.id, conversation, conversation.size_in_bytes)
 
     async def _join_arm(self, app: App, record: RunRecord, *, is_new: bool) -> App:
         """The arm is drawn once, so a conversation keeps it on any replica and under any later share."""

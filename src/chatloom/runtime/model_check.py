@@ -12,7 +12,7 @@ from chatloom.errors import ChatloomError, ModelError, SetupError
 from chatloom.models.base import Message, Model, Request, ToolSpec, ToolsRefused
 from chatloom.models.remote import RemoteModel
 from chatloom.nodes.registry import NodePlan
-from chatloom.prompts.prompt import ModelConfig
+from chatloom.prompts.loading.prompt import ModelConfig
 from chatloom.prompts.reply import read_reply
 from chatloom.services import Services
 
@@ -72,7 +72,7 @@ def _calls(app: App, services: Services) -> Iterator[tuple[Any, str, Callable[[]
             await chat(find, parameters, has_tools=False)
 
     # Agents first: a model's one call should hold tools if any node will send them.
-    plans = sorted(app.plan.sites.values(), key=lambda plan: not (plan.prompt and plan.prompt.has_tools))
+    plans = sorted(app.plan.nodes.values(), key=lambda plan: not (plan.prompt and plan.prompt.has_tools))
     for plan in plans:
         for config in plan.models:
             find = partial(services.model, plan.settings, config.provider, config.name)

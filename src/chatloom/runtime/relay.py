@@ -12,6 +12,7 @@ from dataclasses import dataclass, fields
 from typing import get_args
 from uuid import uuid4
 
+from chatloom.background import BackgroundTasks
 from chatloom.engine.events import Event, RunFinished, TextDelta
 from chatloom.runtime.run import Run
 from chatloom.runtime.trace import node_from_json, node_to_json
@@ -40,7 +41,7 @@ class EventRelay:
     def __init__(self, signals: Signals, runs: Mapping[str, Run]) -> None:
         self._signals, self._runs = signals, runs
         self._requests: dict[str, tuple[list[str], asyncio.Event]] = {}
-        self._answering: set[asyncio.Task[None]] = set()
+        self._answering = BackgroundTasks()
         signals.on("ask", self._on_ask)
         signals.on("answer", self._on_answer)
 
@@ -72,9 +73,7 @@ class EventRelay:
     def _on_ask(self, token: str, run_id: str, stretch: int | None, start: int) -> None:
         run = self._runs.get(run_id)
         if run and (run.result.status == "running" if stretch is None else stretch == run.steps_before_pause):
-            task = asyncio.create_task(self._answer(token, run, start))
-            self._answering.add(task)
-            task.add_done_callback(self._answering.discard)
+            self._answering.start(self._answer(token, run, start))
 
     async def _answer(self, token: str, run: Run, start: int) -> None:
         await asyncio.sleep(_GATHER_SECONDS)
@@ -84,7 +83,7 @@ class EventRelay:
                 batch = (await anext(run.batches(start), batch))[:_EVENTS_AT_ONCE]
         answer = {
             "stretch": run.steps_before_pause,
-            "before_pause": run.said_before_pause if batch and not start else "",
+            "before_pause": run.answer_before_pause if batch and not start else "",
             "events": [_event_to_json(event) for event in batch if not isinstance(event, RunFinished)],
             "is_over": run.is_over and len(batch) < _EVENTS_AT_ONCE,
         }

@@ -13,7 +13,7 @@ from chatloom.values import Json, redact
 async def replay(app: App, services: Services, run: RunRecord, node_id: str, recorded: Json) -> Json:
     """The new reply, with the keys of a `CallRecord`. The request goes to the node's current model."""
     call = as_record(recorded)
-    plan = app.plan.sites.get(node_id)
+    plan = app.plan.nodes.get(node_id)
     if not (plan and (prompt := plan.prompt)):
         raise NotFoundError(f"{app.name} no longer has a node {node_id} that calls a model.")
 

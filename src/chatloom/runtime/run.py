@@ -18,7 +18,7 @@ class Run:
     ) -> None:
         self.record, self.preset_answer, self.revise = record, preset_answer, revise
         self.id = record.id
-        self.said_before_pause, self.steps_before_pause = record.answer, record.steps
+        self.answer_before_pause, self.steps_before_pause = record.answer, record.steps
         self.usage_before_pause = record.usage
         self.result = RunResult(record.id, record.conversation_id, started_at=record.created_at)
         self.stop_requested = False

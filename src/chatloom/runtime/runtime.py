@@ -14,7 +14,7 @@ from chatloom.models.base import Model
 from chatloom.runtime.host import DEFAULT_USER, Host
 from chatloom.runtime.run import Run
 from chatloom.services import Overrides
-from chatloom.settings import at_home, default_database
+from chatloom.settings import default_database, expand_home
 from chatloom.values import File
 
 
@@ -155,7 +155,7 @@ async def upload(host: Host, app: App, user: str, value: Any) -> Any:
 
 async def _upload_file(host: Host, app: App, user: str, path: Path) -> File:
     try:
-        data = await asyncio.to_thread(at_home(path).read_bytes)
+        data = await asyncio.to_thread(expand_home(path).read_bytes)
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}).") from error
     if not path.suffix:

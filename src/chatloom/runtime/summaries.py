@@ -13,7 +13,7 @@ from chatloom.app import App
 from chatloom.background import BackgroundTasks
 from chatloom.errors import ChatloomError, StoreError
 from chatloom.models.base import Usage
-from chatloom.prompts.prompt import NodePrompt
+from chatloom.prompts.loading.prompt import NodePrompt
 from chatloom.prompts.summarise import CONVERSATION_PROMPT, is_time_to_retry, summarise
 from chatloom.store.journal.records import Journal, RunRecord
 from chatloom.turn import Turn
@@ -87,5 +87,5 @@ class Summaries:
 
 
 def _prompts_using_summary(app: App, turn: Turn) -> list[NodePrompt]:
-    prompts = [plan.prompt for plan in app.plan.sites.values() if plan.prompt and plan.prompt.memory]
+    prompts = [plan.prompt for plan in app.plan.nodes.values() if plan.prompt and plan.prompt.memory]
     return [p for p in prompts if turn.services.budget(p.settings) and not p.stays_faithful]

@@ -11,19 +11,19 @@ from chatloom.errors import InputError
 from chatloom.runtime.host import DEFAULT_USER, Host
 from chatloom.runtime.run import Run
 from chatloom.runtime.runtime import upload
-from chatloom.settings import at_home
+from chatloom.settings import expand_home
 from chatloom.store.journal.records import RunRecord
 from chatloom.values import File, dumps
 
 
-def open_texts(app: App, given: Container[str]) -> list[Input]:
+def unfilled_text_inputs(app: App, given: Container[str]) -> list[Input]:
     """The free-text inputs that were not given."""
     return [f for f in app.export.inputs if f.type in ("text-input", "paragraph") and f.variable not in given]
 
 
 def input_for_query(app: App, given: Container[str]) -> Input | None:
     """The input that takes a workflow's query: its only unfilled text input, or only required one."""
-    texts = open_texts(app, given)
+    texts = unfilled_text_inputs(app, given)
     choices = texts if len(texts) == 1 else [field for field in texts if field.required]
     return choices[0] if len(choices) == 1 else None
 
@@ -36,7 +36,7 @@ def unknown_inputs(declared: Sequence[Input], given: Mapping[str, Any]) -> str |
     return None
 
 
-async def start_typed(
+async def start_from_text(
     host: Host,
     app: App,
     query: str,
@@ -52,22 +52,22 @@ async def start_typed(
         elif app.mode == "workflow":
             names = ", ".join(field.variable for field in app.export.inputs) or "none"
             raise InputError(f"{app.name} is a workflow, so give its inputs by name, not a query: {names}.")
-    values = await with_files(host, app, app.export.inputs, inputs, folder)
-    attached = await upload(host, app, DEFAULT_USER, [folder / at_home(file) for file in files])
+    values = await with_uploads(host, app, app.export.inputs, inputs, folder)
+    attached = await upload(host, app, DEFAULT_USER, [folder / expand_home(file) for file in files])
     return await host.start(app, query=query, inputs=values, files=attached, conversation_id=conversation_id)
 
 
-async def submit_typed(
+async def submit_from_text(
     host: Host, app: App, token: str, action: str, inputs: Mapping[str, Any], folder: Path = Path()
 ) -> Run:
     declared = [Input(**field) for field in (await host.journal.form(token)).form["inputs"]]
     if problem := unknown_inputs(declared, inputs):
         raise InputError(problem)
-    values = await with_files(host, app, declared, inputs, folder)
+    values = await with_uploads(host, app, declared, inputs, folder)
     return await host.submit(app, token, action, values, DEFAULT_USER)
 
 
-async def with_files(
+async def with_uploads(
     host: Host, app: App, declared: Sequence[Input], given: Mapping[str, Any], folder: Path = Path()
 ) -> dict[str, Any]:
     """The inputs, with each path that was given for a file input replaced by the stored file."""
@@ -75,7 +75,7 @@ async def with_files(
     def paths(value: Any) -> Any:
         if isinstance(value, list):
             return [paths(item) for item in value]
-        return value if not value or isinstance(value, File) else folder / at_home(str(value))
+        return value if not value or isinstance(value, File) else folder / expand_home(str(value))
 
     files = {
         f.variable: paths(given[f.variable]) for f in declared if f.type in FILE_TYPES and f.variable in given

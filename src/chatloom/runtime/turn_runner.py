@@ -18,7 +18,7 @@ from chatloom.engine.scheduler import Scheduler
 from chatloom.errors import SetupError
 from chatloom.models.base import Usage
 from chatloom.offload import VERY_LONG, copying_size, offload
-from chatloom.prompts.citations import citation_block
+from chatloom.prompts.recording.citations import citation_block
 from chatloom.runtime.pause import restore_pause, save_pause
 from chatloom.runtime.run import Run
 from chatloom.runtime.trace import TRACE_VERSION, Masker, node_to_json
@@ -90,7 +90,7 @@ class TurnRunner:
             self._trace,
             variables=variables,
             sources=[source_to_json(source, self._secrets) for source in turn.evidence.sources],
-            speakers=turn.evidence.model_nodes,
+            model_nodes=turn.evidence.model_nodes,
             made=[file.id for file in turn.saved_files],
             pause=save_pause(self._state, self._execution, turn) if paused else None,
             forms=[asdict(form) for form in result.forms],

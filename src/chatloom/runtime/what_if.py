@@ -15,17 +15,17 @@ from chatloom.conversation import Conversation, source_from_json
 from chatloom.engine.frame import MISSING, ExtractedDocument, Frame
 from chatloom.errors import InputError, NotFoundError
 from chatloom.prompts.call import parameters_of, room_in
-from chatloom.prompts.explanation import explain
-from chatloom.prompts.faithful_start import faithful_start
-from chatloom.prompts.fit import Fitter
-from chatloom.prompts.prompt import NodePrompt
+from chatloom.prompts.fitting.fitter import Fitter
+from chatloom.prompts.loading.prompt import NodePrompt
+from chatloom.prompts.recording.explanation import explain
+from chatloom.prompts.recording.faithful_start import faithful_start
 from chatloom.runtime.trace import with_files
 from chatloom.services import Services
 from chatloom.settings import Budget
 from chatloom.store.journal.ledger import read_turns
 from chatloom.store.journal.records import PastTurn, RunRecord
 from chatloom.store.journal.traces import read_trace
-from chatloom.store.queries.inspection import written_through
+from chatloom.store.queries.inspection import variables_written_through
 from chatloom.turn import Turn, TurnEvidence
 from chatloom.values import Json, redact, to_json
 
@@ -45,7 +45,7 @@ async def recompile(
 
     The saved values go into the app's prompt as it is today, so an edit to the app can be tried too.
     """
-    plan = app.plan.sites.get(node["node_id"])
+    plan = app.plan.nodes.get(node["node_id"])
     if not (plan and plan.prompt and node["calls"]):
         raise NotFoundError(f"{app.name} has no node {node['node_id']} that called a model in this run.")
     prompt, call, turns = plan.prompt, as_record(node["calls"][0]), []
@@ -88,7 +88,7 @@ def _values(app: App, services: Services, run: RunRecord, node: Json, connection
     """Every value that the node could have read, since an edited prompt may refer to more than it did."""
     variables = {variable.name: variable.value for variable in app.export.conversation_variables}
     if run.conversation_id and run.turn:
-        variables |= written_through(connection, run.conversation_id, run.turn - 1)
+        variables |= variables_written_through(connection, run.conversation_id, run.turn - 1)
     values = {"env": services.environment, "conversation": variables}
     trace, rounds = read_trace(connection, run.id), node["rounds"]
     for earlier in trace["nodes"] if trace else ():

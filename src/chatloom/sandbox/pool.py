@@ -90,7 +90,7 @@ class Sandbox:
         if steps := processes.isolation_steps(settings):
             raise SetupError(steps[0])
         paths = await self._find_packages(profile)
-        async with self._shares.place():
+        async with self._shares.slot():
             process = await self._ready_process(profile, paths, preloads)
             try:
                 return await SandboxCall(source, settings, on_refusal).run(process, json.dumps(inputs))

@@ -35,7 +35,7 @@ class Shares:
         self._waiting: dict[str, dict[ShareOwner, deque[asyncio.Future[None]]]] = {}
 
     @asynccontextmanager
-    async def place(self) -> AsyncIterator[None]:
+    async def slot(self) -> AsyncIterator[None]:
         owner, admitted = caller.get(), asyncio.get_running_loop().create_future()
         self._waiting.setdefault(owner.app, {}).setdefault(owner, deque()).append(admitted)
         self._admit()

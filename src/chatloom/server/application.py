@@ -36,7 +36,7 @@ from chatloom.server.api import (
 )
 from chatloom.server.http.access import KeyCall
 from chatloom.server.http.errors import ApiError
-from chatloom.server.http.middleware import LocalOnly, Observed
+from chatloom.server.http.middleware import LocalOnly, RequestObserver
 from chatloom.server.http.openapi import openapi_document
 from chatloom.server.http.routing import Params, Route, Router, error_response
 from chatloom.server.public import pages
@@ -83,7 +83,7 @@ _PUBLIC_ROUTES: list[Route[Any]] = [*pages.route.routes, *chat.route.routes]
 def create_application(server: Server) -> ASGIApp:
     routes: list[routing.BaseRoute] = [*by_path([*ROUTES, *inspector.routes, *_PUBLIC_ROUTES])]
     origins = server.settings.cors_origins
-    middleware = [Middleware(Observed, server.metrics)]
+    middleware = [Middleware(RequestObserver, server.metrics)]
     if server.dev:
         middleware.append(Middleware(LocalOnly, origins))
     if origins:

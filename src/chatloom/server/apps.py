@@ -160,11 +160,11 @@ class Apps:
         """Missing set-up, which would otherwise show only when a user's turn fails."""
         services = self._host.services(app)
         steps = [problem.message for problem in problems_of(app, services) if problem.kind == "setup"]
-        for site in app.plan.sites.values():
+        for node_plan in app.plan.nodes.values():
             try:
-                if prompt := site.prompt:
+                if prompt := node_plan.prompt:
                     services.model(prompt.settings, prompt.model.provider, prompt.model.name)
-                if site.spec.type == "knowledge-retrieval":
+                if node_plan.spec.type == "knowledge-retrieval":
                     await services.retriever.describe([])
             except ChatloomError as error:
                 steps.append(str(error))

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 
-from chatloom.context.auto.fence import FenceWording, age_in_words, defused, fenced
+from chatloom.context.auto.fence import FenceWording, age_in_words, escape_fences, fenced
 from chatloom.context.auto.planner import TurnPlan
-from chatloom.context.auto.setup import Setup
-from chatloom.context.auto.validity import EvidenceItem, Standing
-from chatloom.context.memory import Memory, recall
+from chatloom.context.auto.setup import AutoSetup
+from chatloom.context.auto.validity import EvidenceItem, ValidEvidence
+from chatloom.context.memory import Memory, index_of
 from chatloom.context.selection import (
     BREAK,
     MAX_DROPPED,
@@ -43,7 +43,7 @@ class Arrangement:
 
 def arrange(
     plan: TurnPlan,
-    setup: Setup,
+    setup: AutoSetup,
     memory: Memory,
     sources: Sequence[Source],
     now: float | None,
@@ -51,8 +51,8 @@ def arrange(
     turn_sources: Sequence[Source] = (),
 ) -> Arrangement:
     """Plans ignore deletions, so passages that `memory` has forgotten are left out here."""
-    past = recall(memory)
-    valid = Standing(setup, past, sources, now, turn_sources)
+    past = index_of(memory)
+    valid = ValidEvidence(setup, past, sources, now, turn_sources)
     blocks = {turn: list(filter(valid.holds, items)) for turn, items in plan.blocks.items()}
     writer = _BlockWriter(setup, valid)
     written = {turn: writer.block(items, turn) for turn, items in blocks.items()}
@@ -67,7 +67,7 @@ def arrange(
     if folded:
         lines = [Part(f"\n- {turn.query}", "history", turn=turn.number) for turn in folded]
         first = history[0].turn if history else valid.turn
-        opening = [Part(wording.folded, "template"), *defused(lines), BREAK]
+        opening = [Part(wording.folded, "template"), *escape_fences(lines), BREAK]
         written[first] = [*opening, *written.get(first, ())]
 
     summary = past.summary[0] if folded and not setup.own_history else ""
@@ -99,7 +99,7 @@ def arrange(
 
 
 class _BlockWriter:
-    def __init__(self, setup: Setup, valid: Standing) -> None:
+    def __init__(self, setup: AutoSetup, valid: ValidEvidence) -> None:
         self._options, self._valid = setup.options, valid
         self._data: dict[EvidenceItem, Data] = {}
 
@@ -163,7 +163,7 @@ def _opens_with(first_line: str, title: str) -> bool:
     return name in "".join(fold(first_line).split())
 
 
-def _dropped(valid: Standing, sent: Sequence[EvidenceItem], folded: Sequence[int]) -> Iterator[Dropped]:
+def _dropped(valid: ValidEvidence, sent: Sequence[EvidenceItem], folded: Sequence[int]) -> Iterator[Dropped]:
     shown = {(item.name, item.text) for item in sent}
     for item in valid.retrieved:
         if (item.name, item.text) not in shown:

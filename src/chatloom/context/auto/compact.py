@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from chatloom.context.auto.needs import LIKELY, latest_documents, needs_of
-from chatloom.context.auto.setup import Setup
-from chatloom.context.auto.validity import Standing
-from chatloom.context.memory import Memory, recall
+from chatloom.context.auto.setup import AutoSetup
+from chatloom.context.auto.validity import ValidEvidence
+from chatloom.context.memory import Memory, index_of
 from chatloom.context.options import Options
 from chatloom.context.selection import Exchange
 from chatloom.context.sources import Source
@@ -22,7 +22,7 @@ _TURNS_SEARCHED, _TURNS_AVERAGED = 50, 5
 
 
 @dataclass(frozen=True, slots=True)
-class Compact:
+class CompactPlan:
     allowance: int
     """For evidence and history together."""
     options: Options
@@ -34,16 +34,16 @@ class Compact:
     """The last upload, from an earlier turn. It is ranked as if this turn had brought it."""
 
 
-def compact_terms(
-    setup: Setup,
+def plan_compact(
+    setup: AutoSetup,
     memory: Memory,
     query: str,
     sources: Sequence[Source],
     now: float | None,
     most_history: int | None = None,
-) -> Compact:
-    past = recall(memory)
-    valid = Standing(setup, past, sources, now)
+) -> CompactPlan:
+    past = index_of(memory)
+    valid = ValidEvidence(setup, past, sources, now)
     history = sum(setup.size(turn.query) + setup.size(turn.answer) + 8 for turn in valid.history)
 
     def size(found: Sequence[Source], source_name: str) -> int:
@@ -73,15 +73,15 @@ def compact_terms(
     room = max(setup.limit - setup.fixed, setup.limit // 4)
     most_history = min(most_history or room, max(room - evidence, room // 2))
     if history > most_history or options.echoed_tags:
-        return Compact(min(min(history, most_history) + evidence, room), options, documents=documents)
+        return CompactPlan(min(min(history, most_history) + evidence, room), options, documents=documents)
     whole = [Exchange(turn.number, turn.query, turn.answer) for turn in valid.history]
-    return Compact(min(history + evidence, room), options, whole, history, documents)
+    return CompactPlan(min(history + evidence, room), options, whole, history, documents)
 
 
-def unexpired_options(setup: Setup, memory: Memory, now: float | None) -> Options:
+def unexpired_options(setup: AutoSetup, memory: Memory, now: float | None) -> Options:
     """The options with `carry` reduced, so that a ranking does not carry expired passages."""
-    past = recall(memory)
-    valid = Standing(setup, past, (), now)
+    past = index_of(memory)
+    valid = ValidEvidence(setup, past, (), now)
     since = valid.since
     expired = past.turns[since - 1 : valid.first_fresh_turn() - 1]
     for turn in expired:

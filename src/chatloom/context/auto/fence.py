@@ -85,10 +85,10 @@ def age_in_words(wording: FenceWording, seconds: float | None, turns: int) -> st
 def fenced(parts: Sequence[Part], **attributes: str | int) -> list[Part]:
     """A block, and the blank line after it. Empty attributes are left out."""
     named = "".join(f" {name}={_quoted(value)}" for name, value in attributes.items() if value)
-    return [Part(f"<{TAG}{named}>\n", "template"), *defused(parts), Part(f"\n</{TAG}>\n\n", "template")]
+    return [Part(f"<{TAG}{named}>\n", "template"), *escape_fences(parts), Part(f"\n</{TAG}>\n\n", "template")]
 
 
-def defused(parts: Sequence[Part]) -> list[Part]:
+def escape_fences(parts: Sequence[Part]) -> list[Part]:
     """The parts, with any bracket that could open or close a block written as `&lt;`.
 
     Letter case, full-width forms, spaces and invisible characters do not hide one, nor does splitting it

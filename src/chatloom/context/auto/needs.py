@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from chatloom.context.auto.setup import Setup
-from chatloom.context.auto.validity import EvidenceItem, Standing
-from chatloom.context.memory import Memory, recall
+from chatloom.context.auto.setup import AutoSetup
+from chatloom.context.auto.validity import EvidenceItem, ValidEvidence
+from chatloom.context.memory import Memory, index_of
 from chatloom.context.memory.ledger import content_key
 from chatloom.context.ranking import rank
 from chatloom.context.sources import Source
@@ -30,7 +30,12 @@ class NeededEvidence:
 
 
 def needs_of(
-    setup: Setup, memory: Memory, valid: Standing, query: str, sources: Sequence[Source], now: float | None
+    setup: AutoSetup,
+    memory: Memory,
+    valid: ValidEvidence,
+    query: str,
+    sources: Sequence[Source],
+    now: float | None,
 ) -> NeededEvidence:
     options = replace(setup.options, carry=valid.turn - valid.since)
     earlier_results = [item for item, result in valid.results.items() if result.turn < valid.turn]
@@ -63,7 +68,7 @@ def needs_of(
         or setup.is_fragment(valid.retrieved[item].passage)
     ]
     retrieved = {numbered.number for numbered in valid.retrieved.values()}
-    for entry in recall(memory).ledger.entries:
+    for entry in index_of(memory).ledger.entries:
         if entry.number in by_number and entry.number not in retrieved:
             source = next((source_name for source_name in setup.wires if source_name in entry.turns), None)
             if source and valid.holds(item := EvidenceItem(source, *content_key(entry.passage))):
@@ -88,15 +93,15 @@ def needs_of(
     return NeededEvidence(items, probabilities)
 
 
-def _is_pinned(item: EvidenceItem, setup: Setup) -> bool:
+def _is_pinned(item: EvidenceItem, setup: AutoSetup) -> bool:
     options = setup.options
     has_share = bool(options.min_tokens.get(item.source))
     return has_share or any(re.search(pattern, item.text, re.I | re.M) for pattern in options.pin_lines)
 
 
-def latest_documents(setup: Setup, memory: Memory, valid: Standing) -> Iterator[EvidenceItem]:
+def latest_documents(setup: AutoSetup, memory: Memory, valid: ValidEvidence) -> Iterator[EvidenceItem]:
     """The last upload. A request to translate it needs the document, and shares no word with it."""
-    entries = recall(memory).ledger.entries
+    entries = index_of(memory).ledger.entries
     for source_name in setup.wires:
         if source_name in setup.documents and all(item.source != source_name for item in valid.retrieved):
             turn = max(

@@ -12,9 +12,9 @@ from weakref import WeakKeyDictionary
 
 from chatloom.context.auto.cache import bill, is_warm
 from chatloom.context.auto.needs import NeededEvidence, needs_of
-from chatloom.context.auto.setup import Setup
-from chatloom.context.auto.validity import EvidenceItem, Standing
-from chatloom.context.memory import Memory, recall
+from chatloom.context.auto.setup import AutoSetup
+from chatloom.context.auto.validity import EvidenceItem, ValidEvidence
+from chatloom.context.memory import Memory, index_of
 from chatloom.context.memory.conversation import is_only_turns
 from chatloom.context.memory.past import PastTurn
 from chatloom.context.sources import Source
@@ -57,7 +57,7 @@ class TurnPlan:
 
 
 class _Planner:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: AutoSetup) -> None:
         self.setup = setup
         self.turn_count = 0
         """How many of the conversation's turns have been planned."""
@@ -74,7 +74,7 @@ class _Planner:
         return not self.turn_count or turns[self.turn_count - 1] is self._last_turn
 
     def catch_up(self, memory: Memory) -> None:
-        setup, turns = self.setup, recall(memory).turns
+        setup, turns = self.setup, index_of(memory).turns
         for turn in turns[self.turn_count :]:
             if turn.number % _EPOCH == 0:
                 self._sizes.clear()
@@ -89,7 +89,7 @@ class _Planner:
         """Without deletions or a summary, since processes learn of those at different times."""
         if memory.turn_count == self.turn_count and is_only_turns(memory):
             return memory
-        for turn in recall(memory).turns[self._replayed.turn_count : self.turn_count]:
+        for turn in index_of(memory).turns[self._replayed.turn_count : self.turn_count]:
             self._replayed.add_turn(
                 query=turn.query, answer=turn.answer, sources=turn.sources, at=turn.at, nodes=turn.nodes
             )
@@ -116,7 +116,7 @@ class _Planner:
         self, memory: Memory, query: str, sources: Sequence[Source], now: float | None
     ) -> TurnPlan | None:
         setup = self.setup
-        valid = Standing(setup, recall(memory), sources, now)
+        valid = ValidEvidence(setup, index_of(memory), sources, now)
         last = self._last if valid.turn % _EPOCH else None
         needs = needs_of(setup, memory, valid, query, sources, now)
         start = TurnPlan({valid.turn: needs.items}, self._first_full_turn(valid.history), at=now, needs=needs)
@@ -152,7 +152,9 @@ class _Planner:
             for name, most in self.setup.options.max_tokens.items()
         )
 
-    def _restart_pays(self, last: TurnPlan, extended: TurnPlan, restarted: TurnPlan, valid: Standing) -> bool:
+    def _restart_pays(
+        self, last: TurnPlan, extended: TurnPlan, restarted: TurnPlan, valid: ValidEvidence
+    ) -> bool:
         """Whether a restart costs less, over the next few turns, than extending the last request."""
         cache, dropped = self.setup.cache, extended.tokens - restarted.tokens
         # Once evidence begins to expire, a little more of it would spoil the cache on every turn.
@@ -176,7 +178,7 @@ class _Planner:
             first -= 1
         return history[first].number if first else 1
 
-    def _measured(self, plan: TurnPlan, valid: Standing, query: str) -> TurnPlan:
+    def _measured(self, plan: TurnPlan, valid: ValidEvidence, query: str) -> TurnPlan:
         parts: list[RequestPart] = [("instructions", self.setup.fixed)]
 
         def ask(number: int, question: str) -> None:
@@ -213,7 +215,7 @@ def _shared(last: TurnPlan, plan: TurnPlan) -> int:
 _planners: WeakKeyDictionary[Memory, tuple[threading.Lock, dict[str | None, _Planner]]] = WeakKeyDictionary()
 
 
-def is_behind(setup: Setup, memory: Memory) -> bool:
+def is_behind(setup: AutoSetup, memory: Memory) -> bool:
     """Whether `plan_turn` would first have to plan several earlier turns, which may take long."""
     planner = _planners[memory][1].get(setup.node) if memory in _planners else None
     planned = planner.turn_count if planner and planner.setup == setup else 0
@@ -221,10 +223,10 @@ def is_behind(setup: Setup, memory: Memory) -> bool:
 
 
 def plan_turn(
-    setup: Setup, memory: Memory, query: str, sources: Sequence[Source], now: float | None
+    setup: AutoSetup, memory: Memory, query: str, sources: Sequence[Source], now: float | None
 ) -> TurnPlan | None:
     """None if the turn gets a compact prompt. The work for earlier turns is kept while `memory` lives."""
-    turns = recall(memory).turns
+    turns = index_of(memory).turns
     lock, by_node = _planners.setdefault(memory, (threading.Lock(), {}))
     with lock:
         planner = by_node.get(setup.node)

@@ -21,7 +21,7 @@ def limit_for(options: Options, fixed: int, room: int | None = None) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setup:
+class AutoSetup:
     wires: tuple[str, ...]
     """The names of the prompt's sources."""
     fixed: int

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
 
-from chatloom.context.auto.setup import Setup
+from chatloom.context.auto.setup import AutoSetup
 from chatloom.context.memory.ledger import ContentKey, LedgerResult, content_key, empty_results, results_of
-from chatloom.context.memory.past import Recall
+from chatloom.context.memory.past import MemoryIndex
 from chatloom.context.sources import Passage, Source
 
 
@@ -31,11 +31,11 @@ class NumberedPassage(NamedTuple):
     """The last turn that retrieved the passage."""
 
 
-class Standing:
+class ValidEvidence:
     def __init__(
         self,
-        setup: Setup,
-        past: Recall,
+        setup: AutoSetup,
+        past: MemoryIndex,
         sources: Sequence[Source],
         now: float | None,
         turn_sources: Sequence[Source] = (),

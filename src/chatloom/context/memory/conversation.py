@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from typing import Any, Self
 
 from chatloom.context.memory.ledger import Ledger
-from chatloom.context.memory.past import PastTurn, Recall
+from chatloom.context.memory.past import MemoryIndex, PastTurn
 from chatloom.context.sources import Passage, Source, default_source
 from chatloom.context.text.clean import strip_reasoning
 from chatloom.context.text.records import as_text
@@ -28,7 +28,7 @@ class Memory:
         self._forgotten: list[tuple[int, list[str]]] = []
         self._summary = ""
         self._summary_turn = 0
-        self._index = Recall(self._turns, self._ledger)
+        self._index = MemoryIndex(self._turns, self._ledger)
         self._lock = threading.Lock()
 
     @property
@@ -183,7 +183,7 @@ def is_only_turns(memory: Memory) -> bool:
     return not (memory._forgotten or memory._summary)
 
 
-def recall(memory: Memory | None) -> Recall:
+def index_of(memory: Memory | None) -> MemoryIndex:
     """The compiler's view of a memory, with its indexes brought up to date."""
     memory = memory or Memory()
     with memory._lock:

@@ -81,7 +81,7 @@ def _attribute(turn: PastTurn, ranks: dict[ContentKey, tuple[Entry, int]]) -> At
     return Attribution(relative, subject_of(list(ranks.values())[best][0].passage), support[best])
 
 
-class Recall:
+class MemoryIndex:
     def __init__(self, turns: list[PastTurn], ledger: Ledger) -> None:
         self.turns = turns
         self.ledger = ledger

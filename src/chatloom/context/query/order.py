@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from chatloom.context.memory.past import MOST_RANKS, PastTurn, Recall
+from chatloom.context.memory.past import MOST_RANKS, MemoryIndex, PastTurn
 from chatloom.context.text.analysis import LONG, analyse
 from chatloom.context.text.names import name_of, names_title
 from chatloom.context.text.terms import clip, fold
@@ -14,7 +14,7 @@ _SEPARATOR = re.compile(r"、|[,，;；]\s*(?:and |or )?| and | or | vs\.? |以�
 _MOST_TURNS = 100
 
 
-def nth_subjects(past: Recall, position: int) -> Iterator[str]:
+def nth_subjects(past: MemoryIndex, position: int) -> Iterator[str]:
     """The subject at a position, counted in two ways: each subject once, and each turn that retrieved."""
     span = slice(-_MOST_TURNS, None) if position < 0 else slice(_MOST_TURNS)
     by_turn = [
@@ -27,7 +27,7 @@ def nth_subjects(past: Recall, position: int) -> Iterator[str]:
             yield subjects[position]
 
 
-def listed(past: Recall, position: int) -> str:
+def listed(past: MemoryIndex, position: int) -> str:
     """The thing at a position in the latest turn that lists things."""
     for turn in reversed(past.turns[-3:]):
         for items in (_items(turn.answer), _titles(turn), _enumerated(turn.answer)):

@@ -12,7 +12,7 @@ from itertools import islice
 from operator import or_
 
 from chatloom.context.lazy import lazy
-from chatloom.context.memory.past import Recall
+from chatloom.context.memory.past import MemoryIndex
 from chatloom.context.query.order import listed, nth_subjects
 from chatloom.context.query.questions import questions
 from chatloom.context.scoring import Features, probabilities
@@ -87,7 +87,7 @@ class QueryReading:
         return max(unnamed, default=0)
 
 
-def read_query(query: str, past: Recall) -> QueryReading:
+def read_query(query: str, past: MemoryIndex) -> QueryReading:
     query = clip(query)
     reading: QueryReading | None = past.last_reading
     if reading is None or reading.query != query:
@@ -95,7 +95,7 @@ def read_query(query: str, past: Recall) -> QueryReading:
     return reading
 
 
-def _read(query: str, past: Recall) -> QueryReading:
+def _read(query: str, past: MemoryIndex) -> QueryReading:
     parts = questions(query)[-_MOST_QUESTIONS:]
     reading = QueryReading(query, terms(query), parts, _style(query))
     if past.subjects:
@@ -145,7 +145,7 @@ def _style(query: str) -> QueryStyle:
     )
 
 
-def _subject_features(reading: QueryReading, past: Recall) -> dict[str, Features]:
+def _subject_features(reading: QueryReading, past: MemoryIndex) -> dict[str, Features]:
     style, attributions = reading.style, past.attributions[-_RECENT_TURNS:]
     positions = [position for position, _ in language.ordinals(reading.query)[:3]]
     by_order = [found for position in positions for found in nth_subjects(past, position)]

@@ -1,7 +1,7 @@
 """Make a follow-up self-contained, for retrieval."""
 
-from chatloom.context.memory import Memory, recall
-from chatloom.context.memory.past import Recall
+from chatloom.context.memory import Memory, index_of
+from chatloom.context.memory.past import MemoryIndex
 from chatloom.context.query.reading import QueryReading, proper_names, read_query
 from chatloom.context.text.names import name_of, needles_of
 from chatloom.context.text.terms import clip, fold, is_unspaced, size, subject_words, words
@@ -19,7 +19,7 @@ def rewrite_query(query: str, memory: Memory | None) -> str:
 
     A query that stands on its own comes back as it is.
     """
-    past = recall(memory)
+    past = index_of(memory)
     reading = read_query(query, past)
     # A wrong name leads the retriever astray, so only a comparison gets more than the likeliest.
     most, least = (_MOST_SIDES, _LIKELY_SIDE) if reading.style.compares else (1, _LIKELY)
@@ -32,7 +32,7 @@ def rewrite_query(query: str, memory: Memory | None) -> str:
     return " ".join(filter(None, [*dict.fromkeys(names), query, _question_left_out(reading, past)]))
 
 
-def _is_left_out(subject: str, reading: QueryReading, past: Recall) -> bool:
+def _is_left_out(subject: str, reading: QueryReading, past: MemoryIndex) -> bool:
     """Whether to add a subject's name. If the query has only part ("the Pro"), the rest still helps."""
     features = reading.features[subject]
     if features["named_in_full"] or (features["new_name"] and not reading.style.pronoun):
@@ -42,7 +42,7 @@ def _is_left_out(subject: str, reading: QueryReading, past: Recall) -> bool:
     return reading.refers_back or features["known_words"] > _KNOWN
 
 
-def _takes_up_a_name(query: str, past: Recall) -> bool:
+def _takes_up_a_name(query: str, past: MemoryIndex) -> bool:
     """Whether a query repeats a name that the last answer brought up, and so has a subject of its own."""
     last = past.turns[-1]
     runs = [word for word in subject_words(query) if is_unspaced(word)]
@@ -53,7 +53,7 @@ def _takes_up_a_name(query: str, past: Recall) -> bool:
     )
 
 
-def _name(subject: str, past: Recall) -> str:
+def _name(subject: str, past: MemoryIndex) -> str:
     """The subject's name. If that is an arbitrary file name, the user's words for it are used instead."""
     passage = past.latest_entries(subject, 1)[0].passage
     name = name_of(passage)
@@ -71,7 +71,7 @@ def _name(subject: str, past: Recall) -> str:
     return name
 
 
-def _question_left_out(reading: QueryReading, past: Recall) -> str:
+def _question_left_out(reading: QueryReading, past: MemoryIndex) -> str:
     """ "And kettle B?" and "no, the Pro" name a subject, and leave out what was asked of the last one."""
     if not _only_names(reading):
         return ""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from chatloom.context.memory.ledger import LedgerResult
-from chatloom.context.memory.past import Recall
+from chatloom.context.memory.past import MemoryIndex
 from chatloom.context.options import Options
 from chatloom.context.sources import Source
 from chatloom.context.tokens import Counter, count_tokens
@@ -16,7 +16,7 @@ _SAMPLE = "The order left the warehouse on 3 May, and should arrive within a wee
 class RankingRequest:
     query: str
     sources: Sequence[Source]
-    past: Recall
+    past: MemoryIndex
     allowance: int
     options: Options
     counter: Counter

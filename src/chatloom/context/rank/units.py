@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from chatloom.context.memory.past import Recall
+from chatloom.context.memory.past import MemoryIndex
 from chatloom.context.query.reading import QueryReading
 from chatloom.context.rank.cuttable import CuttableText
 from chatloom.context.rank.matching import Matches, relative, term_shares
@@ -40,7 +40,7 @@ class UnitScorer:
         cuttables: Sequence[CuttableText],
         titles: Matches | None,
         reading: QueryReading,
-        past: Recall,
+        past: MemoryIndex,
         similarity: Mapping[str, float],
     ) -> None:
         """A term in a text's title counts in all of its units."""

@@ -69,7 +69,7 @@ ABOUT_THE_TALK = re.compile(
 )
 """Words that are more often about the conversation than about its subject."""
 
-LEANS_BACK = re.compile(
+REFERS_BACK = re.compile(
     r"(?:It|Its|They|Their|He|His|She|Her|This|These|That|Those|Such|Otherwise)\b"
     r"|[它他她该此]|其(?!他|它|实|次)|这|否则|それ|これ|その|この|同(?:社|製品)|彼"
 )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from chatloom.context.text.language import ABBREVIATIONS, LEANS_BACK
+from chatloom.context.text.language import ABBREVIATIONS, REFERS_BACK
 
 Kind = Literal["sentence", "heading", "row", "item", "step", "code", "media"]
 
@@ -122,7 +122,7 @@ def _is_abbreviation(text: str, stop: re.Match[str]) -> bool:
     if word.lower() == "no":
         return after[:1].isdigit()
     is_initial = word[-1:].isupper() and word[-2:-1] in ("", ".")
-    return word.lower() in ABBREVIATIONS or (is_initial and not LEANS_BACK.match(after))
+    return word.lower() in ABBREVIATIONS or (is_initial and not REFERS_BACK.match(after))
 
 
 def _bounded(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
@@ -261,9 +261,9 @@ class _Splitter:
             index = len(self.units)
             is_question = sentence[-1] in "?？"
             needs = self._heading() if is_question else self.question or self.lead
-            if index and not is_question and LEANS_BACK.match(sentence):
+            if index and not is_question and REFERS_BACK.match(sentence):
                 before = self.units[-1]
-                chained = LEANS_BACK.match(self.text, before.start, before.end) and before.needs
+                chained = REFERS_BACK.match(self.text, before.start, before.end) and before.needs
                 needs = (*needs, before.needs[-1] if chained else index - 1)
             self._emit(begin, stop, "media" if _has_media(sentence) else "sentence", needs)
             if is_question:

@@ -14,7 +14,7 @@ from chatloom.errors import ChatloomError, SetupError
 from chatloom.knowledge.indexing import index
 from chatloom.knowledge.indexing.index import AnyRow, SearchedBase
 from chatloom.knowledge.records import Progress
-from chatloom.knowledge.search.vectors import Meaning, prepare_pgvector
+from chatloom.knowledge.search.vectors import QueryEmbedding, prepare_pgvector
 from chatloom.knowledge.storage.tables import CHUNKS_PER_BASE, bases, chunks, documents, segments, vectors
 from chatloom.models.embeddings import Embedder
 from chatloom.store.database.connection import Database
@@ -51,7 +51,7 @@ class Embedding:
         self._embedders = embedders
         self._probes: dict[str, _Probe] = {}
 
-    async def meaning(self, base: SearchedBase, query: str) -> Meaning:
+    async def embed_query(self, base: SearchedBase, query: str) -> QueryEmbedding:
         """Raises `SetupError` if the base's embedder is no longer the model that made its vectors."""
         [vector] = await self._embed(base.embedder, [query], is_query=True)
         probe = await self._probe(base.embedder)
@@ -60,7 +60,7 @@ class Embedding:
                 f"{base.embedder} is no longer the model that made its vectors. "
                 "Run `chatloom knowledge add` on the base to embed it again."
             )
-        return Meaning(vector, probe.floor)
+        return QueryEmbedding(vector, probe.floor)
 
     async def adopt(self, base: str, spec: str) -> None:
         """Make `spec` the base's embedder. Vectors that came from another model are all made again."""

@@ -12,7 +12,7 @@ from chatloom.knowledge.records import digest_of
 from chatloom.knowledge.settings import Chunking
 from chatloom.knowledge.storage.bases import MAX_NAME
 from chatloom.knowledge.storage.documents import ParsedDocument
-from chatloom.settings import at_home
+from chatloom.settings import expand_home
 from chatloom.values import clean_text
 
 _NOT_CONTENT = ("node_modules", "__pycache__", "__MACOSX")
@@ -49,7 +49,7 @@ class Listing:
 def scan(paths: Iterable[Path]) -> Listing:
     listing = Listing()
     for given in paths:
-        path = at_home(given)
+        path = expand_home(given)
         if path.is_dir():
             listing.folders.append(folder := path.resolve())
             for found in _walk(folder, listing):

@@ -8,18 +8,18 @@ from pathlib import Path
 from chatloom.errors import SetupError
 from chatloom.knowledge.indexing import files
 from chatloom.knowledge.records import digest_of
-from chatloom.settings import at_home
+from chatloom.settings import expand_home
 from chatloom.values import clean_text
 
 RESCAN_SECONDS = 1.0
 SCAN_SHARE = 0.02  # the largest share of time spent scanning a folder
 
 
-class Mirror:
+class FolderMirror:
     """Rescans a folder when it is searched, unless the last scan is recent."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder = at_home(folder).resolve()
+        self._folder = folder = expand_home(folder).resolve()
         self.title = clean_text(folder.name)[:100]
         self.name = f"{self.title}-{digest_of(clean_text(str(folder)))[:8]}"
         self._seen: files.Listing | None = None

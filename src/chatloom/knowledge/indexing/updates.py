@@ -20,7 +20,7 @@ from chatloom.knowledge.settings import Chunking
 from chatloom.knowledge.storage.bases import MAX_NAME
 from chatloom.knowledge.storage.documents import ParsedDocument, discard, store
 from chatloom.knowledge.storage.tables import documents
-from chatloom.settings import at_home
+from chatloom.settings import expand_home
 from chatloom.store.database.connection import Database
 from chatloom.values import dumps
 
@@ -111,7 +111,7 @@ class Update:
 
     def sources_at(self, path: Path) -> list[str]:
         """The sources of the documents that came from this file or folder, or else that have this name."""
-        full = at_home(path).resolve()
+        full = expand_home(path).resolve()
         found = [source for source in self.known if Path(source).is_relative_to(full)]
         found = found or [source for source, row in self.known.items() if row.name == path.as_posix()]
         if not found:

@@ -14,7 +14,7 @@ from chatloom.knowledge.indexing.terms import Query
 from chatloom.knowledge.records import ChildHit, Hit, Hits, Segment, Weights, passage_text
 from chatloom.knowledge.search.filters import BUILT_IN, MetadataFilter
 from chatloom.knowledge.search.keywords import Candidate, KeywordSearch
-from chatloom.knowledge.search.vectors import Meaning, VectorSearch
+from chatloom.knowledge.search.vectors import QueryEmbedding, VectorSearch
 from chatloom.knowledge.storage.statements import Statement
 
 DEFAULT_WEIGHTS = Weights(vector=0.5, keyword=0.5)
@@ -79,7 +79,7 @@ class Search:
     vectors: VectorSearch
 
     def run(
-        self, connection: Connection, bases: Sequence[SearchedBase], meanings: Mapping[str, Meaning]
+        self, connection: Connection, bases: Sequence[SearchedBase], meanings: Mapping[str, QueryEmbedding]
     ) -> Hits:
         """`bases` are from `find_bases`, in this transaction.
 
@@ -104,7 +104,7 @@ class Search:
         self,
         connection: Connection,
         bases: Sequence[SearchedBase],
-        meanings: Mapping[str, Meaning],
+        meanings: Mapping[str, QueryEmbedding],
         allowed: list[list[str] | None],
         keywords: KeywordSearch,
         wanted: int,
@@ -129,7 +129,7 @@ class Search:
         connection: Connection,
         keywords: KeywordSearch,
         base: SearchedBase,
-        meaning: Meaning | None,
+        meaning: QueryEmbedding | None,
         limit: int,
         allowed: list[str] | None,
     ) -> list[_ScoredChunk]:

@@ -29,7 +29,7 @@ _PGVECTOR_PLAN = text(
 
 
 @dataclass(frozen=True, slots=True)
-class Meaning:
+class QueryEmbedding:
     """A query's embedding by one model."""
 
     vector: Sequence[float]
@@ -58,7 +58,7 @@ class VectorSearch:
         self,
         connection: Connection,
         base: SearchedBase,
-        meaning: Meaning,
+        meaning: QueryEmbedding,
         limit: int,
         allowed: list[int] | None,
         also: list[int],

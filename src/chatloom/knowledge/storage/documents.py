@@ -18,11 +18,11 @@ from chatloom.knowledge.indexing.chunking import split
 from chatloom.knowledge.indexing.index import AnyRow, Chunk
 from chatloom.knowledge.indexing.purge import purge_deleted
 from chatloom.knowledge.records import (
+    DisplayStatus,
     Document,
     Form,
     ResultPage,
     SegmentDraft,
-    Shown,
     is_uuid,
     new_segment_id,
 )
@@ -169,7 +169,7 @@ class Documents:
         *,
         keyword: str = "",
         batch: str | None = None,
-        status: Shown | None = None,
+        status: DisplayStatus | None = None,
     ) -> ResultPage[Document]:
         """Newest first."""
         query = select(documents).where(containing(documents.c.name, keyword))

@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 from tqdm import tqdm
 
 from chatloom.errors import SetupError
-from chatloom.settings import at_home
+from chatloom.settings import expand_home
 
 _CONVERSION_VERSION = 1
 _ON_HUB = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(/(?P<file>.+\.gguf))?", re.ASCII)
@@ -43,7 +43,7 @@ class _Progress(tqdm):  # type: ignore[misc]
 
 def find(source: str) -> Path:
     """`source` is a path, `OWNER/REPOSITORY` or `OWNER/REPOSITORY/FILE.gguf`."""
-    path = at_home(source)
+    path = expand_home(source)
     if path.is_file():
         with path.open("rb") as file:
             if file.read(4) != b"GGUF":

@@ -60,16 +60,16 @@ class Reader:
         return [call.whole() for call in self.calls]
 
 
-def reported(error: Any) -> AttemptError:
+def reported_error(error: Any) -> AttemptError:
     """An error that arrives within a reply whose status was 200."""
     details = error if isinstance(error, dict) else {}
     kind = " ".join(str(details.get(key, "")) for key in ("code", "type", "status")).lower()
     signs = ("429", "500", "502", "503", "529", "overload", "rate_limit", "server_error", "api_error")
-    passing = any(word.startswith(signs) for word in kind.split())
-    return AttemptError(f"reported an error: {reason_in(error)}", passing=passing)
+    is_retryable = any(word.startswith(signs) for word in kind.split())
+    return AttemptError(f"reported an error: {reason_in(error)}", is_retryable=is_retryable)
 
 
-def picture(mime_type: str, data: str) -> Attachment:
+def generated_file(mime_type: str, data: str) -> Attachment:
     """A file that a model made, from its base64."""
     kind: FileKind = "audio" if mime_type.startswith("audio/") else "image"
     return Attachment(kind, mime_type, f"generated{guess_extension(mime_type) or ''}", base64.b64decode(data))
@@ -142,7 +142,7 @@ def split_system(messages: Sequence[Message]) -> tuple[list[Message], list[Messa
     return system, rest
 
 
-def calls_in_words(messages: Sequence[Message]) -> list[Message]:
+def tool_calls_as_text(messages: Sequence[Message]) -> list[Message]:
     """For protocols that refuse tool calls in a request with no tools, such as an agent's last."""
 
     def in_words(message: Message) -> Message:

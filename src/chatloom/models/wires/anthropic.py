@@ -33,7 +33,7 @@ REASONS = {
 def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> WireRequest:
     system, messages = wires.split_system(request.messages)
     if not request.tools:
-        messages = wires.calls_in_words(messages)
+        messages = wires.tool_calls_as_text(messages)
     blocks = [("assistant" if each.role == "assistant" else "user", _blocks(each)) for each in messages]
     tools = [
         {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
@@ -174,7 +174,7 @@ class Reader(wires.Reader):
             case "message_stop":
                 self.framing.closed = True
             case "error":
-                raise wires.reported(event["error"])
+                raise wires.reported_error(event["error"])
         return ()
 
     def tool_calls(self) -> list[ToolCall]:
@@ -204,7 +204,7 @@ class Reader(wires.Reader):
     def _stop(self, holder: Json) -> None:
         if reason := holder.get("stop_reason"):
             if reason == "schema_enforcement_failed":
-                raise AttemptError("could not keep its reply to the schema", passing=True)
+                raise AttemptError("could not keep its reply to the schema", is_retryable=True)
             self.reason = REASONS.get(reason) or reason
 
     def _count(self, holder: Json) -> None:

@@ -40,7 +40,7 @@ def call(request: Request, parameters: Mapping[str, Any], profile: Profile) -> W
         )
     system, messages = wires.split_system(request.messages)
     if not request.tools:
-        messages = wires.calls_in_words(messages)
+        messages = wires.tool_calls_as_text(messages)
     numbers = count(1)
     blocks = [
         ("assistant" if each.role == "assistant" else "user", _blocks(each, numbers)) for each in messages
@@ -153,7 +153,7 @@ class _EventStream:
                 for frame in self._buffer
             ]
         except (ParserError, KeyError, ValueError):
-            raise AttemptError("sent a damaged event stream", passing=True) from None
+            raise AttemptError("sent a damaged event stream", is_retryable=True) from None
 
     def end(self) -> list[Any]:
         return []
@@ -179,7 +179,9 @@ class Reader(wires.Reader):
             self.calls.append(PartialCall(tool["toolUseId"], tool["name"]))
         elif kind == "messageStop":
             if body["stopReason"].startswith("malformed"):
-                raise AttemptError(f"gave up before its reply was whole ({body['stopReason']})", passing=True)
+                raise AttemptError(
+                    f"gave up before its reply was whole ({body['stopReason']})", is_retryable=True
+                )
             self.reason = _REASONS.get(body["stopReason"], body["stopReason"])
         elif kind == "metadata":
             self.prompt_tokens = sum(body["usage"].get(name, 0) for name in _PROMPT_COUNTS)
@@ -187,7 +189,9 @@ class Reader(wires.Reader):
             self.cached_tokens = body["usage"].get("cacheReadInputTokens", 0)
             self.cache_write_tokens = body["usage"].get("cacheWriteInputTokens", 0)
         elif kind.endswith("Exception"):
-            raise AttemptError(f"reported an error: {reason_in(body)}", passing=kind != "validationException")
+            raise AttemptError(
+                f"reported an error: {reason_in(body)}", is_retryable=kind != "validationException"
+            )
         return ()
 
     def tool_calls(self) -> list[ToolCall]:

@@ -123,7 +123,7 @@ class Reader(wires.Reader):
         if isinstance(event, list):  # the whole stream, from a gateway that dropped `alt=sse`
             return [chunk for each in event for chunk in self.read(each)]
         if error := event.get("error"):
-            raise wires.reported(error)
+            raise wires.reported_error(error)
         if blocked := (event.get("promptFeedback") or {}).get("blockReason"):
             raise AttemptError(f"refused the prompt ({blocked})")
         if usage := event.get("usageMetadata"):
@@ -133,7 +133,7 @@ class Reader(wires.Reader):
         candidate = (event.get("candidates") or [{}])[0]
         if reason := candidate.get("finishReason"):
             if reason not in _REASONS:
-                raise AttemptError(f"gave up before its reply was whole ({reason})", passing=True)
+                raise AttemptError(f"gave up before its reply was whole ({reason})", is_retryable=True)
             self.reason = _REASONS[reason]
         chunks: list[Chunk] = []
         for part in (candidate.get("content") or {}).get("parts") or ():
@@ -143,7 +143,7 @@ class Reader(wires.Reader):
                 call_id = function.get("id") or f"{_GENERATED_ID_PREFIX}{os.urandom(12).hex()}"
                 self.calls.append(PartialCall(call_id, function["name"], arguments, signature))
             elif (inline := part.get("inlineData")) and not part.get("thought"):
-                chunks.append(wires.picture(inline["mimeType"], inline["data"]))
+                chunks.append(wires.generated_file(inline["mimeType"], inline["data"]))
             elif text := part.get("text"):
                 chunks.append(Reasoning(text) if part.get("thought") else text)
         return chunks

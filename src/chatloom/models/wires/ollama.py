@@ -72,7 +72,7 @@ def _images(message: Message) -> list[str]:
 class Reader(wires.Reader):
     def read(self, event: Json) -> Sequence[Chunk]:
         if error := event.get("error"):
-            raise wires.reported(error)
+            raise wires.reported_error(error)
         if event["done"]:
             self.reason = event.get("done_reason") or "stop"
             self.prompt_tokens = event.get("prompt_eval_count", 0)

@@ -217,7 +217,7 @@ class Reader(wires.Reader):
 
     def read(self, event: Json) -> Sequence[Chunk]:
         if error := event.get("error"):
-            raise wires.reported(error)
+            raise wires.reported_error(error)
         if "x_groq" in event:
             self.read(event["x_groq"] or {})
         if usage := event.get("usage"):
@@ -226,12 +226,12 @@ class Reader(wires.Reader):
             self.cached_tokens = int(timings.get("cache_n") or self.cached_tokens)
         if not (choices := event.get("choices")):
             if choices is None and not usage and (event.get("message") or event.get("msg")):
-                raise wires.reported(event)
+                raise wires.reported_error(event)
             return ()
         choice = choices[0]
         if reason := choice.get("finish_reason"):
             if reason in _FAILURE_REASONS:
-                raise AttemptError(f"gave up before its reply was whole ({reason})", passing=True)
+                raise AttemptError(f"gave up before its reply was whole ({reason})", is_retryable=True)
             self.reason = _REASONS.get(reason, reason)
             if choice.get("usage"):  # Moonshot puts usage here.
                 self._count(choice["usage"])
@@ -251,7 +251,7 @@ class Reader(wires.Reader):
             chunks.append(text)
         for image in delta.get("images") or ():
             mime_type, _, data = image["image_url"]["url"].removeprefix("data:").partition(";base64,")
-            chunks.append(wires.picture(mime_type, data))
+            chunks.append(wires.generated_file(mime_type, data))
         for piece in delta.get("reasoning_details") or ():
             self._extend_details(piece)
         for piece in delta.get("tool_calls") or ():

@@ -123,7 +123,7 @@ class Reader(wires.Reader):
 
     def read(self, event: Json) -> Sequence[Chunk]:
         if event.get("error") or event.get("type") == "error":
-            raise wires.reported(event.get("error") or event)
+            raise wires.reported_error(event.get("error") or event)
         if "output" in event:  # The whole reply at once.
             for item in event["output"]:
                 self._keep(item)
@@ -155,7 +155,7 @@ class Reader(wires.Reader):
 
     def _finish(self, response: Json) -> None:
         if error := response.get("error"):
-            raise wires.reported(error)
+            raise wires.reported_error(error)
         reason = (response.get("incomplete_details") or {}).get("reason") or "stop"
         self.reason = _REASONS.get(reason, reason)
         usage = response.get("usage") or {}

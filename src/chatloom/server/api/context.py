@@ -24,7 +24,7 @@ from chatloom.server.http.access import AppCall, app_key
 from chatloom.server.http.bodies import parse_object
 from chatloom.server.http.routing import Params, RequestedBudget, Router, User
 from chatloom.store.journal.records import RunRecord
-from chatloom.store.journal.transcripts import ToldTurn, append_turns
+from chatloom.store.journal.transcripts import ImportedTurn, append_turns
 
 MAX_PASSAGES = 1000
 
@@ -140,7 +140,7 @@ async def compile_context(call: AppCall, params: CompileParams) -> CompiledShape
         except BudgetError as error:
             raise InputError(str(error)) from None
         run = RunRecord(str(uuid4()), *owner, conversation_id, params.query, {}, [], now, status="succeeded")
-        turn = ToldTurn(run, [source_to_json(default_source(passages, data))])
+        turn = ImportedTurn(run, [source_to_json(default_source(passages, data))])
         await call.server.database.write(lambda connection: append_turns(connection, [turn]))
     return {
         "messages": cast(list[PromptMessageShape], prompt.messages),

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from chatloom.documents import DocumentText, read_document
 from chatloom.errors import InputError, NotFoundError
-from chatloom.knowledge.records import Document, Form, Shown
+from chatloom.knowledge.records import DisplayStatus, Document, Form
 from chatloom.knowledge.settings import Chunking
 from chatloom.knowledge.storage.originals import Original
 from chatloom.server.api.datasets import DatasetParams, RetrievalModel
@@ -38,7 +38,11 @@ _ACTIONS: Mapping[str, tuple[bool | None, bool | None]] = {
     "un_archive": (None, False),
 }
 """Each action's new values of `enabled` and `archived`. None leaves a value as it is."""
-_SYNONYMS: Mapping[str, Shown | None] = {"all": None, "enabled": "available", "completed": "available"}
+_SYNONYMS: Mapping[str, DisplayStatus | None] = {
+    "all": None,
+    "enabled": "available",
+    "completed": "available",
+}
 
 _log = logging.getLogger(__name__)
 
@@ -93,7 +97,7 @@ class UpdateFromFileParams(CreateFromFileParams, DocumentParams):
 
 class ListDocumentsParams(DatasetParams, PageParams):
     keyword: str = ""
-    status: Annotated[Shown | None, BeforeValidator(lambda name: _SYNONYMS.get(name, name))] = None
+    status: Annotated[DisplayStatus | None, BeforeValidator(lambda name: _SYNONYMS.get(name, name))] = None
 
 
 class BatchParams(DatasetParams):

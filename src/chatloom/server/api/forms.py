@@ -15,7 +15,7 @@ from chatloom.server.http.access import AppCall, app_key
 from chatloom.server.http.errors import ApiError
 from chatloom.server.http.routing import Id, Params, Router, User
 from chatloom.server.runs.attachments import with_files
-from chatloom.server.runs.start import require_room
+from chatloom.server.runs.start import require_capacity
 from chatloom.store.journal.records import OpenForm
 from chatloom.store.queries.conversations import Owner
 
@@ -57,7 +57,7 @@ async def submit_form(call: AppCall, params: SubmitFormParams) -> EmptyShape:
     opened = await open_form(call, params.token, params.user)
     declared = [Input(**field) for field in opened.form["inputs"]]
     inputs = await with_files(call, params.user, declared, params.inputs)
-    require_room(call)
+    require_capacity(call)
     await call.meter.require_funds()
     revise = partial(censored, call.features.sensitive_word_avoidance)
     await call.server.host.submit(call.app, params.token, params.action, inputs, params.user, revise)

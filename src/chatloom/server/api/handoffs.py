@@ -79,7 +79,8 @@ async def reply(call: AppCall, params: OperatorReplyParams) -> OperatorMessageSh
     require(call, "chat")
     owner, text, name = call.owner(params.user), params.text, params.operator
     message = await _write_when_free(
-        call, lambda c: operators.reply(c, owner, params.conversation_id, text, name, call.app.plan.speakers)
+        call,
+        lambda c: operators.reply(c, owner, params.conversation_id, text, name, call.app.plan.model_nodes),
     )
     return {"message_id": message.id, "created_at": int(message.created_at)}
 
@@ -92,7 +93,7 @@ async def hand_back(call: AppCall, params: UserConversationParams) -> None:
     variable = settings.variable if settings.enabled else None
     await _write_when_free(
         call,
-        lambda c: operators.hand_back(c, owner, params.conversation_id, variable, call.app.plan.speakers),
+        lambda c: operators.hand_back(c, owner, params.conversation_id, variable, call.app.plan.model_nodes),
     )
 
 

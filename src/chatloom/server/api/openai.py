@@ -14,7 +14,7 @@ from starlette.responses import Response
 from chatloom.engine.events import Event, ReasoningDelta, RunResult, TextDelta
 from chatloom.errors import ChatloomError, InputError, NotFoundError
 from chatloom.runtime.run import Run
-from chatloom.runtime.text_interface import open_texts
+from chatloom.runtime.text_interface import unfilled_text_inputs
 from chatloom.server.api.openai_shapes import (
     AssistantMessageShape,
     ChunkChoiceShape,
@@ -43,8 +43,13 @@ from chatloom.server.runs.attachments import (
     takes_files,
     with_files,
 )
-from chatloom.server.runs.openai_history import NOBODY, ClientTurn, OpenAIHistory, impersonal
-from chatloom.server.runs.start import require_room, start_run
+from chatloom.server.runs.openai_history import (
+    ANONYMOUS_USER,
+    ClientTurn,
+    OpenAIHistory,
+    without_personal_data,
+)
+from chatloom.server.runs.start import require_capacity, start_run
 from chatloom.values import File, Json, as_markdown
 
 MAX_MESSAGES = 2000
@@ -103,7 +108,7 @@ class ChatCompletionParams(Params):
     messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
-    user: Id = NOBODY
+    user: Id = ANONYMOUS_USER
     inputs: dict[str, Any] = {}
 
 
@@ -128,14 +133,14 @@ async def get_model(call: AppCall, params: ModelParams) -> ModelShape:
 @route("POST /v1/chat/completions", events=CompletionEvent)
 async def complete_chat(call: AppCall, params: ChatCompletionParams) -> CompletionShape | Response:
     """Run one turn. The key chooses the app, and the app has its own model, instructions and tools."""
-    require_room(call)
+    require_capacity(call)
     app, user = call.app, params.user
     earlier_turns, query = _dialogue(params.messages)
     call.meter.check_size(query, *params.inputs.values())
     inputs = await with_files(call, user, app.export.inputs, _inputs(call, params.inputs, query))
     files = await _files(call, user, params.messages[-1].content)
     history = (
-        OpenAIHistory(call.owner(user), params.inputs, earlier_turns, app.plan.speakers)
+        OpenAIHistory(call.owner(user), params.inputs, earlier_turns, app.plan.model_nodes)
         if app.export.is_chat
         else None
     )
@@ -143,7 +148,13 @@ async def complete_chat(call: AppCall, params: ChatCompletionParams) -> Completi
         await call.server.database.write(history.conversation) if history and earlier_turns else None
     )
     run = await start_run(
-        call, user, query, inputs, files, conversation_id, impersonal if user == NOBODY else None
+        call,
+        user,
+        query,
+        inputs,
+        files,
+        conversation_id,
+        without_personal_data if user == ANONYMOUS_USER else None,
     )
     completion = _Completion(call, run, history)
     if params.stream:
@@ -240,7 +251,7 @@ def _dialogue(messages: list[ChatMessage]) -> tuple[list[ClientTurn], str]:
 
 def _inputs(call: AppCall, given: Json, query: str) -> Json:
     """An app that is not a chat takes the query as its first text input that was not given."""
-    texts = open_texts(call.app, given)
+    texts = unfilled_text_inputs(call.app, given)
     if call.app.export.is_chat or not texts:
         return given
     return given | {min(texts, key=lambda field: not field.required).variable: query}

@@ -22,7 +22,7 @@ from chatloom.server.http.routing import SUCCESS, Id, Params, Router, User
 from chatloom.server.http.streaming import EventStream
 from chatloom.server.runs.attachments import MAX_FILES, FileReference, attached_files, with_files
 from chatloom.server.runs.follower import RunFollower
-from chatloom.server.runs.start import require, require_room, start_run
+from chatloom.server.runs.start import require, require_capacity, start_run
 from chatloom.store.journal.leases import request_stop
 from chatloom.store.journal.sql import name_from
 from chatloom.store.queries.conversations import Owner, get_run, rename_conversation
@@ -71,7 +71,7 @@ class RunEventsParams(Params):
     include_state_snapshot: bool = True
 
 
-@route("POST /v1/chat-messages", streams=True)
+@route("POST /v1/chat-messages")
 async def send_chat_message(call: AppCall, params: ChatRequest) -> Json | Response:
     """Run one turn of a conversation."""
     require(call, "chat")
@@ -86,15 +86,15 @@ async def send_chat_message(call: AppCall, params: ChatRequest) -> Json | Respon
     return await _reply(call, params, run)
 
 
-@route("POST /v1/completion-messages", streams=True)
+@route("POST /v1/completion-messages")
 async def send_completion_message(call: AppCall, params: CompletionRequest) -> Json | Response:
     """Run a text generator."""
     require(call, "completion")
     return await _reply(call, params, await _start(call, params, params.query))
 
 
-@route("POST /v1/workflows/{workflow_id}/run", streams=True)
-@route("POST /v1/workflows/run", streams=True)
+@route("POST /v1/workflows/{workflow_id}/run")
+@route("POST /v1/workflows/run")
 async def run_workflow(call: AppCall, params: RunRequest) -> Json | Response:
     """Run a workflow."""
     require(call, "workflow")
@@ -108,7 +108,7 @@ async def stop_run(call: AppCall, params: Task) -> Json:
     """Stop a run. Its answer so far is kept. Another user's run, or one that is over, is left alone."""
     server, owner = call.server, call.owner(params.user)
     if run := server.host.runs.get(params.task_id):
-        if (run.record.app, run.record.end_user) == owner:
+        if Owner.of(run.record) == owner:
             run.stop()
         return SUCCESS
     try:
@@ -144,7 +144,7 @@ async def _start(call: AppCall, params: RunRequest, query: str, conversation_id:
 async def start(call: AppCall, params: RunRequest, query: str, conversation_id: str) -> Run:
     if params.workflow_id not in ("", current := public_id("workflow", call.app.name)):
         raise NotFoundError(f"An export holds one version of its workflow, whose id here is {current}.")
-    require_room(call)
+    require_capacity(call)
     inputs = await with_files(call, params.user, call.app.export.inputs, params.inputs)
     files = await attached_files(call, params.user, params.files)
     return await start_run(call, params.user, query, inputs, files, conversation_id)
@@ -152,7 +152,7 @@ async def start(call: AppCall, params: RunRequest, query: str, conversation_id: 
 
 async def name_conversation(call: AppCall, run: Run, name: str | None) -> None:
     """A failure here does not fail the turn, and a name that the user has given meanwhile stays."""
-    owner, conversation_id = Owner(run.record.app, run.record.end_user), run.record.conversation_id or ""
+    owner, conversation_id = Owner.of(run.record), run.record.conversation_id or ""
     try:
         chosen = name or await conversation_name(call.server, call.app, run.record.query)
         await call.server.database.write(

@@ -15,11 +15,11 @@ from chatloom.dsl.section import Section
 from chatloom.dsl.types import canonical, fits
 from chatloom.errors import ChatloomError, InputError, NodeError, SetupError
 from chatloom.runtime.host import Host
-from chatloom.runtime.listed_passages import sources_from
+from chatloom.runtime.retriever_resources import sources_from_resources
 from chatloom.server.http.routing import MAX_PAGE
 from chatloom.settings import describe
 from chatloom.store.journal.records import RunRecord
-from chatloom.store.journal.transcripts import ToldTurn, adopt, message_ids
+from chatloom.store.journal.transcripts import ImportedTurn, adopt, message_ids
 from chatloom.store.journal.variables import StoredVariable
 from chatloom.store.queries.conversations import ConversationRecord, Owner
 from chatloom.values import Json, clean, redact
@@ -75,7 +75,7 @@ class _DifyPage(Section, Generic[T]):
 
 
 @dataclass(slots=True)
-class Brought:
+class CutoverReport:
     conversations: int = 0
     messages: int = 0
     """Only those that had not been imported before."""
@@ -89,9 +89,9 @@ class Cutover:
             raise InputError(f"{app.name} is a {app.mode} app, which has no conversations.")
         self._app, self._shared, self._outbound = app, host.shared, host.services(app).outbound
         self._root, self._key = url.rstrip("/").removesuffix("/v1"), key
-        self.brought = Brought()
+        self.report = CutoverReport()
 
-    async def bring(self, user: str) -> None:
+    async def import_user(self, user: str) -> None:
         """Each conversation is stored in one transaction, and a failure does not stop the rest."""
         async for remote in self._items(_DifyConversation, "/conversations", user=user, sort_by="created_at"):
             try:
@@ -99,7 +99,7 @@ class Cutover:
             except SetupError:
                 raise
             except ChatloomError as error:
-                self.brought.failures.append(f"Conversation {remote.id}: {error}")
+                self.report.failures.append(f"Conversation {remote.id}: {error}")
 
     async def _import_conversation(self, owner: Owner, remote: _DifyConversation) -> None:
         known = await self._shared.database.read(lambda connection: message_ids(connection, remote.id))
@@ -114,23 +114,28 @@ class Cutover:
         times = (remote.created_at, remote.updated_at or remote.created_at)
         record = ConversationRecord(remote.id, remote.name, remote.inputs, *times)
         await self._shared.database.write(lambda connection: adopt(connection, owner, record, turns, values))
-        self.brought.conversations += 1
-        self.brought.messages += len(turns)
+        self.report.conversations += 1
+        self.report.messages += len(turns)
 
-    async def _turn(self, owner: Owner, conversation_id: str, message: _DifyMessage, at: float) -> ToldTurn:
+    async def _turn(
+        self, owner: Owner, conversation_id: str, message: _DifyMessage, at: float
+    ) -> ImportedTurn:
         files: dict[bool, list[Json]] = {True: [], False: []}
         for file in message.message_files:
             try:
                 files[file.belongs_to == "user"].append(await self._copy_file(owner, file))
             except (NodeError, InputError, SetupError) as error:
-                self.brought.warnings.append(f"Message {message.id}: a file was left behind. {error}")
+                self.report.warnings.append(f"Message {message.id}: a file was left behind. {error}")
         run = RunRecord(message.id, *owner, conversation_id, message.query, message.inputs, files[True], at)
         run.status, run.error = "failed" if message.status == "error" else "succeeded", message.error
         run.answer, run.outputs = message.answer, {"answer": message.answer, "files": files[False]}
         run.citations = message.retriever_resources
-        speakers = self._app.plan.speakers
-        return ToldTurn(
-            run, sources_from(self._app, message.retriever_resources), speakers, message.feedback.rating
+        model_nodes = self._app.plan.model_nodes
+        return ImportedTurn(
+            run,
+            sources_from_resources(self._app, message.retriever_resources),
+            model_nodes,
+            message.feedback.rating,
         )
 
     async def _copy_file(self, owner: Owner, file: _DifyFile) -> Json:
@@ -154,7 +159,7 @@ class Cutover:
                     reason = (
                         f"its value cannot be read as {kind}" if kind else "the export does not declare it"
                     )
-                    self.brought.warnings.append(
+                    self.report.warnings.append(
                         f"Conversation {conversation_id}: `{remote.name}` was left behind: {reason}."
                     )
         return values

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from typing_extensions import TypedDict
 
 from chatloom.context.internal import count_tokens
-from chatloom.knowledge.records import Base, Document, Form, Hit, MetadataField, Segment, Shown, Tag
+from chatloom.knowledge.records import Base, DisplayStatus, Document, Form, Hit, MetadataField, Segment, Tag
 from chatloom.server.dify.shapes import derived_id
 from chatloom.values import Json
 
@@ -83,7 +83,7 @@ class DocumentShape(_Authored):
     created_from: str
     tokens: None
     indexing_status: Literal["indexing", "completed", "error"]
-    display_status: Shown
+    display_status: DisplayStatus
     error: str | None
     enabled: bool
     archived: bool
@@ -219,7 +219,7 @@ def document(found: Document) -> DocumentShape:
         "updated_at": found.updated_at,
         "tokens": None,
         "indexing_status": found.status,
-        "display_status": found.shown,
+        "display_status": found.display_status,
         "error": found.error,
         "enabled": found.enabled,
         "archived": found.archived,

@@ -49,8 +49,8 @@ def _suggestion_model(server: Server, app: App) -> Model:
     services = server.host.services(app)
     if server.settings.suggestion_model:
         return services.models.from_spec(server.settings.suggestion_model)
-    for site in reversed(app.plan.sites.values()):
-        if prompt := site.prompt:
+    for node_plan in reversed(app.plan.nodes.values()):
+        if prompt := node_plan.prompt:
             return services.model(prompt.settings, prompt.model.provider, prompt.model.name)
     raise SetupError(f"{app.name} uses no model. Set `suggestion_model` under [server] in chatloom.toml.")
 

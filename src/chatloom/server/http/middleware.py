@@ -50,7 +50,7 @@ class LocalOnly:
         )
 
 
-class Observed:
+class RequestObserver:
     """Counts and logs each request under its route's pattern, since a path or query may hold a secret."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:

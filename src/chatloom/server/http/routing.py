@@ -183,14 +183,13 @@ class Router(Generic[C]):
         line: str,
         *,
         status: int = 200,
-        streams: bool = False,
         events: Any = None,
         media_type: str = "application/json",
     ) -> Callable[[H], H]:
         """Declare a route such as `GET /v1/info`.
 
         The handler's docstring and return type describe it in OpenAPI. `events` is the type of the events
-        that it may stream instead, and `streams` marks a route whose events are in `RUN_ROUTES`.
+        that it may stream instead.
         """
         method, path = line.split()
 

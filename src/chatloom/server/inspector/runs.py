@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from chatloom.app import App, in_arm
 from chatloom.errors import NotFoundError
-from chatloom.prompts.bill import estimated_bill
+from chatloom.prompts.recording.bill import estimated_bill
 from chatloom.runtime.replay import replay
 from chatloom.runtime.what_if import recompile
 from chatloom.server.http.access import HttpCall
@@ -21,7 +21,7 @@ from chatloom.store.queries.inspection import (
     find_standalone_runs,
     read_conversation,
     turns_between,
-    written_through,
+    variables_written_through,
 )
 from chatloom.store.queries.runs import find_run
 from chatloom.values import Json, to_json
@@ -84,8 +84,8 @@ async def get_variables(call: HttpCall, params: RunParams) -> Json:
     turn = run.turn or (await database.read(lambda c: read_conversation(c, conversation_id)))["turns"] + 1
     return await database.read(
         lambda connection: {
-            "before": initial | written_through(connection, conversation_id, turn - 1),
-            "after": initial | written_through(connection, conversation_id, turn),
+            "before": initial | variables_written_through(connection, conversation_id, turn - 1),
+            "after": initial | variables_written_through(connection, conversation_id, turn),
         }
     )
 
@@ -104,7 +104,7 @@ async def what_if(call: HttpCall, params: WhatIfParams) -> Json:
     (explanation,) = await recompile(app, services, run, node, [params.budget], in_full=params.in_full)
     if explanation["budget"]:
         previous = await _request_before(call, run, node, explanation)
-        prompt = app.plan.sites[node["node_id"]].prompt
+        prompt = app.plan.nodes[node["node_id"]].prompt
         assert prompt is not None
         model = services.model(prompt.settings, prompt.model.provider, prompt.model.name).info
         explanation["bill"] = await asyncio.to_thread(estimated_bill, explanation, model, previous)
@@ -120,8 +120,8 @@ async def replay_call(call: HttpCall, params: ReplayParams) -> Json:
     app, record = _app_of(call, run), node["calls"][params.call]
     services = call.server.host.services(app)
     if params.budget or params.edited:
-        site = app.plan.sites.get(node["node_id"])
-        budget = params.budget or (services.budget(site.settings) if site else None)
+        node_plan = app.plan.nodes.get(node["node_id"])
+        budget = params.budget or (services.budget(node_plan.settings) if node_plan else None)
         record = node["calls"][0] | (await recompile(app, services, run, node, [budget]))[0]
     return await replay(app, services, run, node["node_id"], record)
 

@@ -97,7 +97,7 @@ async def _reload_if_asked(server: Server) -> None:
 
 
 async def _delete_lapsed_counters(server: Server) -> None:
-    await server.database.write(counters.delete_lapsed)
+    await server.database.write(counters.delete_expired_counters)
 
 
 async def _delete_expired(server: Server) -> None:

@@ -174,7 +174,9 @@ class _ServerProcess(uvicorn.Server):
         _require_an_app(server)
         await server.annotations.refresh()
         if any(
-            site.prompt for served in server.apps.ready.values() for site in served.app.plan.sites.values()
+            node_plan.prompt
+            for served in server.apps.ready.values()
+            for node_plan in served.app.plan.nodes.values()
         ):
             count_tokens("ready")  # loads the vocabulary, which would otherwise stall the first requests
         if gap := isolation_gap():

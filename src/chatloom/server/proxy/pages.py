@@ -3,8 +3,8 @@
 import asyncio
 
 from chatloom.errors import NotFoundError
-from chatloom.prompts.bill import estimated_bill
-from chatloom.proxy.placing import Placed
+from chatloom.prompts.recording.bill import estimated_bill
+from chatloom.proxy.compiled_call import CompiledCall
 from chatloom.proxy.replay import read_tree, recompile
 from chatloom.proxy.service import Proxy
 from chatloom.proxy.settings import APP
@@ -35,25 +35,25 @@ async def what_if(call: HttpCall, params: WhatIfParams) -> Json:
     run = await database.read(lambda connection: find_run(connection, params.id))
     tree = await database.read(lambda connection: read_tree(connection, run.conversation_id or ""))
 
-    async def recompiled(run: RunRecord) -> Placed:
+    async def recompiled(run: RunRecord) -> CompiledCall:
         trace = await database.read(lambda connection: read_trace(connection, run.id))
         if not (trace and trace["nodes"]):
             raise NotFoundError(f"Run {run.id} has no request that the proxy read.")
         return await asyncio.to_thread(recompile, tree, run, trace["nodes"][0], params.budget, settings)
 
-    placed, previous = await recompiled(run), None
-    if params.budget and placed.last_call:
-        number = placed.last_call.turn.number
+    compiled_call, previous = await recompiled(run), None
+    if params.budget and compiled_call.last_call:
+        number = compiled_call.last_call.turn.number
         (earlier,) = await database.read(
             lambda connection: turns_between(connection, tree.id, number, number)
         )
         previous = await recompiled(earlier)
 
     def explained() -> Json:
-        record = placed.record(in_full=params.in_full)
+        record = compiled_call.record(in_full=params.in_full)
         if params.budget:
             record["bill"] = estimated_bill(
-                record, placed.request.model, previous.record() if previous else None
+                record, compiled_call.request.model, previous.record() if previous else None
             )
         return with_origins(record)
 

@@ -19,7 +19,7 @@ from chatloom.runtime.host import Host
 from chatloom.server import inspector
 from chatloom.server.api import health
 from chatloom.server.application import by_path
-from chatloom.server.http.middleware import Observed
+from chatloom.server.http.middleware import RequestObserver
 from chatloom.server.operations.logs import start_logging
 from chatloom.server.operations.process import allow_many_connections, bound, url_of, uvicorn_config
 from chatloom.server.proxy import pages
@@ -72,7 +72,7 @@ class _ProxyProcess(uvicorn.Server):
         routers = (health.open_route, health.route, pages.route)
         own = [route for router in routers for route in router.routes if route.path != "/openapi.json"]
         routes = [routing.Route("/v1/{path:path}", relay), *by_path([*inspector.routes, *own])]
-        application = Starlette(routes=routes, middleware=[Middleware(Observed, server.metrics)])
+        application = Starlette(routes=routes, middleware=[Middleware(RequestObserver, server.metrics)])
         application.state.server, application.state.proxy = server, self._proxy
         return application
 

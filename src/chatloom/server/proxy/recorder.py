@@ -4,10 +4,11 @@ import asyncio
 import logging
 from time import time
 
+from chatloom.background import BackgroundTasks
 from chatloom.errors import StoreError
 from chatloom.proxy.recording import record
 from chatloom.proxy.reply import UpstreamReply
-from chatloom.proxy.service import Passing, Proxy, log_fault
+from chatloom.proxy.service import InFlightRequest, Proxy, log_error
 from chatloom.runtime.run import Run
 from chatloom.runtime.trace import TRACE_VERSION, node_to_json
 from chatloom.server.operations.logs import log_run
@@ -27,15 +28,13 @@ class Recorder:
         self._proxy, self._server = proxy, server
         endpoint = server.settings.otlp_endpoint
         self._telemetry = Telemetry(endpoint) if endpoint else None
-        self._pending: set[asyncio.Task[None]] = set()
+        self._pending = BackgroundTasks()
         self._advised: set[int] = set()
 
-    async def finish(self, passing: Passing, reply: UpstreamReply) -> None:
+    async def finish(self, passing: InFlightRequest, reply: UpstreamReply) -> None:
         """Records in a task that outlives a hang-up. A slow database delays the reply only briefly."""
         if reply.status not in _UNAUTHORIZED:  # else anyone who can reach the port could fill the store
-            task = asyncio.create_task(self._record(passing, reply))
-            self._pending.add(task)
-            task.add_done_callback(self._pending.discard)
+            task = self._pending.start(self._record(passing, reply))
             await asyncio.wait([task], timeout=_LONGEST_WAIT_SECONDS)
 
     async def close(self) -> None:
@@ -60,7 +59,7 @@ class Recorder:
                 log.warning("Old calls will be deleted later: %s", error)
             await asyncio.sleep(min(600.0, max(1.0, seconds / 10)))
 
-    async def _record(self, passing: Passing, reply: UpstreamReply) -> None:
+    async def _record(self, passing: InFlightRequest, reply: UpstreamReply) -> None:
         proxy = self._proxy
         try:
             if proxy.settings.watch:
@@ -83,4 +82,4 @@ class Recorder:
         except StoreError as error:
             log.warning("A call was not stored: %s", error)
         except Exception as error:
-            log_fault("A call was not stored", error)
+            log_error("A call was not stored", error)

@@ -13,7 +13,7 @@ from yarl import URL
 from chatloom.models.client import HttpClient
 from chatloom.proxy.messages import count_messages
 from chatloom.proxy.reply import UpstreamReply
-from chatloom.proxy.service import Passing, Proxy
+from chatloom.proxy.service import InFlightRequest, Proxy
 from chatloom.server.http.bodies import BODY_STALL_SECONDS
 from chatloom.server.http.routing import JsonResponse
 
@@ -43,7 +43,7 @@ _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10)
 _DONE = b"data: [DONE]"
 
 Headers = list[tuple[bytes, bytes]]
-Finish = Callable[[Passing, UpstreamReply], Awaitable[None]]
+Finish = Callable[[InFlightRequest, UpstreamReply], Awaitable[None]]
 
 
 class UpstreamRelay:
@@ -61,7 +61,7 @@ class _RelayedRequest:
         self._relay, self._request, self._send = relay, request, send
         self._path = request.scope["raw_path"].decode("latin-1").removeprefix("/v1")
         self._reply, self._body_read = UpstreamReply(), asyncio.Event()
-        self._passing: Passing | None = None
+        self._passing: InFlightRequest | None = None
         self._added_headers: dict[str, str] = {}
 
     async def run(self) -> None:
@@ -115,7 +115,7 @@ class _RelayedRequest:
         conversation_ids = (request.headers.get(name, "").strip() for name in CONVERSATION_HEADERS)
         credentials = [" ".join(request.headers.getlist(name)) for name in _CREDENTIALS]
         credentials += request.query_params.getlist("key") + request.query_params.getlist("api-key")
-        passing = Passing(b"".join(buffered), credentials, next(filter(None, conversation_ids), ""))
+        passing = InFlightRequest(b"".join(buffered), credentials, next(filter(None, conversation_ids), ""))
         if not proxy.settings.watch:
             await proxy.compile(passing)
         self._passing, self._added_headers = (
@@ -197,16 +197,16 @@ class _RelayedRequest:
         await response(self._request.scope, self._request.receive, self._send)
 
 
-def _report_headers(passing: Passing, *, is_watching: bool) -> dict[str, str]:
+def _report_headers(passing: InFlightRequest, *, is_watching: bool) -> dict[str, str]:
     headers = {"X-Chatloom-Run": passing.run_id}
     if is_watching:
         return headers | {"X-Chatloom": "watched"}
     headers |= _unchanged(passing.unchanged) if passing.unchanged else {"X-Chatloom": "compiled"}
-    if passing.place and passing.placed:
-        compiled = passing.placed.compiled
+    if passing.position and passing.call:
+        compiled = passing.call.compiled
         headers["X-Chatloom-Tokens"] = str(count_messages(compiled.messages))
         headers["X-Chatloom-Original-Tokens"] = str(count_messages(compiled.original))
-        headers |= {"X-Chatloom-Not-Carried": passing.place.doubt} if passing.place.doubt else {}
+        headers |= {"X-Chatloom-Not-Carried": passing.position.doubt} if passing.position.doubt else {}
     return headers | ({"X-Chatloom-Advice": str(passing.advice)} if passing.advice else {})
 
 

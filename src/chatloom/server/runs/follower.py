@@ -82,7 +82,7 @@ class RunFollower:
             yield events
 
     async def _live(self, run: Run) -> AsyncGenerator[list[Event], None]:
-        before_pause = run.said_before_pause[self._answer_length :]
+        before_pause = run.answer_before_pause[self._answer_length :]
         await run.begun()
         self._frames.record = run.record
         async for batch in run.batches():
@@ -100,7 +100,7 @@ class RunFollower:
 
     @property
     def _owner(self) -> Owner:
-        return Owner(self._first.app, self._first.end_user)
+        return Owner.of(self._first)
 
     def _stored_run(self, connection: Connection) -> RunRecord | None:
         """None until the stretch that is followed has ended."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection
 
 from chatloom.context.internal import Memory
-from chatloom.conversation import bytes_for, size_of_turn, source_from_json
+from chatloom.conversation import add_to_memory, bytes_for, size_of_turn
 from chatloom.offload import offload
 from chatloom.runtime.conversation_cache import ConversationCache
 from chatloom.runtime.turn_order import TurnOrder
@@ -59,5 +59,4 @@ def _catch_up(memory: Memory, turns: list[PastTurn]) -> None:
         if turn.number == memory.turn_count:
             memory.set_answer(turn.answer)
         else:
-            sources = [source_from_json(source) for source in turn.sources]
-            memory.add_turn(query=turn.query, answer=turn.answer, sources=sources, at=turn.at)
+            add_to_memory(memory, turn, turn.answer)

@@ -22,11 +22,11 @@ from chatloom.store.journal import bookmarks
 from chatloom.store.journal.bookmarks import Bookmark
 from chatloom.store.journal.ledger import read_turns
 from chatloom.store.journal.records import Outcome, RunRecord
-from chatloom.store.journal.transcripts import ToldTurn, append_turns
+from chatloom.store.journal.transcripts import ImportedTurn, append_turns
 from chatloom.store.journal.variables import write_variable
 from chatloom.store.queries.conversations import Owner
 
-NOBODY = ""
+ANONYMOUS_USER = ""
 """The user of requests that name none. No route of Dify's API can name it."""
 
 _LOOK_BACK = 3  # turns; a client keeps less of a stopped answer than was stored, so its last may not match
@@ -53,13 +53,13 @@ class OpenAIHistory:
     owner: Owner
     inputs: Mapping[str, Any]
     history: Sequence[ClientTurn]
-    speakers: Sequence[str]
+    model_nodes: Sequence[str]
 
     def conversation(self, connection: Connection) -> str:
         match = self._best_match(connection)
         if match and match.length == len(self.history) and match.mark.is_last:
             sent_all = match.mark.turn == match.length
-            if (sent_all or self.owner.user != NOBODY) and bookmarks.take(connection, match.mark):
+            if (sent_all or self.owner.user != ANONYMOUS_USER) and bookmarks.take(connection, match.mark):
                 return match.mark.conversation_id
         return self._branch(connection, match)
 
@@ -99,13 +99,13 @@ class OpenAIHistory:
             )
             for at, (query, answer) in enumerate(self.history)
         ]
-        turns = [ToldTurn(run, speakers=self.speakers) for run in runs]
+        turns = [ImportedTurn(run, model_nodes=self.model_nodes) for run in runs]
         if match:
             known = read_turns(connection, match.mark.conversation_id, match.mark.turn - match.length)
             for at, past in enumerate(known[: match.length], match.end - match.length):
                 # With its own time, so that a tool's result still shows its age and expires.
                 run = replace(runs[at], files=list(past.files), created_at=past.at)
-                turns[at] = ToldTurn(run, past.sources, past.speakers)
+                turns[at] = ImportedTurn(run, past.sources, past.model_nodes)
         for later, earlier in zip(turns[:0:-1], turns[-2::-1], strict=True):
             earlier.run.created_at = min(earlier.run.created_at, later.run.created_at - 0.001)
         append_turns(connection, turns)
@@ -114,7 +114,7 @@ class OpenAIHistory:
         return conversation_id
 
 
-def impersonal(outcome: Outcome) -> Outcome:
+def without_personal_data(outcome: Outcome) -> Outcome:
     """The outcome without personal data: tools' results, uploads and variables."""
     outcome.run.files = []
     sources = [

@@ -30,7 +30,7 @@ def require(call: AppCall, kind: str) -> None:
         raise ApiError(400, code, f"This route is for {kind} apps. {call.app.name} is run at {route}.")
 
 
-def require_room(call: AppCall) -> None:
+def require_capacity(call: AppCall) -> None:
     if call.server.worker_status.runs_under_way >= (most := call.server.settings.max_runs):
         raise BusyError(f"{most} runs are under way, which is `max_runs` under [server]. Try again shortly.")
 
@@ -56,7 +56,7 @@ async def start_run(
         return censored(moderation, revise(outcome) if revise else outcome)
 
     traceparent.set(call.request.headers.get("traceparent", ""))
-    require_room(call)
+    require_capacity(call)
     return await call.server.host.start(
         call.app,
         query=query,

@@ -14,7 +14,7 @@ from sqlalchemy import URL, Connection, Engine, NullPool, StaticPool, create_eng
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from chatloom.errors import SetupError, StoreError, missing_extra
-from chatloom.settings import at_home
+from chatloom.settings import expand_home
 from chatloom.store.database.group_commit import GroupCommit
 from chatloom.store.database.json_columns import json_text
 from chatloom.store.database.log_eraser import LogEraser
@@ -247,7 +247,7 @@ def _url(location: str | Path | None) -> URL:
     if not location or location == ":memory:":
         return URL.create("sqlite")
     if "://" not in str(location):
-        return URL.create("sqlite", database=str(at_home(location)))
+        return URL.create("sqlite", database=str(expand_home(location)))
     try:
         url = make_url(str(location))
     except (ArgumentError, ValueError) as error:

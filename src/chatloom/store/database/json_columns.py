@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import PydanticSerializationError, to_json
 from sqlalchemy import JSON, Dialect, TypeDecorator
 
-from chatloom.values import File
+from chatloom.values import File, clean
 
 _FIELD_OF_A_FILE = b'"transfer_method"'
 _SHORTEST_COMPRESSED = 1000
@@ -27,7 +27,7 @@ def json_text(value: Any) -> str:
     try:
         return _encode(value)
     except ValueError:
-        return _encode(json.loads(json.dumps(value, default=File.to_json), parse_constant=lambda _: None))
+        return _encode(clean(value))
 
 
 class CompressedList(TypeDecorator[list[Any]]):

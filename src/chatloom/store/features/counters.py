@@ -26,7 +26,7 @@ def read(connection: Connection, names: list[str]) -> dict[str, Count]:
     return {row.name: Count(row.used, row.expires_at) for row in connection.execute(unexpired)}
 
 
-def delete_lapsed(connection: Connection) -> None:
+def delete_expired_counters(connection: Connection) -> None:
     expired = select(counters.c.name).where(counters.c.expires_at <= time()).with_for_update(skip_locked=True)
     connection.execute(delete(counters).where(counters.c.name.in_(expired)))
 

@@ -8,7 +8,6 @@ from sqlalchemy import Connection, Insert, bindparam, exists, select
 
 from chatloom.errors import NotFoundError
 from chatloom.store.database.dialects import upsert
-from chatloom.store.database.prepared import execute
 from chatloom.store.tables import end_users
 from chatloom.values import dumps
 
@@ -19,7 +18,7 @@ def end_user_id(app: str, user: str) -> str:
     return str(uuid5(NAMESPACE_URL, f"chatloom:user:{dumps([app, user])}"))
 
 
-def note_user(connection: Connection, app: str, user: str) -> None:
+def record_user(connection: Connection, app: str, user: str) -> None:
     """Call it in the transaction that stores a run or a file, so that any process can look the id up."""
     now = time()
     row = {"id": end_user_id(app, user), "app": app, "end_user": user, "created_at": now, "updated_at": now}

@@ -19,7 +19,7 @@ from chatloom.errors import InputError, NotFoundError, StoreError
 from chatloom.offload import copying_size, offload
 from chatloom.store.database.connection import Database
 from chatloom.store.database.dialects import upsert
-from chatloom.store.features.end_users import note_user
+from chatloom.store.features.end_users import record_user
 from chatloom.store.queries.conversations import Owner
 from chatloom.store.tables import file_parts, files, secrets
 from chatloom.values import UNKNOWN_TYPE, File, Json, clean_text, kind_of, map_text
@@ -62,7 +62,7 @@ class Files:
 
         def store(connection: Connection) -> None:
             connection.execute(insert(files), row | content)
-            note_user(connection, app, user)
+            record_user(connection, app, user)
 
         await self._database.write(store)
         await self._save_rest(str(row["id"]), data)
@@ -82,7 +82,7 @@ class Files:
         if not hmac.compare_digest(expected.encode(), signature.encode()) or int(expires) < time():
             raise NotFoundError("This link is wrong or has expired. Read its message again for a new one.")
 
-    async def behind(self, url: str) -> File | None:
+    async def from_link(self, url: str) -> File | None:
         """The file, if the URL is a valid link of ours."""
         if not _LINK.fullmatch(url):
             return None

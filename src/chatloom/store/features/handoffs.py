@@ -1,6 +1,6 @@
 """Hand-offs: periods in which a person answers a conversation in place of its app.
 
-The callers of `begin`, `pass_on` and `end` hold the conversation's lock, and pass its row.
+The callers of `begin`, `forward_message` and `end` hold the conversation's lock, and pass its row.
 """
 
 from time import time
@@ -63,7 +63,7 @@ def begin(connection: Connection, conversation: LockedConversation, asked_by: As
     _queue_webhook(connection, conversation, "handoff.requested", why)
 
 
-def pass_on(connection: Connection, conversation: LockedConversation, message: RunRecord) -> None:
+def forward_message(connection: Connection, conversation: LockedConversation, message: RunRecord) -> None:
     """Queues the webhook for a message that the customer wrote during a hand-off."""
     names = [file["filename"] for file in message.files]
     data = {"message_id": message.id, "text": message.query, "files": names}

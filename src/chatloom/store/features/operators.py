@@ -17,7 +17,7 @@ from chatloom.store.features.handoffs import AskedBy, LockedConversation
 from chatloom.store.journal.leases import request_stop
 from chatloom.store.journal.records import RunRecord
 from chatloom.store.journal.sql import RUN_COLUMNS, conversation_row, run_record, run_row
-from chatloom.store.journal.transcripts import ToldTurn, append_turns
+from chatloom.store.journal.transcripts import ImportedTurn, append_turns
 from chatloom.store.queries.conversations import Owner
 from chatloom.store.tables import conversations, runs, variables
 from chatloom.values import Json
@@ -49,21 +49,30 @@ def take_over(
 
 
 def reply(
-    connection: Connection, owner: Owner, conversation_id: str, text: str, name: str, speakers: Sequence[str]
+    connection: Connection,
+    owner: Owner,
+    conversation_id: str,
+    text: str,
+    name: str,
+    model_nodes: Sequence[str],
 ) -> RunRecord:
-    """Raises `BusyError` while a run holds the conversation. `speakers` are the nodes that will read it."""
+    """Raises `BusyError` while a run holds the conversation. `model_nodes` will read the reply."""
     conversation = _lock(connection, owner, conversation_id)
     if not conversation.handoff_id:
         raise InputError("The app has this conversation. Take it over first.")
     turn = _turn_for_unanswered(connection, conversation, {"kind": "reply", "operator": name})
     turn.query, turn.answer = f"{turn.query}\n\n{_STAFF_REPLIES}".lstrip(), text
-    append_turns(connection, [ToldTurn(turn, speakers=speakers)])
+    append_turns(connection, [ImportedTurn(turn, model_nodes=model_nodes)])
     handoffs.set_operator(connection, conversation, name)
     return turn
 
 
 def hand_back(
-    connection: Connection, owner: Owner, conversation_id: str, variable: str | None, speakers: Sequence[str]
+    connection: Connection,
+    owner: Owner,
+    conversation_id: str,
+    variable: str | None,
+    model_nodes: Sequence[str],
 ) -> None:
     """Resets `variable`, the conversation variable by which the flow asks for a person."""
     conversation = _lock(connection, owner, conversation_id)
@@ -72,7 +81,7 @@ def hand_back(
     last = _turn_for_unanswered(connection, conversation, {"kind": "ended"})
     if last.query or last.files:
         last.answer = _UNANSWERED
-        append_turns(connection, [ToldTurn(last, speakers=speakers)])
+        append_turns(connection, [ImportedTurn(last, model_nodes=model_nodes)])
     else:
         connection.execute(insert(runs), run_row(last))
     wanted = variables.c.conversation_id == conversation_id, variables.c.name == variable

@@ -10,7 +10,7 @@ from chatloom.store.journal.pieces import Pieces
 from chatloom.store.journal.records import PastTurn
 from chatloom.store.journal.repeats import without_repeats
 from chatloom.store.journal.traces import trace_row, write_trace
-from chatloom.store.journal.transcripts import ToldTurn, append_turns
+from chatloom.store.journal.transcripts import ImportedTurn, append_turns
 from chatloom.store.tables import conversations, proxied_calls, runs
 from chatloom.values import Json
 
@@ -34,7 +34,7 @@ _EXISTS = select(conversations.c.id).where(conversations.c.id == bindparam("conv
 _INSERT = insert(proxied_calls)
 
 
-class Found(NamedTuple):
+class FoundCall(NamedTuple):
     conversation_id: str
     turn: int
     link: Json
@@ -42,11 +42,11 @@ class Found(NamedTuple):
 
 def find_calls(
     connection: Connection, caller: str, since: float, question: str | None = None, answer: str | None = None
-) -> list[Found]:
+) -> list[FoundCall]:
     """The latest first. `question` and `answer` hold only letters and digits."""
     query = _RECENT if question is None else _BY_QUESTION if answer is None else _BY_QUESTION_AND_ANSWER
     wanted = {"caller": caller, "since": since, "question": question, "answer": answer}
-    return [Found(row.conversation_id, row.turn, row.link) for row in connection.execute(query, wanted)]
+    return [FoundCall(row.conversation_id, row.turn, row.link) for row in connection.execute(query, wanted)]
 
 
 def read_calls(connection: Connection, conversation_id: str, after: int = 0) -> list[tuple[PastTurn, Json]]:
@@ -58,7 +58,7 @@ def read_calls(connection: Connection, conversation_id: str, after: int = 0) -> 
 
 
 def add_call(
-    connection: Connection, turn: ToldTurn, row: Json, trace: Json | None, *, is_first: bool
+    connection: Connection, turn: ImportedTurn, row: Json, trace: Json | None, *, is_first: bool
 ) -> None:
     """Does nothing if the conversation was deleted meanwhile: the trace would bring its evidence back."""
     run = turn.run

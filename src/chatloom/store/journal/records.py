@@ -48,7 +48,7 @@ class PastTurn:
     files: Sequence[Json]
     sources: Sequence[Json]
     """The evidence of the turn: `{name, arguments, data, passages}` for each node."""
-    speakers: Sequence[str]
+    model_nodes: Sequence[str]
     """The nodes that called a model."""
     at: float
 
@@ -76,7 +76,7 @@ class Outcome:
     """Called off the event loop, and only by a journal that keeps traces."""
     variables: Mapping[str, Any] = field(default_factory=dict)
     sources: Sequence[Json] = ()
-    speakers: Sequence[str] = ()
+    model_nodes: Sequence[str] = ()
     made: Sequence[str] = ()
     """The ids of the files that its nodes made."""
     pause: Json | None = None
@@ -97,7 +97,9 @@ class Outcome:
 
     def as_turn(self, number: int) -> PastTurn:
         run = self.run
-        return PastTurn(number, run.query, run.answer, run.files, self.sources, self.speakers, run.created_at)
+        return PastTurn(
+            number, run.query, run.answer, run.files, self.sources, self.model_nodes, run.created_at
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,20 +16,20 @@ _UNUSED = ~exists().where(run_files.c.file_id == files.c.id)
 
 
 @dataclass(slots=True)
-class Erased:
+class ErasedData:
     conversation_ids: list[str] = field(default_factory=list)
     runs: int = 0
     files: int = 0
 
 
-async def erase_user(database: Database, user: str, app: str | None = None) -> Erased:
+async def erase_user(database: Database, user: str, app: str | None = None) -> ErasedData:
     """Erase all of a user's data, in one app or in all. A run under way can no longer be saved.
 
     It goes a batch at a time, so that others can write meanwhile. If it is interrupted, do it again.
     """
-    erased = Erased()
+    erased = ErasedData()
     for name in [app] if app else await database.scan(partial(_apps_of, user=user)):
-        while (batch := await database.write(partial(_erase_batch, owner=Owner(name, user)))) != Erased():
+        while (batch := await database.write(partial(_erase_batch, owner=Owner(name, user)))) != ErasedData():
             erased.conversation_ids += batch.conversation_ids
             erased.runs += batch.runs
             erased.files += batch.files
@@ -72,18 +72,18 @@ def _apps_of(connection: Connection, user: str) -> Sequence[str]:
     return connection.scalars(union(*uses, alone)).all()
 
 
-def _erase_batch(connection: Connection, owner: Owner) -> Erased:
+def _erase_batch(connection: Connection, owner: Owner) -> ErasedData:
     def batch_of(table: Table, *which: ColumnElement[bool]) -> list[str]:
         return list(connection.scalars(select(table.c.id).where(owner.owns(table), *which).limit(_AT_ONCE)))
 
     if ids := batch_of(conversations):
-        return Erased(ids, *_delete_conversations(connection, ids))
+        return ErasedData(ids, *_delete_conversations(connection, ids))
     if ids := batch_of(runs, runs.c.conversation_id.is_(None)):
-        return Erased([], *_delete_runs(connection, runs.c.id.in_(ids)))
+        return ErasedData([], *_delete_runs(connection, runs.c.id.in_(ids)))
     if ids := batch_of(files):
-        return Erased(files=connection.execute(delete(files).where(files.c.id.in_(ids))).rowcount)
+        return ErasedData(files=connection.execute(delete(files).where(files.c.id.in_(ids))).rowcount)
     connection.execute(delete(end_users).where(end_users.c.id == end_user_id(*owner)))
-    return Erased()
+    return ErasedData()
 
 
 def _delete_conversations(connection: Connection, ids: list[str]) -> tuple[int, int]:

@@ -16,7 +16,7 @@ from chatloom.store.database.dialects import upsert
 from chatloom.store.database.notifications import Signals
 from chatloom.store.database.prepared import execute, fetch
 from chatloom.store.features import handoffs
-from chatloom.store.features.end_users import note_user
+from chatloom.store.features.end_users import record_user
 from chatloom.store.journal.leases import Leases, fail_if_lapsed, grant, release
 from chatloom.store.journal.ledger import read_turns, write_sources
 from chatloom.store.journal.packing import Unpacker, ValuePacker
@@ -228,7 +228,7 @@ def link_files(connection: Connection, run_id: str, file_ids: Collection[str]) -
 def _begin(connection: Connection, run: RunRecord, file_ids: Collection[str]) -> None:
     grant(connection, run.id)
     link_files(connection, run.id, file_ids)
-    note_user(connection, run.app, run.end_user)
+    record_user(connection, run.app, run.end_user)
 
 
 def _lock(connection: Connection, conversation_id: str | None) -> Any:
@@ -302,10 +302,10 @@ def _finish(connection: Connection, outcome: Outcome, packed: _PackedRun) -> boo
         if outcome.is_turn:
             row["turn"] = change["turns"] = conversation.turns + 1
             row["sources"] = write_sources(connection, conversation.id, outcome.sources)
-            row["speakers"] = outcome.speakers
+            row["speakers"] = outcome.model_nodes
         elif outcome.is_for_person:
             change["name"] = conversation.name or name_from(run.query)
-            handoffs.pass_on(connection, conversation, run)
+            handoffs.forward_message(connection, conversation, run)
         execute(connection, _UPDATE_CONVERSATION, key | change)
         if outcome.handoff_reason is not None:
             handoffs.begin(connection, conversation, "flow", outcome.handoff_reason)

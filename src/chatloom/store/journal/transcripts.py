@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, insert, select, update
 
 from chatloom.errors import BusyError, InputError
 from chatloom.store.database.dialects import upsert
-from chatloom.store.features.end_users import note_user
+from chatloom.store.features.end_users import record_user
 from chatloom.store.journal.leases import fail_if_lapsed
 from chatloom.store.journal.ledger import read_turns, write_sources
 from chatloom.store.journal.records import PastTurn, RunRecord
@@ -20,14 +20,14 @@ from chatloom.values import Json
 
 
 @dataclass(frozen=True, slots=True)
-class ToldTurn:
+class ImportedTurn:
     run: RunRecord
     sources: Sequence[Json] = ()
-    speakers: Sequence[str] = ()
+    model_nodes: Sequence[str] = ()
     rating: str | None = None
 
 
-def append_turns(connection: Connection, turns: Sequence[ToldTurn]) -> None:
+def append_turns(connection: Connection, turns: Sequence[ImportedTurn]) -> None:
     """Add turns to their conversation, which is made if it is new."""
     _append(connection, _lock_or_create(connection, conversation_row(turns[0].run)), turns)
 
@@ -36,7 +36,7 @@ def adopt(
     connection: Connection,
     owner: Owner,
     conversation: ConversationRecord,
-    turns: Sequence[ToldTurn],
+    turns: Sequence[ImportedTurn],
     values: dict[str, StoredVariable],
 ) -> None:
     """Take over a conversation under its own id. A second import adds only what is new."""
@@ -85,12 +85,14 @@ def _lock_or_create(connection: Connection, new: Json) -> Row[*tuple[Any, ...]]:
     return row
 
 
-def _append(connection: Connection, conversation: Row[*tuple[Any, ...]], turns: Sequence[ToldTurn]) -> None:
+def _append(
+    connection: Connection, conversation: Row[*tuple[Any, ...]], turns: Sequence[ImportedTurn]
+) -> None:
     for number, turn in enumerate(turns, conversation.turns + 1):
         run = turn.run
         sources = write_sources(connection, conversation.id, turn.sources)
         connection.execute(
-            insert(runs), run_row(run) | {"turn": number, "sources": sources, "speakers": turn.speakers}
+            insert(runs), run_row(run) | {"turn": number, "sources": sources, "speakers": turn.model_nodes}
         )
         shown = (*run.files, *run.outputs.get("files", ()))
         link_files(connection, run.id, [file["related_id"] for file in shown])
@@ -100,4 +102,4 @@ def _append(connection: Connection, conversation: Row[*tuple[Any, ...]], turns: 
     latest = max([conversation.updated_at, *(turn.run.created_at for turn in turns)])
     change = update(conversations).where(conversations.c.id == conversation.id)
     connection.execute(change.values(turns=conversation.turns + len(turns), updated_at=latest))
-    note_user(connection, conversation.app, conversation.end_user)
+    record_user(connection, conversation.app, conversation.end_user)

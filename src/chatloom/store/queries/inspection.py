@@ -143,7 +143,7 @@ def prompt_sums(connection: Connection, run_ids: list[str]) -> dict[str, Json]:
     return {row.pop("run_id"): row for row in _rows(connection, query)}
 
 
-def written_through(connection: Connection, conversation_id: str, turn: int) -> Json:
+def variables_written_through(connection: Connection, conversation_id: str, turn: int) -> Json:
     """The last value of each conversation variable that was written in or before `turn`."""
     query = (
         select(runs.c.id, traces.c.written)

@@ -6,12 +6,12 @@ from chatloom.call_record import CallRecord, FaithfulStart
 from chatloom.context.internal import Part, count_tokens
 from chatloom.conversation import HistoryTurn
 from chatloom.engine.frame import Frame
-from chatloom.prompts.fitted import FittedPrompt
-from chatloom.prompts.layout import SourcedMessage, count_messages
+from chatloom.prompts.filling.filler import PromptFiller
+from chatloom.prompts.filling.layout import SourcedMessage, count_messages
+from chatloom.prompts.fitting.fitted import FittedPrompt
 from chatloom.prompts.limits import MESSAGE_TOKENS
-from chatloom.prompts.origins import Leaf, PromptVariable, Rendered, leaves
-from chatloom.prompts.prompt import HISTORY_SLOT, NodePrompt
-from chatloom.prompts.slots import PromptFiller
+from chatloom.prompts.loading.origins import Leaf, PromptVariable, Rendered, leaves
+from chatloom.prompts.loading.prompt import HISTORY_SLOT, NodePrompt
 from chatloom.turn import Turn
 from chatloom.values import Json, as_text, to_json
 
@@ -22,9 +22,9 @@ async def faithful_start(
     prompt: NodePrompt, frame: Frame, turn: Turn, filler: PromptFiller, fitted: FittedPrompt, instruction: str
 ) -> FaithfulStart:
     exchanges = turn.conversation.exchanges if turn.conversation else []
-    last = next((e for e in reversed(exchanges) if prompt.node.id in e.past.speakers), None)
+    last = next((e for e in reversed(exchanges) if prompt.node.id in e.past.model_nodes), None)
     if prompt.settings.own_history:
-        exchanges = [exchange for exchange in exchanges if prompt.node.id in exchange.past.speakers]
+        exchanges = [exchange for exchange in exchanges if prompt.node.id in exchange.past.model_nodes]
     start = _SharedPrefix(prompt, frame, filler, instruction, has_history=fitted.faithful_turns > 0)
     steady, _ = await start.tokens(None)
     if last is None:

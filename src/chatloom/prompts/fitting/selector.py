@@ -16,7 +16,7 @@ from chatloom.context.internal import (
 )
 from chatloom.errors import ChatloomError, ModelError
 from chatloom.models.base import Model
-from chatloom.prompts.prompt import NodePrompt
+from chatloom.prompts.loading.prompt import NodePrompt
 from chatloom.prompts.summarise import EVIDENCE_PROMPT, summarise
 from chatloom.turn import Turn
 

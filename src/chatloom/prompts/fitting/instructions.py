@@ -9,7 +9,8 @@ from jinja2 import Environment, nodes
 
 from chatloom.context.internal import FenceWording, Kept, reference_note
 from chatloom.dsl.references import QUERY
-from chatloom.prompts.origins import (
+from chatloom.prompts.filling.filler import PromptFiller
+from chatloom.prompts.loading.origins import (
     KEEP_WHOLE,
     FirstAvailable,
     PromptVariable,
@@ -17,8 +18,7 @@ from chatloom.prompts.origins import (
     leaves,
     with_descendants,
 )
-from chatloom.prompts.prompt import MessageTemplate, NodePrompt
-from chatloom.prompts.slots import PromptFiller
+from chatloom.prompts.loading.prompt import MessageTemplate, NodePrompt
 from chatloom.turn import Turn
 
 LONGEST_MOVED_VALUE = 60

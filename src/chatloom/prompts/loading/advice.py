@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from chatloom.context.internal import count_tokens
 from chatloom.models.base import ModelInfo
-from chatloom.prompts.allowance import allowance_for, is_floored, is_starved, remedy
-from chatloom.prompts.instructions import LONGEST_MOVED_VALUE, append_obstacle, changing_values
+from chatloom.prompts.fitting.allowance import allowance_for, is_floored, is_starved, remedy
+from chatloom.prompts.fitting.instructions import LONGEST_MOVED_VALUE, append_obstacle, changing_values
 from chatloom.prompts.limits import MESSAGE_TOKENS
-from chatloom.prompts.prompt import MAX_WINDOW, NodePrompt
+from chatloom.prompts.loading.prompt import MAX_WINDOW, NodePrompt
 from chatloom.settings import Budget
 
 _USE_BUDGET = 'Run with --budget auto, or set `budget = "auto"` in chatloom.toml.'

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 
 from chatloom.context.internal import Part, Selection
 from chatloom.conversation import Conversation, HistoryTurn
-from chatloom.prompts.layout import SourcedMessage
-from chatloom.prompts.prompt import NodePrompt
+from chatloom.prompts.filling.layout import SourcedMessage
+from chatloom.prompts.loading.prompt import NodePrompt
 from chatloom.values import File
 
 
@@ -13,7 +13,7 @@ class PromptHistory:
     def __init__(self, prompt: NodePrompt, conversation: Conversation | None) -> None:
         self._exchanges = exchanges = conversation.exchanges if conversation else []
         if prompt.settings.own_history:
-            exchanges = [exchange for exchange in exchanges if prompt.node.id in exchange.past.speakers]
+            exchanges = [exchange for exchange in exchanges if prompt.node.id in exchange.past.model_nodes]
         window = prompt.memory.earlier_turns if prompt.memory else 0
         self.offered: Sequence[HistoryTurn] = exchanges[-window:] if window else ()
         """The turns within the node's memory window."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from chatloom.call_record import PromptMode
 from chatloom.context.internal import Selection
-from chatloom.prompts.layout import SourcedMessage
+from chatloom.prompts.filling.layout import SourcedMessage
 
 
 @dataclass(slots=True)

@@ -6,8 +6,8 @@ from chatloom.context.internal import Excerpt, Kept, Part, Passage, Source, read
 from chatloom.dsl.types import type_name
 from chatloom.engine.frame import MISSING, Provenance
 from chatloom.errors import NodeError
-from chatloom.prompts.joined import split_joined
-from chatloom.prompts.origins import Leaf
+from chatloom.prompts.filling.joined_passages import split_joined
+from chatloom.prompts.loading.origins import Leaf
 from chatloom.values import as_text, files_in, to_json
 
 

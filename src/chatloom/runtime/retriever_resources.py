@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from chatloom.app import App
 from chatloom.context.internal import Source
 from chatloom.conversation import source_to_json
-from chatloom.prompts.evidence import passage_of
+from chatloom.prompts.filling.evidence import passage_of
 from chatloom.values import Json
 
 
-def sources_from(app: App, resources: Sequence[Json]) -> list[Json]:
+def sources_from_resources(app: App, resources: Sequence[Json]) -> list[Json]:
     """A passage goes to the retrieval nodes that search its dataset. With no dataset, to the first node."""
     nodes = [node for node in app.export.nodes.values() if node.type == "knowledge-retrieval"]
     items: dict[str, list[Json]] = {node.id: [] for node in nodes}

@@ -8,17 +8,17 @@ from functools import partial
 from chatloom.context.internal import (
     BREAK,
     Arrangement,
+    AutoSetup,
     Memory,
     Options,
     Part,
     Passage,
     PromptCache,
-    Setup,
     Source,
     TurnPlan,
     arrange,
     count_tokens,
-    defused,
+    escape_fences,
     fenced,
     is_behind,
     limit_for,
@@ -31,20 +31,20 @@ from chatloom.engine.frame import Frame
 from chatloom.knowledge.records import is_local_segment
 from chatloom.models.base import ModelInfo
 from chatloom.offload import offload
-from chatloom.prompts.chooser import forget_deleted
-from chatloom.prompts.fitted import FittedPrompt
-from chatloom.prompts.history import PromptHistory
-from chatloom.prompts.instructions import (
+from chatloom.prompts.filling.filler import PromptFiller
+from chatloom.prompts.filling.history import PromptHistory
+from chatloom.prompts.filling.layout import AgentRounds, PromptLayout, SourcedMessage, count_messages
+from chatloom.prompts.fitting.fitted import FittedPrompt
+from chatloom.prompts.fitting.instructions import (
     LONGEST_MOVED_VALUE,
     StableInstructions,
     append_obstacle,
     replaced_variables,
 )
-from chatloom.prompts.layout import AgentRounds, PromptLayout, SourcedMessage, count_messages
+from chatloom.prompts.fitting.selector import forget_deleted
 from chatloom.prompts.limits import planning_limit
-from chatloom.prompts.origins import PromptVariable
-from chatloom.prompts.prompt import NodePrompt
-from chatloom.prompts.slots import PromptFiller
+from chatloom.prompts.loading.origins import PromptVariable
+from chatloom.prompts.loading.prompt import NodePrompt
 from chatloom.turn import Turn
 from chatloom.values import files_in
 
@@ -64,11 +64,11 @@ def cache_of(model: ModelInfo) -> PromptCache:
 
 def setup_for(
     prompt: NodePrompt, model: ModelInfo, room: int | None, rounds: AgentRounds | None, fixed: int
-) -> Setup:
+) -> AutoSetup:
     elastic = [leaf for leaf in prompt.leaves if prompt.is_elastic(leaf)]
     wires = [*(str(leaf.selector) for leaf in elastic), *([rounds.name] if rounds else [])]
     options = prompt.settings.context
-    return Setup(
+    return AutoSetup(
         wires=tuple(dict.fromkeys(wires)),
         fixed=fixed,
         limit=limit_for(options, fixed, room),
@@ -185,7 +185,7 @@ class Appender:
             prompt, self._frame, PromptFiller(prompt, self._frame, self._turn), self._model, self._instruction
         )
 
-    async def _arrange(self, plan: TurnPlan, setup: Setup, sources: Sequence[Source]) -> Arrangement:
+    async def _arrange(self, plan: TurnPlan, setup: AutoSetup, sources: Sequence[Source]) -> Arrangement:
         turn = self._turn
 
         def work(memory: Memory) -> Arrangement:
@@ -216,7 +216,7 @@ class Appender:
             question.parts.pop()
         is_repeated = not transient and question.text == self._turn.query
         for message in (*messages, *round_messages) if is_fenced else ():
-            text, message.parts = message.text, defused(message.parts)
+            text, message.parts = message.text, escape_fences(message.parts)
             message.repeats_turn = message.repeats_turn if message.text == text else None
         for message in messages:
             if message.is_history and message.role == "user":

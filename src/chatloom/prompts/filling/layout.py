@@ -9,9 +9,9 @@ from chatloom.engine.frame import Frame
 from chatloom.errors import NodeError
 from chatloom.models.base import ModelInfo, Role, ToolCall
 from chatloom.offload import offload
+from chatloom.prompts.filling.filler import KeptByName, PromptFiller
 from chatloom.prompts.limits import MESSAGE_TOKENS
-from chatloom.prompts.prompt import HISTORY_SLOT, MemoryConfig, MessageTemplate, NodePrompt
-from chatloom.prompts.slots import KeptByName, PromptFiller
+from chatloom.prompts.loading.prompt import HISTORY_SLOT, MemoryConfig, MessageTemplate, NodePrompt
 from chatloom.values import UNKNOWN_TYPE, File, files_in
 
 _COUNTED_FOR_ONE_ANALYSED = 4

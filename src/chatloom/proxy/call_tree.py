@@ -8,11 +8,10 @@ import re
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from hashlib import blake2b
 from typing import NamedTuple
 
-from chatloom.context.internal import Memory, Source, strip_reasoning
+from chatloom.context.internal import Memory, Source, lazy, strip_reasoning
 from chatloom.conversation import source_from_json
 from chatloom.proxy.chat import Chat, ChatTurn
 from chatloom.proxy.compiling import PROXY_NODE
@@ -53,11 +52,11 @@ class StoredCall:
     turn: PastTurn
     link: CallLink
 
-    @cached_property
+    @lazy
     def sources(self) -> list[Source]:
         return [source_from_json(source) for source in self.turn.sources]
 
-    @cached_property
+    @lazy
     def question(self) -> str:
         return letters(self.turn.query)
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from chatloom.call_record import CallRecord, DroppedRecord, FileRecord, PromptMessageRecord, SpanRecord
 from chatloom.context.internal import Dropped, spans_of
 from chatloom.models.base import CACHE_TERMS, ModelInfo
-from chatloom.prompts.fitted import FittedPrompt
-from chatloom.prompts.layout import SourcedMessage
+from chatloom.prompts.filling.layout import SourcedMessage
+from chatloom.prompts.fitting.fitted import FittedPrompt
 from chatloom.settings import Budget
 from chatloom.values import redact
 

@@ -3,23 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from chatloom.context.internal import Compact, Kept, Selection, Source, compact_terms, fit
+from chatloom.context.internal import CompactPlan, Kept, Selection, Source, fit, plan_compact
 from chatloom.context.internal import Exchange as KeptExchange
 from chatloom.conversation import HistoryTurn
 from chatloom.engine.frame import Frame
 from chatloom.errors import NodeError
 from chatloom.models.base import Model
-from chatloom.prompts.allowance import allowance_for, warn_if_starved
-from chatloom.prompts.appending import Appender, CannotAppend, options_for, setup_for
-from chatloom.prompts.chooser import ContextSelector
-from chatloom.prompts.evidence import placeholder_for
-from chatloom.prompts.fitted import FittedPrompt
-from chatloom.prompts.history import PromptHistory, files_of
-from chatloom.prompts.layout import AgentRounds, PromptLayout, SourcedMessage, count_messages
+from chatloom.prompts.filling.evidence import placeholder_for
+from chatloom.prompts.filling.filler import ElasticSources, PromptFiller
+from chatloom.prompts.filling.history import PromptHistory, files_of
+from chatloom.prompts.filling.layout import AgentRounds, PromptLayout, SourcedMessage, count_messages
+from chatloom.prompts.fitting.allowance import allowance_for, warn_if_starved
+from chatloom.prompts.fitting.appending import Appender, CannotAppend, options_for, setup_for
+from chatloom.prompts.fitting.fitted import FittedPrompt
+from chatloom.prompts.fitting.selector import ContextSelector
 from chatloom.prompts.limits import MESSAGE_TOKENS
-from chatloom.prompts.origins import Leaf
-from chatloom.prompts.prompt import NodePrompt
-from chatloom.prompts.slots import ElasticSources, PromptFiller
+from chatloom.prompts.loading.origins import Leaf
+from chatloom.prompts.loading.prompt import NodePrompt
 from chatloom.settings import Budget
 from chatloom.turn import Turn, TurnEvidence
 from chatloom.values import File
@@ -152,13 +152,13 @@ class Fitter:
             warn_if_starved(turn, prompt, budget, fixed, fitted)
         return fitted
 
-    async def _compact(self, sources: Sequence[Source], fixed: int, room: int | None) -> Compact:
+    async def _compact(self, sources: Sequence[Source], fixed: int, room: int | None) -> CompactPlan:
         turn, sources = self._turn, [*self._tool_sources, *sources]
         setup = setup_for(self._prompt, self._model.info, room, self._rounds, fixed)
         setup = replace(setup, wires=tuple(dict.fromkeys([*setup.wires, *(s.name for s in sources)])))
         most_history = UNKNOWN_WINDOW_HISTORY if room is None else None
         return await turn.compute(
-            lambda memory: compact_terms(setup, memory, turn.query, sources, turn.now, most_history), sources
+            lambda memory: plan_compact(setup, memory, turn.query, sources, turn.now, most_history), sources
         )
 
     async def _fit_window(self, fitted: FittedPrompt, room: int, *, carry: bool) -> FittedPrompt:

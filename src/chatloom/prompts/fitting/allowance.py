@@ -1,8 +1,8 @@
 """What a numeric budget leaves for evidence and history, and when that is too little."""
 
 from chatloom.config import NodeSettings
-from chatloom.prompts.fitted import FittedPrompt
-from chatloom.prompts.prompt import NodePrompt
+from chatloom.prompts.fitting.fitted import FittedPrompt
+from chatloom.prompts.loading.prompt import NodePrompt
 from chatloom.turn import Turn
 
 _FEW_TOKENS = 500

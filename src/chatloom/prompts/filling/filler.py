@@ -8,9 +8,9 @@ from chatloom.dsl.references import QUERY, Selector
 from chatloom.engine.frame import MISSING, Frame
 from chatloom.engine.scheduler import missing
 from chatloom.errors import NodeError
-from chatloom.prompts.evidence import context_text, source_of, value_of
-from chatloom.prompts.origins import FirstAvailable, Leaf, PromptVariable, Rendered, leaves
-from chatloom.prompts.prompt import NodePrompt
+from chatloom.prompts.filling.evidence import context_text, source_of, value_of
+from chatloom.prompts.loading.origins import FirstAvailable, Leaf, PromptVariable, Rendered, leaves
+from chatloom.prompts.loading.prompt import NodePrompt
 from chatloom.turn import Turn
 from chatloom.values import as_text
 

@@ -8,14 +8,14 @@ from typing import Any
 from chatloom.call_record import FaithfulStart, as_json
 from chatloom.context.internal import Options, Part, PromptCache, Source, count_tokens
 from chatloom.models.base import ModelInfo, Role, ToolCall
-from chatloom.prompts.appending import cache_of
 from chatloom.prompts.call import room_in
-from chatloom.prompts.explanation import explain
-from chatloom.prompts.fitted import FittedPrompt
-from chatloom.prompts.layout import SourcedMessage
+from chatloom.prompts.filling.layout import SourcedMessage
+from chatloom.prompts.fitting.appending import cache_of
+from chatloom.prompts.fitting.fitted import FittedPrompt
+from chatloom.prompts.recording.explanation import explain
+from chatloom.proxy.call_tree import CallLink, CallTree, StoredCall
 from chatloom.proxy.chat import Chat
 from chatloom.proxy.compiling import CompiledChat, CompileSettings, compile_chat
-from chatloom.proxy.lineage import CallLink, CallTree, StoredCall
 from chatloom.proxy.messages import RequestMessage, count_messages
 from chatloom.settings import Budget
 from chatloom.store.journal.records import PastTurn
@@ -49,7 +49,7 @@ class ProxiedRequest:
 
 
 @dataclass(frozen=True)
-class Placed:
+class CompiledCall:
     """A request that was compiled at its position in a stored conversation."""
 
     request: ProxiedRequest
@@ -58,7 +58,7 @@ class Placed:
     stored_turns: Mapping[int, PastTurn]
     last_call: StoredCall | None
 
-    def uncompiled(self) -> "Placed":
+    def uncompiled(self) -> "CompiledCall":
         original = self.compiled.original
         return replace(self, budget=None, compiled=CompiledChat(original, original, self.compiled.sources))
 
@@ -137,7 +137,7 @@ def compile_at(
     options: Options,
     *,
     sets_marks: bool,
-) -> Placed:
+) -> CompiledCall:
     borrowed, parameters = tree.borrow_memory(link, request.chat), request.parameters
     last, cache = borrowed.last_call, cache_of(request.model)
     has_changed = budget == "auto" and cache.discount and last and last.link.instructions != link.instructions
@@ -154,7 +154,7 @@ def compile_at(
     tree.give_back(link, borrowed)
     if has_changed and not compiled.unchanged:
         compiled = replace(compiled, notes=[*compiled.notes, _CHANGED])
-    return Placed(request, budget, compiled, borrowed.stored_turns, last)
+    return CompiledCall(request, budget, compiled, borrowed.stored_turns, last)
 
 
 def _texts(sources: Sequence[Source]) -> list[str]:

@@ -11,7 +11,7 @@ from chatloom.dsl.export import NodeSpec
 from chatloom.dsl.references import CONTEXT, FILES, HISTORIES, Selector, Text
 from chatloom.dsl.section import Section, Switch
 from chatloom.models.base import Model, Role
-from chatloom.prompts.origins import Leaf, Origins, PromptVariable, Rendered, leaves
+from chatloom.prompts.loading.origins import Leaf, Origins, PromptVariable, Rendered, leaves
 from chatloom.services import Services
 
 MAX_WINDOW = 500

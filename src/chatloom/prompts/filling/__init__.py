@@ -1,0 +1,1 @@
+"""Turns a prompt and the values of one run into messages."""
