@@ -100,3 +100,12 @@ def test_the_docs_use_only_options_that_a_command_has(name):
 def test_an_example_passes_its_tests(tests):
     done = subprocess.run([sys.executable, "-m", "chatloom", "test", tests], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_architecture_page_lists_the_layers_that_are_enforced():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    layers = project["tool"]["importlinter"]["contracts"][0]["layers"]
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    rows = page.partition("| Layer | Its job |\n|---|---|\n")[2].partition("\n\n")[0].splitlines()
+    listed = [re.findall(r"`(\w+)`", row.split("|")[1]) for row in rows]
+    assert listed == [layer.split(" | ") for layer in layers]
