@@ -4,10 +4,11 @@ import json
 import shutil
 
 import pytest
+import requests
 
 from chatloom.context import Memory, compile_prompt
 from tests.models.mock import MockProvider
-from tests.release.stored import KEY, STORES
+from tests.release.stored import KEY, LONG_NOTE, STORES
 from tests.server.serving import Serving
 
 pytestmark = pytest.mark.parametrize("release", sorted(STORES.iterdir()), ids=lambda folder: folder.name)
@@ -46,6 +47,23 @@ def test_a_store_opens_whole(tmp_path, release):
             refunds.get("/messages", conversation_id=paused["id"])["data"][0]["answer"]
             == "Refund order 7? Fine."
         )
+
+        if "notes" in ids:
+            check_notes(server, ids["notes"])
+
+
+def check_notes(server, ids):
+    assert requests.get(server.client("dataset").get(f"{ids['document']}/download")["url"]).text == LONG_NOTE
+    assert LONG_NOTE in server.cli("explain", ids["run"], "--json").stdout
+    notes = server.client("notes")
+    messages = notes.get("/messages", conversation_id=ids["conversation"])["data"]
+    assert "Shelf 3 holds 21 kettles." in str(messages[0]["retriever_resources"])
+    assert messages[-1]["answer"] == "I will count them."
+    assert [handoff["reason"] for handoff in notes.get("/handoffs")["data"]] == ["A count is disputed."]
+    notes.request("DELETE", f"/conversations/{ids['conversation']}/handoff").raise_for_status()
+    notes.chat("And shelf 4?", ids["conversation"])
+    sent = str(server.model.requests[-1].json["messages"])
+    assert all(text in sent for text in ("<supplied", "Shelf 4 holds 28 kettles.", "I will count them."))
 
 
 def test_a_saved_memory_opens(release):
