@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
+from openpyxl.chart import BarChart, Reference
 from openpyxl.comments import Comment
 from openpyxl.styles import Font
+from openpyxl.worksheet.table import Table
 
 from chatloom.documents import extract_text, read_document
 from chatloom.documents.spreadsheets.number_formats import format_value
@@ -40,6 +42,8 @@ MOMENT = 45352 + (14 * 3600 + 5 * 60 + 9) / 86400  # Friday 1 March 2024, 14:05:
         (12345, "0.00E+00", "1.23E+04"),
         (0.00012, "##0.0E+0", "120.0E-6"),
         (150, '[>100]"many";0', "many"),
+        (-50, '[>100]"many";0', "-50"),
+        (5, '[=1]"one";[=2]"two"', "5"),
         (5, 'General" kg"', "5 kg"),
         (5, "0 ml", "5 ml"),
         (5, ";;;", ""),
@@ -237,3 +241,65 @@ def test_empty_rows_change_no_table(gaps, which):
     cells = [faq, prices][which]
     lines = [",".join(row) + "\n" * gaps.count(at) for at, row in enumerate(cells, 1)]
     assert rows(extract_text("a.csv", "\n".join(lines).encode())) == cells
+
+
+def xml_workbook(table, options="", more=""):
+    styles = '<Style ID="old"><Font StrikeThrough="1"/></Style>'
+    sheet = f'<Worksheet Name="Sheet1"><Table>{table}</Table>{options}</Worksheet>'
+    return f'<?xml version="1.0"?><Workbook xmlns:ss="s">{styles}{sheet}{more}</Workbook>'.encode()
+
+
+def xml_row(*texts, attributes=""):
+    return f"<Row {attributes}>{''.join(f'<Cell><Data>{text}</Data></Cell>' for text in texts)}</Row>"
+
+
+@pytest.mark.parametrize(
+    ("cell", "wanted"),
+    [
+        ('<Cell><Data Type="DateTime">2024-03-01T00:00:00.000</Data></Cell>', "2024-03-01"),
+        ('<Cell><Data Type="DateTime">2024-03-01T14:05:09.000</Data></Cell>', "2024-03-01 14:05:09"),
+        ('<Cell><Data Type="DateTime">1899-12-31T14:05:00.000</Data></Cell>', "14:05:00"),
+        ('<Cell><Data Type="DateTime">1899-12-31T00:00:00.000</Data></Cell>', "00:00:00"),
+        ('<Cell><Data Type="Boolean">1</Data></Cell>', "TRUE"),
+        ('<Cell StyleID="old"><Data>30</Data></Cell>', ""),
+        ("<Cell/>", ""),
+    ],
+)
+def test_an_excel_2003_cell_is_read_as_it_is_shown(cell, wanted):
+    table = xml_row("Model", "Value", "Price") + xml_row("A", "5").replace("</Cell>", f"</Cell>{cell}", 1)
+    assert rows(extract_text("a.xls", xml_workbook(table)))[1] == ["A", wanted, "5"]
+
+
+def test_excel_2003_leaves_out_only_what_is_hidden():
+    def shown(state):
+        return f"<WorksheetOptions><Visible>{state}</Visible></WorksheetOptions>"
+
+    table = '<Column Index="2" Span="1" Hidden="1"/>' + xml_row("Model", "Cost", "Margin", "Price")
+    table += xml_row("A", "90", "109", "199") + xml_row("Old", "1", "1", "2", attributes='Hidden="1"')
+    table += xml_row("B", "95", "204", "299")
+    costs = f'<Worksheet Name="Costs"><Table>{xml_row("Rent")}</Table>{shown("SheetHidden")}</Worksheet>'
+    text, warnings = read_document("a.xls", xml_workbook(table, shown("SheetVisible"), costs))
+    assert rows(text) == PRICES and "Rent" not in text
+    assert "a.xls: left out hidden sheets (Costs)." in warnings
+
+
+def test_dates_stored_as_text_and_link_formulas():
+    link = '=HYPERLINK("https://example.com/a")'
+    book = workbook(Sheet1=[["Sold", "Page"], [datetime.date(2024, 3, 1), link]])
+    book.iso_dates = True
+    book["Sheet1"]["A2"].number_format = "d mmm yyyy"
+    sold, page = rows(extract_text("a.xlsx", saved(book)))[1]
+    assert sold == "1 Mar 2024" and "https://example.com/a" in page
+
+
+def test_a_declared_table_gives_its_header_and_a_chart_its_title():
+    cells = [["2023", "2024"], ["5", "6"], ["7", "8"]]
+    book = workbook(Sheet1=cells)
+    book["Sheet1"].add_table(Table(displayName="Sales", ref="A1:B3"))
+    chart = BarChart()
+    chart.title = "Kettles sold"
+    chart.add_data(Reference(book["Sheet1"], 1, 1, 2, 3))
+    book["Sheet1"].add_chart(chart)
+    text, [warning] = read_document("a.xlsx", saved(book))
+    assert rows(text) == cells and "Kettles sold" in text
+    assert "the values of charts" in warning

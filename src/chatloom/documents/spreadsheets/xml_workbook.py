@@ -14,6 +14,8 @@ from chatloom.documents.spreadsheets.sheets import Sheet
 
 _NAMED_FORMATS = {"Percent": "0.00%", "Fixed": "0.00", "Standard": "#,##0.00", "Scientific": "0.00E+00"}
 _MAX_COUNT = 2**20
+_MAX_COLUMNS = 2**14
+_NO_DATE = "1899-12-31T"  # what Excel writes before a time of day
 
 
 def read(data: bytes) -> str:
@@ -30,10 +32,13 @@ def _sheets(root: Element) -> Iterator[Sheet]:
     styles = {style.get("ID"): style for style in root.iter("Style")}
     for source in root.iter("Worksheet"):
         sheet = Sheet(source.get("Name", ""))
-        if source.find("WorksheetOptions/Visible") is not None:
+        if "Hidden" in source.findtext("WorksheetOptions/Visible", ""):
             leave_out("hidden sheets", sheet.name)
             continue
-        sheet.hidden_columns = {at for at, column in _placed(source, "Column") if column.get("Hidden") == "1"}
+        for first, columns in _placed(source, "Column"):
+            if columns.get("Hidden") == "1" and first < _MAX_COLUMNS:
+                last = first + number(columns.get("Span"), 0, _MAX_COLUMNS)
+                sheet.hidden_columns.update(range(first, last + 1))
         for row, cells in _placed(source, "Row"):
             if cells.get("Hidden") == "1":
                 sheet.hidden_rows.add(row)
@@ -67,5 +72,8 @@ def _text(cell: Element, style: Element) -> str:
         with suppress(ValueError):
             content = format_value(float(content), _NAMED_FORMATS.get(code, code if "0" in code else ""))
     elif kind == "DateTime":
-        content = content.replace("T", " ").removesuffix(".000").removesuffix(" 00:00:00")
+        content = content.removeprefix(_NO_DATE).replace("T", " ")
+        content = content.removesuffix(".000").removesuffix(" 00:00:00")
+    elif kind == "Boolean":
+        content = "TRUE" if content.strip() == "1" else "FALSE"
     return markdown.link(content, cell.get("HRef", ""))
