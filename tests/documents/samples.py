@@ -112,3 +112,18 @@ def rows(text):
     """The cells of every table row in a text, headers too."""
     lines = (line for line in text.split("\n") if line.startswith("|") and not line.startswith("| ---"))
     return [[cell.strip() for cell in line[1:-1].split("|")] for line in lines]
+
+
+def with_parts(data, source, links, parts):
+    """An Office file with more parts. `links` gives each new link from `source`: id, type and target."""
+    with zipfile.ZipFile(BytesIO(data)) as archive:
+        old = {part: archive.read(part) for part in archive.namelist()}
+    folder, _, name = source.rpartition("/")
+    listing = f"{folder}/_rels/{name}.rels"
+    added = "".join(
+        f'<Relationship Id="{key}" Type="types/{kind}" Target="{target}" '
+        f'TargetMode="{"External" if "://" in target else "Internal"}"/>'
+        for key, kind, target in links
+    )
+    linked = old[listing].decode().replace("</Relationships>", f"{added}</Relationships>")
+    return zipped(old | parts | {listing: linked})

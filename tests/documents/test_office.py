@@ -3,10 +3,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import docx
 import pptx
+import pytest
+from pptx.chart.data import CategoryChartData
+from pptx.enum.chart import XL_CHART_TYPE
+from pptx.oxml.ns import qn
 
-from chatloom.documents import extract_text
+from chatloom.documents import extract_text, read_document
 from chatloom.documents.pdf.reader import as_typed
-from tests.documents.samples import pdf, rezipped, saved, word, workbook, zipped
+from chatloom.errors import ChatloomError
+from tests.documents.samples import pdf, rezipped, rows, saved, word, workbook, zipped
 
 
 def test_word_keeps_headings_lists_and_tables_in_place():
@@ -37,9 +42,9 @@ def test_word_shows_tracked_changes_as_accepted():
 
 
 def test_excel_with_a_title_row_empty_rows_and_an_empty_sheet():
-    rows = [[], [None, "价目表"], [], [None, "型号", "价格", "上市"], []]
-    rows += [[None, "A", 199, datetime.date(2024, 3, 1)], [None, "B", 0.1 + 0.2, True]]
-    assert extract_text("a.xlsx", saved(workbook(Empty=[], Kettles=rows))).split("\n\n") == [
+    cells = [[], [None, "价目表"], [], [None, "型号", "价格", "上市"], []]
+    cells += [[None, "A", 199, datetime.date(2024, 3, 1)], [None, "B", 0.1 + 0.2, True]]
+    assert extract_text("a.xlsx", saved(workbook(Empty=[], Kettles=cells))).split("\n\n") == [
         "## Kettles",
         "### 价目表",
         "| 型号 | 价格 | 上市 |\n| --- | --- | --- |\n| A | 199 | 2024-03-01 |\n| B | 0.3 | TRUE |",
@@ -158,3 +163,111 @@ def test_pdf_joins_chinese_prose_that_has_spaces_but_not_rows():
 
 def test_pdf_characters_are_those_that_were_typed():
     assert as_typed("使\u2f64时\u2ed3 de\ufffescale the KT\ufffeA2") == "使用时长 descale the KT-A2"
+
+
+def one_slide():
+    deck = pptx.Presentation()
+    slide = deck.slides.add_slide(deck.slide_layouts[1])
+    slide.shapes.title.text = "Care"
+    return deck, slide
+
+
+@pytest.mark.parametrize(
+    ("scheme", "labels"),
+    [("arabicPeriod", "3. 3. 4."), ("alphaLcParenBoth", "(c) (c) (d)"), ("ea1ChsPlain", "三 三 四")],
+)
+def test_a_slide_numbers_each_level_of_a_list(scheme, labels):
+    deck, slide = one_slide()
+    frame = slide.placeholders[1].text_frame
+    frame.text = "Fill\nCold\nBoil"
+    for paragraph, level in zip(frame.paragraphs, (0, 1, 0), strict=True):
+        paragraph.level = level
+        properties = paragraph._p.get_or_add_pPr()
+        properties.append(properties.makeelement(qn("a:buAutoNum"), type=scheme, startAt="3"))
+    lines = extract_text("a.pptx", saved(deck)).split("\n")[2:]
+    assert [line.split() for line in lines] == [
+        list(pair) for pair in zip(labels.split(), ("Fill", "Cold", "Boil"), strict=True)
+    ]
+
+
+def test_a_slide_leaves_out_a_hidden_shape_and_keeps_a_line_break():
+    deck, slide = one_slide()
+    slide.placeholders[1].text = "1\v2"
+    box = slide.shapes.add_textbox(0, 0, 100, 100)
+    box.text = "Old price"
+    box._element.nvSpPr.cNvPr.set("hidden", "1")
+    assert read_document("a.pptx", saved(deck)) == (
+        "## Care\n\n1\n2",
+        ["a.pptx: left out hidden text (slide 1)."],
+    )
+
+
+def test_a_charts_categories_carry_their_groups():
+    deck, slide = one_slide()
+    data = CategoryChartData()
+    for year in ("2023", "2024"):
+        group = data.add_category(year)
+        for half in ("H1", "H2"):
+            group.add_sub_category(half)
+    data.add_series("Sold", (1, 2, 3, 4))
+    slide.shapes.add_chart(XL_CHART_TYPE.LINE, 0, 0, 100, 100, data)
+    assert rows(extract_text("a.pptx", saved(deck)))[1:] == [
+        ["2023 H1", "1"],
+        ["2023 H2", "2"],
+        ["2024 H1", "3"],
+        ["2024 H2", "4"],
+    ]
+
+
+def odt(body, **parts):
+    return zipped({"content.xml": f"<content><body><text>{body}</text></body></content>"} | parts)
+
+
+@pytest.mark.parametrize(
+    ("formula", "wanted"),
+    [
+        ("<mfrac><mn>1</mn><mrow><mi>a</mi><mo>+</mo><mi>b</mi></mrow></mfrac>", "1/(a+b)"),
+        ("<semantics><msup><mn>10</mn><mn>3</mn></msup><annotation>10^3</annotation></semantics>", "10^3"),
+        ("<msubsup><mi>x</mi><mn>1</mn><mn>2</mn></msubsup>", "x_1^2"),
+        ("<msqrt><mn>16</mn></msqrt>", "√16"),
+        ("<mroot><mn>27</mn><mn>3</mn></mroot>", "27^(1/3)"),
+        ("<mfenced><mn>1</mn><mn>2</mn></mfenced>", "(1, 2)"),
+        ("<mtable><mtr><mn>1</mn><mn>2</mn></mtr><mtr><mn>3</mn><mn>4</mn></mtr></mtable>", "1, 2; 3, 4"),
+    ],
+)
+def test_an_odt_formula_stays_in_its_sentence(formula, wanted):
+    frame = '<frame anchor-type="as-char"><object href="./Formula"/><image href="preview"/></frame>'
+    data = odt(f"<p>Take{frame}cups</p>", **{"Formula/content.xml": f"<math>{formula}</math>"})
+    assert extract_text("a.odt", data).split() == f"Take {wanted} cups".split()
+
+
+@pytest.mark.parametrize(
+    ("body", "wanted", "left_out"),
+    [
+        ("<p>5 days<note><note-citation>1</note-citation><p>Working</p></note></p>", "5 days (Working)", ""),
+        ("<p>A <frame><text-box><p>Boxed</p></text-box></frame>line</p>", "A line\n\nBoxed", ""),
+        ('<p><frame><image href="a.png"/><desc>A kettle</desc></frame></p>', "A kettle", "pictures"),
+        ("<p>60<annotation><p>Was 30</p></annotation> days</p>", "60 days", "comments"),
+        ('<section display="none"><p>30 days</p></section><p>60 days</p>', "60 days", "hidden"),
+    ],
+)
+def test_what_stands_beside_an_odts_text(body, wanted, left_out):
+    text, warnings = read_document("a.odt", odt(body))
+    assert text == wanted
+    assert [left_out in warning for warning in warnings] == [True] * bool(left_out)
+
+
+def test_an_epub_is_refused_only_if_its_chapters_are_encrypted():
+    def book(encrypted):
+        return zipped(
+            {
+                "META-INF/container.xml": '<container><rootfile full-path="book/a.opf"/></container>',
+                "META-INF/encryption.xml": f'<encryption><CipherReference URI="{encrypted}"/></encryption>',
+                "book/a.opf": '<package><item id="a" href="a.xhtml"/><itemref idref="a"/></package>',
+                "book/a.xhtml": "<p>Once</p>",
+            }
+        )
+
+    assert extract_text("a.epub", book("book/font.otf")) == "Once"
+    with pytest.raises(ChatloomError, match="digital rights"):
+        extract_text("a.epub", book("book/a.xhtml"))

@@ -2,6 +2,7 @@ from io import BytesIO
 
 import pptx
 import pytest
+from reportlab.pdfbase.pdfdoc import PDFArray, PDFDictionary
 from reportlab.platypus import SimpleDocTemplate, Table
 
 from chatloom.documents import extract_text, ocr, read_document
@@ -200,3 +201,44 @@ def test_ocr_keeps_the_columns_of_a_table_that_is_upside_down(with_ocr):
 
     picture = pypdfium2.PdfDocument(built(LEDGER))[0].render(scale=2).to_pil().rotate(180)
     assert rows(extract_text("a.png", png(picture))) == LEDGER
+
+
+THIRTY = {"Rect": [99, 697, 111.2, 710]}
+
+
+@pytest.mark.parametrize(
+    ("annotation", "wanted", "left_out"),
+    [
+        ({"Subtype": "/StrikeOut", **THIRTY}, "60 days", "struck-out"),
+        (
+            {
+                "Subtype": "/StrikeOut",
+                "Rect": [0, 690, 500, 720],
+                "QuadPoints": [99, 710, 111.2, 710, 99, 697, 111.2, 697],
+            },
+            "60 days",
+            "struck-out",
+        ),
+        ({"Subtype": "/StrikeOut", "F": 2, **THIRTY}, "3060 days", ""),
+        ({"Subtype": "/Text", "Contents": "(Too long?)", **THIRTY}, "3060 days", "comments"),
+        ({"Subtype": "/FreeText", "Contents": "(Paid)", "Rect": [100, 600, 150, 614]}, "3060 days\nPaid", ""),
+    ],
+    ids=["strike", "strike by corners", "hidden strike", "comment", "typed text"],
+)
+def test_a_reviewers_marks_are_read_as_they_are_shown(annotation, wanted, left_out):
+    def draw(canvas):
+        canvas.drawString(100, 700, "3060 days")
+        fields = {key: PDFArray(v) if isinstance(v, list) else v for key, v in annotation.items()}
+        canvas._addAnnotation(PDFDictionary({"Type": "/Annot", **fields}))
+
+    text, warnings = read_document("a.pdf", drawn(draw))
+    assert text == wanted
+    assert [left_out in warning for warning in warnings] == [True] * bool(left_out)
+
+
+def test_a_forms_password_is_not_read():
+    def draw(canvas):
+        canvas.drawString(40, 700, "PIN:")
+        canvas.acroForm.textfield(name="pin", value="4711", fieldFlags="password", x=120, y=694, height=20)
+
+    assert extract_text("a.pdf", drawn(draw)) == "PIN:"

@@ -170,3 +170,9 @@ def test_html_marks_a_power_and_nests_a_sublist_beside_its_item():
 def test_mail_is_read_in_the_encoding_that_it_declares_or_means(declared, encoding, text):
     message = f"Content-Type: text/plain; charset={declared}\n\n{text}"
     assert extract_text("a.eml", message.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("subject", ["朱镕基的退货", "=?gb2312?B?1uzpRrv5tcTNy7v1?="])
+def test_a_subject_in_gbk_is_read_whatever_it_declares(subject):
+    message = f"Subject: {subject}\nContent-Type: text/plain; charset=gb2312\n\n七天内可以退货。"
+    assert extract_text("a.eml", message.encode("gbk")) == "# 朱镕基的退货\n\n七天内可以退货。"

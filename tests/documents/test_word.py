@@ -6,7 +6,7 @@ import pytest
 from chatloom.documents import extract_text, read_document
 from chatloom.knowledge.indexing.chunking import split
 from chatloom.knowledge.settings import Chunking
-from tests.documents.samples import png, rows, saved, scan, word_of
+from tests.documents.samples import NAMESPACES, png, rows, saved, scan, with_parts, word_of
 
 
 def run(text, properties=""):
@@ -48,6 +48,11 @@ HALF = math("f", num="1", den="2")
         ("", math("rad", deg="", e="16"), "√16"),
         ("", math("rad", deg="3", e="27"), "27^(1/3)"),
         ("", math("d", e="a+b"), "(a+b)"),
+        ("", math("sPre", sub="6", sup="14", e="C"), "_6^14 C"),
+        ("", math("func", fName="sin", e="2x"), "sin(2x)"),
+        ("", math("limLow", e="lim", lim="n→∞"), "lim_(n→∞)"),
+        ("", math("bar", e="x"), "x\u0305"),
+        ("", "<m:r><w:rPr><w:strike/></w:rPr><m:t>3</m:t></m:r>" + HALF, "1/2"),
         ("", math("nary", sub="0", sup="1", e="x"), "∫_0^1 x"),
         ("", math("m", mr=math("e", r="<m:t>1</m:t>") + math("e", r="<m:t>2</m:t>")), "1, 2"),
     ],
@@ -192,3 +197,104 @@ def test_pictures_give_their_alt_text_and_margins_their_words():
     text, warnings = read_document("a.docx", saved(document))
     assert text == "The filter's lid\n\nValid until 2026"
     assert warnings == ["a.docx: left out pictures, except for their alt text."]
+
+
+def cell(text, properties=""):
+    return f"<w:tc><w:tcPr>{properties}</w:tcPr>{paragraph(run(text))}</w:tc>"
+
+
+def drawing(inner):
+    return f"<w:r><w:drawing>{inner}</w:drawing></w:r>"
+
+
+TERMS = "https://example.com/terms"
+LINKS = [
+    ("terms", "hyperlink", TERMS),
+    ("notes", "footnotes", "notes.xml"),
+    ("page", "aFChunk", "page.html"),
+    ("other", "aFChunk", "other.rtf"),
+    ("plot", "chart", "plot.xml"),
+    ("steps", "diagramData", "steps.xml"),
+]
+PARTS = {
+    "word/notes.xml": f'<w:footnotes {NAMESPACES}><w:footnote w:id="2">{paragraph(run("Working days."))}'
+    f'</w:footnote><w:footnote w:id="3">{paragraph(run("Never cited."))}</w:footnote></w:footnotes>',
+    "word/page.html": "<h2>退货</h2><p>七天内。</p>",
+    "word/plot.xml": '<chart><ser><tx><v>Sold</v></tx><xVal><pt idx="0"><v>May</v></pt></xVal>'
+    '<yVal><pt idx="0"><v>12</v></pt></yVal></ser></chart>',
+    "word/steps.xml": "<data><pt/><pt><p><r><t>Fill</t></r></p></pt>"
+    "<pt><p><r><t>Boil</t></r></p></pt></data>",
+}
+BOX = f"<w:txbxContent>{paragraph(run('Boxed'))}</w:txbxContent>"
+CONTENT = {
+    "footnote": (
+        paragraph(run("5 days"), '<w:r><w:footnoteReference w:id="2"/></w:r>'),
+        "5 days[^2]\n\n[^2]: Working days.",
+    ),
+    "link": (
+        paragraph(f'<w:hyperlink r:id="terms" w:anchor="fees">{run("Fees")}</w:hyperlink>'),
+        f"[Fees]({TERMS}#fees)",
+    ),
+    "link field": (
+        paragraph(f'<w:fldSimple w:instr="HYPERLINK {TERMS}">{run("Terms")}</w:fldSimple>'),
+        f"[Terms]({TERMS})",
+    ),
+    "ruby": (
+        paragraph(
+            f"<w:r><w:ruby><w:rt>{run('hú')}</w:rt><w:rubyBase>{run('壶')}</w:rubyBase></w:ruby></w:r>"
+        ),
+        "壶",
+    ),
+    "text box": (
+        paragraph(run("Before "), drawing(f"<Choice>{BOX}</Choice><Fallback>{BOX}</Fallback>"), run("after")),
+        "Before after\n\nBoxed",
+    ),
+    "chart": (paragraph(drawing('<chart r:id="plot"/>')), "|  | Sold |\n| --- | --- |\n| May | 12 |"),
+    "diagram": (paragraph(drawing('<relIds r:dm="steps"/>')), "Fill\nBoil"),
+    "web page": ('<w:altChunk r:id="page"/>', "## 退货\n\n七天内。"),
+}
+
+
+@pytest.mark.parametrize(("body", "wanted"), CONTENT.values(), ids=CONTENT)
+def test_content_from_outside_the_runs_stands_in_its_place(body, wanted):
+    data = with_parts(word_of(body), "word/document.xml", LINKS, PARTS)
+    assert read_document("a.docx", data) == (wanted, [])
+
+
+@pytest.mark.parametrize("body", ['<w:altChunk r:id="other"/>', paragraph("<w:r><w:object/></w:r>")])
+def test_an_embedded_file_is_named_as_left_out(body):
+    data = with_parts(word_of(paragraph(run("Terms")) + body), "word/document.xml", LINKS, PARTS)
+    assert read_document("a.docx", data) == ("Terms", ["a.docx: left out embedded files and media."])
+
+
+def test_a_table_loses_its_deleted_row_and_repeats_a_cell_merged_across():
+    cells = [
+        cell("Plan") + cell("Mail") + cell("Chat"),
+        "<w:trPr><w:del/></w:trPr>" + cell("Old") + cell("No") + cell("No"),
+        cell("Pro") + cell("Yes", '<w:hMerge w:val="restart"/>') + cell("", "<w:hMerge/>"),
+    ]
+    table = "".join(f"<w:tr>{row}</w:tr>" for row in cells)
+    text, [warning] = read_document("a.docx", word_of(f"<w:tbl>{table}</w:tbl>"))
+    assert rows(text) == [["Plan", "Mail", "Chat"], ["Pro", "Yes", "Yes"]]
+    assert "deletions" in warning
+
+
+@pytest.mark.parametrize(
+    ("style", "start", "wanted"),
+    [
+        ("decimalZero", 9, "09 10"),
+        ("ordinal", 2, "2nd 3rd"),
+        ("ordinal", 11, "11th 12th"),
+        ("ideographDigital", 10, "一〇 一一"),
+        ("lowerRoman", 0, "0 i"),
+    ],
+)
+def test_a_list_counts_in_its_style_and_skips_a_deleted_item(style, start, wanted):
+    level = f'<w:start w:val="{start}"/><w:numFmt w:val="{style}"/><w:lvlText w:val="%1"/>'
+    numbering = f'<w:abstractNum w:abstractNumId="1"><w:lvl w:ilvl="0">{level}</w:lvl></w:abstractNum>'
+    numbering += '<w:num w:numId="1"><w:abstractNumId w:val="1"/></w:num>'
+    listed = '<w:numPr><w:numId w:val="1"/></w:numPr>'
+    item = paragraph(run("Rinse"), properties=listed)
+    body = item + paragraph(properties=f"{listed}<w:rPr><w:del/></w:rPr>") + item
+    text = extract_text("a.docx", word_of(body, numbering))
+    assert text.split("\n\n") == [f"{label} Rinse" for label in wanted.split()]
