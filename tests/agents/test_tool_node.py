@@ -1,10 +1,14 @@
 import asyncio
 from dataclasses import asdict
 
+from aiohttp import web
+
 from chatloom import Runtime
-from chatloom.testing import ScriptedModel
+from chatloom.testing import ModelInfo, ScriptedModel
+from chatloom.tools import ToolFile, ToolResult
 from tests import apps
 from tests.agents.parts import constant, mixed, node, order, run, text_of, tool_node
+from tests.site import LOOPBACK, serving
 
 
 def echo(**arguments):
@@ -109,3 +113,20 @@ async def test_under_a_budget_a_result_is_reduced_and_carried(tmp_path):
     assert record["tokens"] <= 200 < record["faithful_tokens"]
     assert "Heron-A17" in text_of(model.requests[1])
     assert "Heron-B22" in text_of(model.requests[1])
+
+
+async def test_a_file_that_is_only_a_link_stays_one(tmp_path):
+    picture = ToolFile("cat.png", "image/png", url="https://example.com/cat.png")
+    (file,) = (await outputs_of(tmp_path, tool_node("f"), lambda: ToolResult(files=[picture])))["files"]
+    assert (file.kind, file.transfer_method, file.url) == ("image", "remote_url", picture.url)
+
+
+async def test_a_tools_own_model_calls_count_as_its_nodes(tmp_path):
+    model = ScriptedModel("Short.")
+    model.info = ModelInfo("scripted", "small", 1000)
+    async with serving(lambda _: web.Response(text="The kettle is steel. " * 150)) as site:
+        scrape = tool_node("webscraper", {"generate_summary": True}, url=mixed(site.url))
+        nodes = {"tool": scrape | {"provider_id": "webscraper"}, "say": apps.answer("{{#tool.text#}}")}
+        result = await run(apps.load(tmp_path, nodes, config=LOOPBACK), model)
+    assert result.answer == "Short.\nShort."
+    assert result.usage.prompt_tokens == node(result, "tool").usage.prompt_tokens > 600

@@ -240,3 +240,18 @@ def test_a_response_body_may_be_bytes():
         compile_prompt(query="状态", data='{"状态": "已发货"}'.encode(), budget=99).context
         == '{"状态":"已发货"}'
     )
+
+
+@pytest.mark.parametrize(
+    "value", ["[555-0100, 555-0101]", "[(home) [555-0100],\n 555-0101]", '"555-0100\n555-0101"']
+)
+def test_a_denied_value_in_plain_text_is_removed_to_its_end(value):
+    kept = deny_fields(f"id: 7\nphone: {value}\nstatus: shipped", ["phone"])
+    assert kept.split() == ["id:", "7", "status:", "shipped"]
+
+
+def test_a_line_from_a_long_code_block_keeps_its_fences():
+    lines = [f"option_{number} = {number * 7}" for number in range(300)]
+    block = "\n".join(["```ini", *lines, "```"])
+    kept = compile_prompt(query="What is option_123?", passages=[block], budget=90).context
+    assert kept.index("```ini") < kept.index("option_123 = 861") < kept.rindex("```")

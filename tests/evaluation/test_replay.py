@@ -23,7 +23,7 @@ from tests import apps
 from tests.agents.parts import agent_node, call, mixed, order, tool_node
 from tests.evaluation import shop
 from tests.evaluation.shop import WEIGHTS, build, handle_turn, record, rows, tokens_sent, weight_turn
-from tests.models.mock import MockProvider, Raw
+from tests.models.mock import MockProvider, Raw, Refusal
 
 NETWORK = '[network]\nallow = ["127.0.0.1"]'
 
@@ -309,3 +309,48 @@ def test_with_nothing_to_score_there_is_no_figure_and_no_pass(chatloom, folder, 
     assert not (home / "chatloom.db").exists()
     record(app, [("Hello", "Hi.")])
     assert {row["kept"] for row in rows(chatloom, app, "--min-kept", 0, code=1).values()} == {None}
+
+
+def test_a_failed_request_takes_its_failure_branch_again_without_being_sent(chatloom, folder):
+    with MockProvider(Refusal(500, "Down.")) as site:
+        post = apps.http(site.origin, method="post", error_strategy="fail-branch")
+        edges = [("start", "post"), ("post", "find", "fail-branch"), ("find", "llm"), ("llm", "answer")]
+        graph = shop.nodes("{{#context#}} {{#post.error_message#}}", post=post)
+        app = build(folder, graph, edges, config=NETWORK)
+        results = record(app, [weight_turn("Aurora")])
+        row = rows(chatloom, app)["none"]
+        assert len(site.requests) == 1
+    assert (row["replayed"], row["kept"], row["tokens"]) == (1, 100, tokens_sent(results))
+
+
+def test_an_attached_document_is_replayed_from_its_recorded_text(chatloom, folder):
+    read = {"type": "document-extractor", "variable_selector": ["sys", "files"]}
+    graph = {"read": read, "llm": apps.llm("{{#read.text#}}", memory=True)}
+    path = build(folder, graph | {"answer": apps.answer("{{#llm.text#}}")})
+    query, answer = weight_turn("Cedar")
+
+    async def run():
+        async with Runtime(database=default_database(), model=ScriptedModel(answer)) as runtime:
+            return await runtime.run(App.load(path), query, files=[folder / "docs" / "Cedar.md"])
+
+    result = asyncio.run(run())
+    row = rows(chatloom, path)["none"]
+    assert (row["scored"], row["kept"], row["tokens"]) == (1, 100, tokens_sent([result]))
+
+
+def test_edited_code_is_run_in_place_of_its_recorded_result(chatloom, folder):
+    def graph(text):
+        rule = apps.code(f"def main(): return {{'text': {text!r}}}", {"text": "string"})
+        return shop.nodes("{{#rule.text#}} {{#context#}}", rule=rule)
+
+    app = build(folder, graph("Returns are free within 45 days."))
+    record(app, [("Can I send it back?", "Yes, for 45 days.")])
+    apps.write(folder, apps.export(graph("Be kind.")), "edited")
+    assert [row["kept"] for row in rows(chatloom, app, "--against", "edited.yml").values()] == [100, 0]
+
+
+def test_an_agents_turn_from_dify_is_not_replayed(chatloom, folder):
+    app = build(folder, {"agent": agent_node("order"), "answer": apps.answer("{{#agent.text#}}")})
+    brought_over(app, ("Who carries order 7?", "Heron."))
+    row = rows(chatloom, app, code=1)["none"]
+    assert row["replayed"] == 0 and "node agent" in row["not_replayed"][0]["reason"]

@@ -118,3 +118,10 @@ def test_a_short_document_stays_whole_and_a_long_one_ends_in_no_stub():
     assert len(lengths(90, Chunking())) == 1
     assert len(lengths(90, Chunking(size=1200))) == 2
     assert 400 < min(lengths(102, Chunking())) <= max(lengths(102, Chunking())) <= 1200
+
+
+def test_a_row_too_long_for_a_segment_is_cut_with_its_name_on_each_piece():
+    steps = [f"Step {number} is to rinse it." for number in range(20)]
+    pieces = contents(f"| Model | Care |\n|-|-|\n| KT-1 | {' '.join(steps)} |", size=150)
+    assert all(piece.startswith("Model: KT-1\n") and len(piece) <= 150 for piece in pieces)
+    assert all(any(step in piece for piece in pieces) for step in steps)

@@ -200,7 +200,7 @@ async def test_a_summary_that_goes_wrong_troubles_no_turn(tmp_path, fault):
     assert len(chat.messages) == 6
 
 
-@pytest.mark.parametrize("summary", ["退货期限是七天。", ModelError("down")])
+@pytest.mark.parametrize("summary", ["退货期限是七天。", ModelError("down"), ""])
 async def test_a_summary_of_evidence_stands_beside_the_originals(tmp_path, summary):
     nodes = {"find": retrieval(top_k=10), "m": llm("{{#context#}}", memory=True, context="find.result")} | SAY
     app = load(tmp_path, nodes, config={"evidence_summary": {"prompt": "CONDENSE"}})
@@ -208,5 +208,5 @@ async def test_a_summary_of_evidence_stands_beside_the_originals(tmp_path, summa
     async with chatting(app, {"CONDENSE": summary, "": "好的。"}, budget=200, knowledge=knowledge) as chat:
         result = await chat.ask("订单的退货申请要在几天内提交？")
     assert "签收后7天内" in chat.prompt
-    assert ("退货期限是七天。" in chat.prompt) == (not result.warnings) == isinstance(summary, str)
+    assert ("退货期限是七天。" in chat.prompt) == (not result.warnings) == (summary == "退货期限是七天。")
     assert chat.tokens <= 200

@@ -157,3 +157,39 @@ async def test_a_scorer_that_is_down_fails_no_turn(tmp_path, shop, monkeypatch):
             result = await chat.ask("Tell me about the Alder")
     assert "1.2 l" in chat.prompt
     assert "No such model." in result.warnings[0]
+
+
+@pytest.mark.parametrize("through_template", ["after", "before"])
+async def test_evidence_is_carried_across_branches_that_a_template_renders(tmp_path, shop, through_template):
+    listing = "{% for p in found %}{{ p.content }}\n{% endfor %}"
+    nodes = {"if": when("sys.query", "contains", "Alder"), "a": retrieval(top_k=1), "b": retrieval(top_k=1)}
+    edges = [("start", "if"), ("if", "a", "true"), ("if", "b", "false"), ("m", "say")]
+    if through_template == "after":
+        nodes |= {"any": first_of("a.result", "b.result"), "text": template(listing, found="any.output")}
+        edges += [("a", "any"), ("b", "any"), ("any", "text"), ("text", "m")]
+    else:
+        nodes |= {f"list_{name}": template(listing, found=f"{name}.result") for name in "ab"}
+        nodes["text"] = first_of("list_a.output", "list_b.output")
+        edges += [("a", "list_a"), ("b", "list_b"), ("list_a", "text"), ("list_b", "text"), ("text", "m")]
+    nodes |= {"m": llm("{{#text.output#}}", memory=True), **SAY}
+    async with chatting(load(tmp_path, nodes, edges), **shop) as chat:
+        await chat.ask("Tell me about the Alder")
+        await chat.ask("Does the Birch weigh more?")
+    assert (chat.prompt.count("weighs 900 g"), chat.prompt.count("weighs 1,400 g")) == (1, 1)
+
+
+@pytest.mark.parametrize("meant", ["Alder", "Birch"])
+async def test_a_scorer_chooses_the_evidence_that_is_nearest_in_meaning(tmp_path, monkeypatch, meant):
+    query = "Which kettle suits me?"
+    monkeypatch.setattr(
+        "tests.models.mock.vector", lambda text: [1, 0] if text == query or meant in text else [0, 1]
+    )
+    nodes = {"find": retrieval(top_k=2), "m": llm("{{#context#}}", memory=True, context="find.result")}
+    pages = {name: f"The {name} kettle " + "is polished and " * 15 + "boxed." for name in ("Alder", "Birch")}
+    async with MockProvider() as provider:
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "anything")
+        app = load(tmp_path, nodes | SAY, config={"scorer": "openai:embedder"})
+        async with chatting(app, budget=100, knowledge=documents(tmp_path, **pages)) as chat:
+            await chat.ask(query)
+    assert [name for name, text in pages.items() if text in chat.prompt] == [meant]

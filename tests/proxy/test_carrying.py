@@ -179,3 +179,39 @@ def test_replicas_send_the_same_bytes(start, database_location):
         assert "1.2 kg" in customer.call(COMPARE)
         sent.append(customer.sent[:-1])
     assert sent[0] == sent[1]
+
+
+def test_examples_may_stay_at_the_start_while_the_window_moves_on(proxy):
+    customer = Customer(proxy)
+    example = [user("Say hello."), assistant("Hello, dear customer.")]
+    customer.history = list(example)
+    customer.ask("Tell me of the Aurora kettle.", KETTLE, reply="It is quick.")
+    for query, reply in (("Do you open on Sundays?", "We do."), ("Until when?", "Six."), ("Why?", "Rest.")):
+        customer.ask(query, reply=reply)
+        customer.history = example + customer.history[-4:]
+    assert "1.2 kg" in customer.ask(WEIGHT)
+
+
+def test_a_named_conversation_takes_a_repeated_question_for_a_regeneration(proxy):
+    customer = met_the_kettle(proxy, "", window=0, headers={"X-Conversation-Id": "again"})
+    customer.ask("What else is there?", TOASTER, reply="A toaster.")
+    customer.ask("What else is there?", "# Cirrus fan\n\nIt weighs 3.6 kg.", reply="A fan.")
+    sent = customer.ask("What do they weigh?")
+    assert "1.2 kg" in sent and "3.6 kg" in sent and "2.4 kg" not in sent
+
+
+@pytest.mark.parametrize(
+    "evidence",
+    [
+        '{"item": "Aurora kettle", "weight": "1.2 kg"}\nReturns are free.',
+        '[{"item": "Aurora kettle", "weight": "1.2 kg"}]',
+        'Note: {"item": Aurora kettle, which weighs 1.2 kg}',
+        "Q: What does the Aurora kettle weigh? A: 1.2 kg.",
+        "Returns are free.\nThe Aurora kettle weighs 1.2 kg.\nToasters are sold out.",
+    ],
+    ids=["record first", "records", "broken record", "question", "lines"],
+)
+def test_evidence_without_headings_is_sent_and_carried(proxy, evidence):
+    customer = Customer(proxy)
+    assert customer.ask("Tell me of the Aurora kettle.", evidence).count("1.2 kg") == 1
+    assert customer.ask(WEIGHT).count("1.2 kg") == 1

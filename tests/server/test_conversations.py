@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.models.mock import AUDIO, TRANSCRIPT
+from tests import apps
+from tests.models.mock import AUDIO, TRANSCRIPT, Refusal
 from tests.server.serving import ok, refusal
 from tests.server.shop import prompt_sent
 
@@ -171,3 +172,27 @@ def test_speech_goes_through_the_provider(client, model):
     model.requests.clear()
     assert chat.request("POST", "/text-to-audio", text="这是一句话。" * 1000).content == AUDIO * 2
     assert [sent.json["input"][-1] for sent in model.requests] == ["。", "。"]
+
+
+def test_annotations_are_matched_by_meaning_and_by_words_if_the_embedder_fails(
+    serve, mock_model, tmp_path, monkeypatch
+):
+    def embedded(text):
+        return [0, 1] if "kettle" in text else [1, 0]
+
+    monkeypatch.setattr("tests.models.mock.vector", embedded)
+    (tmp_path / "chatloom.toml").write_text('[server]\nannotation_embedder = "openai:embedder"')
+    server = serve(apps.write(tmp_path, apps.export({"say": apps.answer("No match.")})))
+    faq = server.client("app")
+    faq.post("/apps/annotations", question="How do I get a refund?", answer="Write to us.")
+    faq.post("/apps/annotations", question="Is the kettle steel?", answer="It is.")
+    faq.post("/apps/annotation-reply/enable", score_threshold=0.9, embedding_model_name="any")
+    assert [faq.chat(query)["answer"] for query in ("Money back", "Metal kettle")] == [
+        "Write to us.",
+        "It is.",
+    ]
+    assert mock_model.requests[-1].json["input"] == ["Metal kettle"]
+    mock_model.replies = [Refusal(400, "No such model.")] * 2
+    queries = ("Money back, please", "how do I get a refund")
+    assert [faq.chat(query)["answer"] for query in queries] == ["No match.", "Write to us."]
+    assert "by their words alone" in server.log

@@ -96,9 +96,9 @@ async def test_long_listings_are_read_in_either_order_and_their_citations_carry(
     async with TestServer(site) as dify_server, Host(tmp_path / "new.db", overrides) as host:
         url = str(dify_server.make_url(""))
         with pytest.raises(SetupError, match="DIFY_API_KEY"):
-            await cutover.Cutover(host, app, url, "wrong").bring("ann")
-        moving = cutover.Cutover(host, app, url, "right")
-        await moving.bring("ann")
+            await cutover.Cutover(host, app, url, "wrong").import_user("ann")
+        importer = cutover.Cutover(host, app, url, "right")
+        await importer.import_user("ann")
         stored = await host.shared.database.read(
             lambda c: conversations.list_messages(c, conversations.Owner("app", "ann"), "c1", "", 999)
         )
@@ -107,4 +107,35 @@ async def test_long_listings_are_read_in_either_order_and_their_citations_carry(
     assert "3 kg" in model.requests[0].messages[0].text
     assert [message.run.id for message in reversed(stored)] == [message["id"] for message in messages]
     assert {name: variable.value for name, variable in values.items()} == {"asked": ["as", "JSON"]}
-    assert [warning.split("`")[1] for warning in moving.brought.warnings] == ["cart", "gone"]
+    assert [warning.split("`")[1] for warning in importer.report.warnings] == ["cart", "gone"]
+
+
+async def test_a_conversation_that_fails_is_named_and_the_rest_come_over(tmp_path):
+    message = {"id": "m1", "query": "Hi", "answer": "Hello.", "created_at": 1_700_000_000}
+    lost = {"id": "f1", "type": "image", "url": "/files/gone", "belongs_to": "user"}
+    pages = {
+        "refused": lambda: web.Response(status=400, text="No, sesame."),
+        "html": lambda: web.Response(text="<html>"),
+        "odd": lambda: web.json_response({"data": [{"query": "No id"}]}),
+        "endless": lambda: web.json_response({"data": [message | {"id": "m3"}], "has_more": True}),
+        "whole": lambda: web.json_response({"data": [message | {"message_files": [lost]}]}),
+    }
+
+    async def dify(request):
+        if request.path.endswith("messages"):
+            return pages[request.query["conversation_id"]]()
+        listed = pages if request.path.endswith("conversations") else ()
+        status = 404 if request.path == lost["url"] else 200
+        return web.json_response({"data": [{"id": name, "name": name} for name in listed]}, status=status)
+
+    app, site = apps.load(tmp_path, {"say": apps.answer("Hello.")}), web.Application()
+    site.router.add_get("/{path:.*}", dify)
+    async with TestServer(site) as dify_server, Host(tmp_path / "new.db", Overrides()) as host:
+        importer = cutover.Cutover(host, app, str(dify_server.make_url("")), "sesame")
+        await importer.import_user("ann")
+    report = importer.report
+    assert (report.conversations, report.messages) == (1, 1)
+    reasons = ("answered 400", "not answer with JSON", "not as expected", "repeats a page")
+    for name, reason, failure in zip(list(pages)[:-1], reasons, report.failures, strict=True):
+        assert name in failure and reason in failure and "sesame" not in failure
+    assert ["left behind" in warning and "404" in warning for warning in report.warnings] == [True]

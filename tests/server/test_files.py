@@ -1,9 +1,11 @@
 import asyncio
 import random
 import re
+from uuid import uuid4
 
 import pytest
 import requests
+from aiohttp import web
 from sqlalchemy import delete, update
 
 from chatloom.store import tables
@@ -11,7 +13,10 @@ from chatloom.store.database.connection import Database
 from chatloom.store.features import files
 from chatloom.store.features.files import Files
 from tests import apps
+from tests.chat import chatting
+from tests.pages.driving import data
 from tests.server.serving import refusal
+from tests.site import LOOPBACK, serving
 
 PNG = b"\x89PNG\r\n\x1a\n picture"
 
@@ -135,3 +140,21 @@ def test_an_upload_that_cannot_be_spooled_gives_503(serve, tmp_path):
     spool.rmdir()
     refused = client.raw("POST", "/files/upload", files={"file": ("a.txt", data)})
     assert refusal(refused) == (503, "service_unavailable") and "temporary folder" in refused.text
+
+
+def test_the_inspector_sends_a_call_again_with_its_picture(server, client, model):
+    chat = client("support")
+    run = chat.chat("What is this?", files=[local(chat.upload("cat.png", PNG), "image")])["task_id"]
+    sent = model.requests[-1]
+    (node,) = (node for node in data(server, f"runs/{run}").json()["trace"]["nodes"] if node["calls"])
+    assert data(server, f"runs/{run}/nodes/{node['index']}/replay", {}).ok
+    assert model.requests[-1] is not sent and model.requests[-1].json["messages"] == sent.json["messages"]
+
+
+async def test_a_request_for_a_badly_signed_link_goes_out_only_if_it_is_another_servers(tmp_path):
+    link = f"/files/{uuid4()}?expires=9999999999&sign={'a' * 32}"
+    nodes = {"get": apps.http("{{#sys.query#}}"), "say": apps.answer("{{#get.body#}}")}
+    app = apps.load(tmp_path, nodes, config=LOOPBACK)
+    async with serving(lambda _: web.Response(text="Their file.")) as other, chatting(app) as chat:
+        assert (await chat.ask(other.url + link)).answer == "Their file."
+        assert "wrong or has expired" in (await chat.ask(link, "failed")).error

@@ -5,6 +5,7 @@ import os
 
 from mcp.server.mcpserver import Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import BlobResourceContents, EmbeddedResource, ResourceLink, TextResourceContents
 
 
 def build():
@@ -34,6 +35,13 @@ def build():
     @server.tool()
     def crash() -> None:
         os._exit(1)
+
+    @server.tool()
+    def manuals() -> list[ResourceLink | EmbeddedResource]:
+        text = TextResourceContents(uri="shop://care.txt", text="Descale monthly.")
+        blob = BlobResourceContents(uri="shop://manual.pdf", mime_type="application/pdf", blob="cGFnZXM=")
+        embedded = [EmbeddedResource(type="resource", resource=resource) for resource in (text, blob)]
+        return [ResourceLink(type="resource_link", name="all", uri="shop://all"), *embedded]
 
     return server
 

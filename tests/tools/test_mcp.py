@@ -227,3 +227,12 @@ async def test_a_loosely_written_server_works_and_outlives_its_own_errors(make_t
 
 def test_a_listing_may_stand_in_quotes(make_tools):
     assert make_tools().mcp_setup_step('"{"maps": {"url": "https://maps.example.com/sse"}}"') is None
+
+
+async def test_resources_become_text_and_files(make_tools, call):
+    async with http_server("http") as (url, _):
+        tools = make_tools(f'tools.shop = {{ mcp = "{url}" }}')
+        result = await call(tools, "shop/manuals")
+        await tools.close()
+    assert result.text == "Link: shop://all\nDescale monthly."
+    assert result.files == [ToolFile("manual.pdf", "application/pdf", b"pages")]
