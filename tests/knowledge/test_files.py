@@ -5,9 +5,9 @@ import pytest
 from click.testing import CliRunner
 
 from chatloom.cli import main
-from chatloom.errors import InputError, NotFoundError
+from chatloom.errors import InputError, ModelError, NotFoundError
 from chatloom.knowledge.indexing import files, folders, index
-from chatloom.knowledge.settings import Chunking
+from chatloom.knowledge.settings import Chunking, RetrievalSettings
 
 
 async def found(library, query, base="shop"):
@@ -174,3 +174,11 @@ async def test_files_that_an_earlier_release_read_are_named_and_can_be_read_agai
     assert (await library.add("shop", [folder], reread=True)).updated == ["a.txt"]
     assert await found(library, "days") == ["60 days"]
     assert (await library.add("shop", [folder])).warnings == []
+
+
+@pytest.mark.parametrize("error", [None, ModelError("Down.")])
+async def test_a_folder_is_embedded_at_once_or_else_searched_by_words(memory_library, models, write, error):
+    models.error = error
+    folder = write({"a.md": "A steel kettle", "b.md": "A quick refund"})
+    base = await memory_library.folder(folder, RetrievalSettings(embedder="any:model"))
+    assert (await found(memory_library, "kettle" if error else "水壶", base))[0] == "A steel kettle"

@@ -6,8 +6,9 @@ from uuid import uuid4
 import pytest
 import requests
 from aiohttp import web
-from sqlalchemy import delete, update
+from sqlalchemy import delete, select, update
 
+from chatloom.errors import StoreError
 from chatloom.store import tables
 from chatloom.store.database.connection import Database
 from chatloom.store.features import files
@@ -158,3 +159,16 @@ async def test_a_request_for_a_badly_signed_link_goes_out_only_if_it_is_another_
     async with serving(lambda _: web.Response(text="Their file.")) as other, chatting(app) as chat:
         assert (await chat.ask(other.url + link)).answer == "Their file."
         assert "wrong or has expired" in (await chat.ask(link, "failed")).error
+
+
+async def test_a_file_whose_later_part_cannot_be_stored_leaves_nothing(database_location, monkeypatch):
+    def full(connection, part):
+        raise StoreError("The disk is full.")
+
+    monkeypatch.setattr(files, "_write_part", full)
+    database = Database(database_location)
+    with pytest.raises(StoreError, match="full"):
+        await Files(database).save("app", "ann", "a.bin", bytes(2_000_000))
+    left = await database.read(lambda connection: connection.execute(select(tables.files.c.id)).all())
+    await database.close()
+    assert left == []

@@ -13,6 +13,7 @@ from chatloom.store.journal.traces import read_trace
 from chatloom.store.tables import runs, traces
 from chatloom.testing import ScriptedModel
 from chatloom.values import dumps
+from tests import apps
 from tests.chat import chatting, documents
 from tests.prompts.shop import CATALOGUE, POLICIES, support
 
@@ -83,3 +84,19 @@ async def test_long_citations_are_stored_compressed(tmp_path, database_location,
     row = await database.read(lambda connection: connection.execute(columns).one())
     assert row.citations == result.citations
     assert len(row.stored) < 0.7 * len(dumps(result.citations))
+
+
+async def test_a_trace_of_many_rounds_is_read_back_whole(tmp_path, database_location, database):
+    each = {"iterator_selector": ["conversation", "items"], "output_selector": ["in_turn", "output"]}
+    nodes = {
+        "each": {"type": "iteration", "start_node_id": "in"} | each,
+        "in": {"type": "iteration-start", "iteration_id": "each"},
+        "in_turn": apps.first_of("each.item") | {"iteration_id": "each"},
+        "say": apps.answer("Done."),
+    }
+    edges, items = [("start", "each"), ("in", "in_turn"), ("each", "say")], list(range(210))
+    app = apps.load(tmp_path, nodes, edges, variables=[apps.variable("items", "array[number]", items)])
+    async with chatting(app, database=database_location) as chat:
+        result = await chat.ask("Go")
+    trace = await database.read(lambda connection: read_trace(connection, result.run_id))
+    assert [node["outputs"]["output"] for node in trace["nodes"] if node["node_id"] == "in_turn"] == items
