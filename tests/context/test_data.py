@@ -255,3 +255,16 @@ def test_a_line_from_a_long_code_block_keeps_its_fences():
     block = "\n".join(["```ini", *lines, "```"])
     kept = compile_prompt(query="What is option_123?", passages=[block], budget=90).context
     assert kept.index("```ini") < kept.index("option_123 = 861") < kept.rindex("```")
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ('phone: {"home": "555-0100"}', "phone"),
+        ('phone: [{"home": "555-0100"}]', "phone"),
+        ('customer: {"phone": "555-0100"}', "customer.phone"),
+    ],
+)
+def test_a_label_before_json_is_part_of_its_path(text, name):
+    kept = deny_fields(f"{text}\nstatus: shipped", [name])
+    assert "555" not in kept and "status: shipped" in kept

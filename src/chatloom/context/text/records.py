@@ -158,14 +158,27 @@ def deny_fields(data: Any, names: Sequence[str]) -> Any:
             return [without(item, path) for item in value]
         if not isinstance(value, str):
             return value
-        record = read_record(value) if "{" in value else Record(None, value)
+        label = _label_of_json(value)
+        has_record = "{" in value and not (label and denied_label(label))
+        record = read_record(value) if has_record else Record(None, value)
         prose = _without_labelled(record.prose, denied_label)
         kept = without(record.value, path)
+        if label:
+            kept = without(kept, (*path, *label))
         if (kept, prose) == record:
             return value
         return prose if kept is None else f"{prose}\n{dump_record(kept)}".lstrip()
 
     return without(data, ())
+
+
+def _label_of_json(text: str) -> Path:
+    """The name in `name: {...}`, if the text's first JSON follows one."""
+    start = _START.search(text) if "{" in text else None
+    if not start:
+        return ()
+    at = start.end() - len(start[0].lstrip())
+    return tuple(label[1] for label in _LABEL.finditer(text, 0, at) if label.end() == at)
 
 
 def _without_labelled(text: str, denied: Callable[[Path], bool]) -> str:
