@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from chatloom.context import compile_prompt
+from chatloom.context import Options, compile_prompt
 from chatloom.context.internal import Source, rank
 
 ORDERS = [{"id": f"SO{70000 + n}", "carrier": f"Carrier {n % 7}", "weight": f"{n} g"} for n in range(6000)]
@@ -60,3 +60,11 @@ def test_a_ranking_holds_no_more_objects_for_a_larger_result():
         return tracked() - before
 
     assert objects(4) < objects(1) + 5000
+
+
+@pytest.mark.parametrize(
+    "options", [Options(allow_fields=["recall"]), Options(field_rules={"weigh": ["recall"]})]
+)
+def test_a_pinned_field_is_kept_wherever_it_stands(options):
+    orders = [order | {"recall": "Do not sell"} if n == 3000 else order for n, order in enumerate(ORDERS)]
+    assert "Do not sell" in compile_prompt(query=QUERY, data=orders, budget=400, options=options).context

@@ -210,3 +210,16 @@ async def test_a_summary_of_evidence_stands_beside_the_originals(tmp_path, summa
     assert "签收后7天内" in chat.prompt
     assert ("退货期限是七天。" in chat.prompt) == (not result.warnings) == (summary == "退货期限是七天。")
     assert chat.tokens <= 200
+
+
+@pytest.mark.parametrize("budget", [120, 160, 200])
+async def test_an_older_picture_never_displaces_the_latest(tmp_path, budget):
+    for name in ("old.png", "new.png"):
+        (tmp_path / name).write_bytes(b"\x89PNG\r\n\x1a\n" + name.encode())
+    app = load(tmp_path, {"m": llm("Be kind.", memory=True, vision={"enabled": True})} | SAY)
+    async with chatting(app, ScriptedModel("The depot is far from the coast. " * 10), budget=budget) as chat:
+        await chat.ask("I am allergic to nuts, and this is my lunch.", files=[tmp_path / "old.png"])
+        await chat.ask("Which " + "other " * 25 + "one?", files=[tmp_path / "new.png"])
+        for number in range(4):
+            await chat.ask(f"Box {number}?")
+    assert "new.png" in [file.name for m in chat.model.requests[-1].messages for file in m.attachments]

@@ -1,6 +1,7 @@
 """`compile_messages`, which is the proxy's compiler without its HTTP or its store."""
 
 import json
+import re
 from copy import deepcopy
 
 import pytest
@@ -299,3 +300,14 @@ def test_a_line_that_two_passages_share_is_sent_with_each():
     )
     sent = talk(("The Aurora?", first), ("The Borealis?", f"{first}\n{second}"))[-1]
     assert second in sent[-1]["content"] and text_of(sent).count(first) == 1
+
+
+def test_questions_without_their_answers_keep_their_order_around_a_picture():
+    questions = ["I want the red one.", "No, this one instead.", *(f"I need box {n}." for n in range(6))]
+    messages = [system("")]
+    for number, question in enumerate(questions):
+        content = [{"type": "text", "text": question}, PICTURE] if number == 1 else question
+        messages += [{"role": "user", "content": content}, assistant(f"Reply {number} is long. " * 15)]
+    sent = str(compile_messages([*messages, user("Thanks")], budget=450).messages)
+    assert "replies omitted" in sent
+    assert re.findall("|".join(map(re.escape, questions)), sent) == questions

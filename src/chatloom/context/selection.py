@@ -77,7 +77,7 @@ class Exchange:
     query: str
     answer: str
     preface: Sequence[Part] = ()
-    """Goes before `query`, in the same message: the user's earlier messages whose answers were left out."""
+    """Goes before `query`: a heading, each earlier question whose answer was left out, and a line break."""
 
     @property
     def user_text(self) -> str:

@@ -1,7 +1,8 @@
 """Puts what the compiler kept back into a request's own messages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from chatloom.context.internal import (
     GAP,
@@ -125,7 +126,10 @@ class RequestLayout:
             for index, text in ((exchange.first, by_turn[turn].query), (exchange.last, by_turn[turn].answer)):
                 if text != messages[index].text and not is_pinned:
                     messages[index] = messages[index].with_text(Part(text, "history", None, turn))
-            messages[exchange.first] = messages[exchange.first].preceded_by(by_turn[turn].preface)
+        sent = [turn for turn, exchange in self._history.items() if exchange.first in messages]
+        for turn, preface in _prefaces(kept, sent):
+            first = self._history[turn].first
+            messages[first] = messages[first].preceded_by(preface)
 
     def _is_pinned(self, exchange: ChatTurn) -> bool:
         """A turn with an attachment always stays, since nothing here can tell whether it is still needed."""
@@ -172,3 +176,12 @@ class RequestLayout:
         at = self._past.turns[turn - 1].at
         seconds = None if self._now is None or at is None else max(self._now - at, 0)
         return self._wording.ago.format(age_in_words(self._wording, seconds, self._turn - turn))
+
+
+def _prefaces(kept: Sequence[KeptExchange], sent: Sequence[int]) -> Iterator[tuple[int, list[Part]]]:
+    """Each question without its answer goes before the next turn that is sent, which may be a pinned one."""
+    for heading, *questions, ending in (exchange.preface for exchange in kept if exchange.preface):
+        for previous, turn in pairwise([0, *sent]):
+            if between := [part for part in questions if previous < (part.turn or 0) < turn]:
+                first, last = between[0].turn, between[-1].turn
+                yield turn, [replace(heading, turn=first), *between, replace(ending, turn=last)]

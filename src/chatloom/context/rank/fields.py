@@ -8,11 +8,11 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from chatloom.context.pack.pieces import Offer, Piece, PieceOwner, Tier
-from chatloom.context.rank.sampling import count_fields, sample
+from chatloom.context.rank.sampling import count_fields, holds_field, sample
 from chatloom.context.scoring import Features, packing_value, shares
 from chatloom.context.text.analysis import analyse
 from chatloom.context.text.marks import excerpt
-from chatloom.context.text.records import Path, dump_record, is_id
+from chatloom.context.text.records import Path, dump_record, is_id, matcher
 from chatloom.context.text.terms import Term, find_term, fold
 
 _LONG_TEXT = 240
@@ -89,10 +89,16 @@ class JsonFields:
     """A JSON value as pieces. A field needs the brackets around it, and the ids of its records."""
 
     def __init__(
-        self, value: Any, label: str, owner: PieceOwner, terms: Sequence[Term], room: int | None
+        self,
+        value: Any,
+        label: str,
+        owner: PieceOwner,
+        terms: Sequence[Term],
+        pinned: tuple[str, ...],
+        room: int | None,
     ) -> None:
-        """If `room` is given, only about so many characters are read, chosen by `terms`."""
-        self._owner, self._terms = owner, terms
+        """If `room` is given, only about so many characters are read, chosen by `terms` and `pinned`."""
+        self._owner, self._terms, self._pinned = owner, terms, pinned
         self._unread_fields = 0
         self._nodes: list[_JsonNode] = []
         self._root = self._add(value, "", (), None, 1, room)
@@ -146,8 +152,14 @@ class JsonFields:
         node.size = len(members)
         if room is None:
             return dict.fromkeys(range(node.size))
-        chosen = sample(members, self._terms, room, newest)
-        values = node.value.values() if isinstance(node.value, dict) else members
+        is_record = isinstance(node.value, dict)
+        values, is_pinned = node.value.values() if is_record else members, matcher(self._pinned)
+        pinned = [
+            at
+            for at, member in enumerate(members if self._pinned else ())
+            if holds_field(dict([member]) if is_record else member, node.path, is_pinned)
+        ]
+        chosen = sample(members, self._terms, pinned, room, newest)
         self._unread_fields += sum(count_fields(item) for at, item in enumerate(values) if at not in chosen)
         return chosen
 
@@ -247,9 +259,9 @@ class JsonFields:
         for leaf, share in zip(self.leaves, shares("field", self.features), strict=True):
             leaf.piece.value = packing_value(probability) * share
 
-    def offers(self, is_pinned: Callable[[Path], bool], *, is_new: bool) -> Iterator[Offer]:
+    def offers(self, *, is_new: bool) -> Iterator[Offer]:
         """A list's small records come whole or not at all, unless the query picks the record or the field."""
-        is_found = self._best_anchor >= _WEAKEST_ANCHOR / 2
+        is_found, is_pinned = self._best_anchor >= _WEAKEST_ANCHOR / 2, matcher(self._pinned)
         for record in self._nodes:
             leaves = [child for child in record.children if not child.children]
             leaves += [record] * (record is self._root and not record.children)

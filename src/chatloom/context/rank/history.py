@@ -292,7 +292,8 @@ def offers(
     for exchange in history:
         question, answer, marks = exchange.question, exchange.answer, marks_for(exchange.question.text)
         tier = Tier.LIKELY if answer.probability >= LIKELY_ENOUGH else Tier.SPARE
-        cuts = [Piece(question.shortest.owner, marks.answer, is_frame=True)]
+        mark = marks.answer if exchange is history[-1] else "-"  # as `render_history` writes it
+        cuts = [Piece(question.shortest.owner, mark, is_frame=True)]
         if tier == Tier.SPARE:
             heading = heading or Piece(question.shortest.owner, marks.earlier, is_frame=True)
             cuts.append(heading)

@@ -14,7 +14,7 @@ from chatloom.context.scoring import Features, probabilities
 from chatloom.context.selection import Reason
 from chatloom.context.sources import Passage
 from chatloom.context.text.analysis import analyse
-from chatloom.context.text.records import deny_fields, matcher, read_record
+from chatloom.context.text.records import deny_fields, read_record
 from chatloom.context.text.signature import search, titled
 from chatloom.context.text.terms import Term, key_terms, terms
 from chatloom.context.tokens import shorten
@@ -95,7 +95,12 @@ def read_result(result: LedgerResult, request: RankingRequest, reading: QueryRea
         room = room_for(request.allowance)
         asked = _field_terms(request, reading)
         candidate.fields = JsonFields(
-            value, candidate.label, owner, asked, room if len(allowed) > room else None
+            value,
+            candidate.label,
+            owner,
+            asked,
+            _pinned_fields(request),
+            room if len(allowed) > room else None,
         )
     return candidate
 
@@ -160,12 +165,16 @@ def weigh_results(
         fields.weigh(candidate.probability)
 
 
-def offers(results: Sequence[ResultCandidate], request: RankingRequest) -> Iterator[Offer]:
+def _pinned_fields(request: RankingRequest) -> tuple[str, ...]:
     options, query = request.options, request.query.casefold()
     ruled = [
         name for word, names in options.field_rules.items() if word.casefold() in query for name in names
     ]
+    return (*options.allow_fields, *ruled)
+
+
+def offers(results: Sequence[ResultCandidate], request: RankingRequest) -> Iterator[Offer]:
     for candidate in results:
         is_new = candidate.result.turn == request.turn
         if candidate.fields and (is_new or candidate.probability >= LIKELY_ENOUGH):
-            yield from candidate.fields.offers(matcher((*options.allow_fields, *ruled)), is_new=is_new)
+            yield from candidate.fields.offers(is_new=is_new)

@@ -26,5 +26,5 @@ def render_history(history: Sequence[HistoryCandidate], kept: set[Piece]) -> Ite
             yield Exchange(number, gap + query, answer or marks.answer, [*preface, *ending])
             preface = []
         else:
-            heading = "" if preface else f"{marks.earlier}\n"
-            preface.append(Part(f"{heading}{gap}- {query}\n", "history", turn=number))
+            preface = preface or [Part(f"{marks.earlier}\n", "history", turn=number)]
+            preface.append(Part(f"{gap}- {query}\n", "history", turn=number))

@@ -37,8 +37,8 @@ class PromptHistory:
         with_files = (e for e in reversed(self.offered) if e.past.files and _unextracted_files(e, sources))
         if latest := next(with_files, None):
             since = (message for message in messages if (message.parts[-1].turn or 0) >= latest.past.number)
-            if (first := next(since, None)) and not first.files:
-                first.files = _unextracted_files(latest, sources)
+            if first := next(since, None):
+                first.files += [f for f in _unextracted_files(latest, sources) if f not in first.files]
         return messages
 
     def files_left_out(self, sent: Sequence[SourcedMessage], selection: Selection) -> list[str]:
