@@ -83,7 +83,7 @@ class Turn:
     """Whether fitting a prompt may use a scorer or write a summary. A replay does neither."""
 
     evidence: TurnEvidence = field(default_factory=TurnEvidence)
-    """So far. Nodes only read it."""
+    """The evidence of the nodes that have run so far. Only the engine changes it."""
     saved_files: list[File] = field(default_factory=list)
     summaries: list[Usage] = field(default_factory=list)
     """The usage of each summary call, of evidence or of the conversation. No node's usage includes these."""

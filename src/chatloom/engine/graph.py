@@ -20,7 +20,7 @@ class NodeResult:
     writes: Mapping[Selector, Any] | None = None
     """New values of conversation and loop variables."""
     changes: Any = None
-    """For `Execution.apply`."""
+    """The node's additions to the turn, such as evidence. The engine passes them to `Execution.apply`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,7 @@ from chatloom.proxy.call_tree import CallTree
 from chatloom.proxy.replay import read_tree, recompile
 from chatloom.proxy.settings import APP
 
-_RESENT_PARAMETERS = ("temperature", "top_p", "max_tokens")
+_REPLAYED_PARAMETERS = ("temperature", "top_p", "max_tokens")
 _NO_FLOW = {
     "app": {"name": APP, "mode": "advanced-chat"},
     "workflow": {"graph": {"nodes": [{"id": "start", "data": {"type": "start"}}], "edges": []}},
@@ -99,5 +99,5 @@ def _request(call: CallRecord) -> Request:
     ]
     return Request(
         messages,
-        {name: call["parameters"][name] for name in _RESENT_PARAMETERS if name in call["parameters"]},
+        {name: call["parameters"][name] for name in _REPLAYED_PARAMETERS if name in call["parameters"]},
     )

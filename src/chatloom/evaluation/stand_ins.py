@@ -243,7 +243,7 @@ def _are_stored(value: Any) -> bool:
 
 
 def _replies(node_run: Json | None) -> list[_Reply]:
-    """Without the rounds in which the model only asked for what a budget had cut."""
+    """A node's recorded replies, except those that only call `read_more`."""
     calls = as_records(node_run["calls"]) if node_run else ()
     replies = (_Reply(call["reply"], call.get("tool_calls", ())) for call in calls if "reply" in call)
     return [reply for reply in replies if {tool["name"] for tool in reply.tool_calls} != {"read_more"}]

@@ -101,8 +101,8 @@ class _Compiler:
         if fixed > budget:
             raise LeftUnchanged(f"its fixed parts need {fixed:,} tokens, and the budget is {budget:,}")
         # Nothing here can be checked against its source, so passages expire as results do.
-        standing = ValidEvidence(setup, self._past, self._sources, settings.now)
-        options = replace(setup.options, carry=standing.turn - standing.first_fresh_turn())
+        valid = ValidEvidence(setup, self._past, self._sources, settings.now)
+        options = replace(setup.options, carry=valid.turn - valid.first_fresh_turn())
         return self._cut(options, fixed, budget - fixed, setup.window)
 
     def uncut(self, reason: str) -> CompiledChat:

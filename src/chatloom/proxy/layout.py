@@ -81,7 +81,7 @@ class RequestLayout:
             values | {slot.name: self._without_denied(slot) for slot in self._once_slots()}
         )
         self._keep_history(messages, selection.history)
-        for exchange in chat.history:  # Their results are ranked like those of turns that were not resent.
+        for exchange in chat.history:  # Earlier tool results come from the ranking instead.
             for index in range(exchange.first + 1, exchange.last):
                 messages.pop(index, None)
         results = kept.get(TOOLS, Kept()).data

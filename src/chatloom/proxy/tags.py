@@ -93,14 +93,14 @@ def _is_mention(text: str, opening: _Tag, later: Sequence[_Tag], *, is_only: boo
         return False
     if not later:
         return True
-    following = later[0]
-    if not following.closes:
+    next_tag = later[0]
+    if not next_tag.closes:
         closes = sum(tag.closes for tag in later)
         return closes <= len(later) - closes
-    between = text[opening.end : following.start]
+    between = text[opening.end : next_tag.start]
     if is_only and len(later) == 1:
         return False
-    return len(between) <= _LONGEST_MENTION and "\n" not in between and not following.ends_line
+    return len(between) <= _LONGEST_MENTION and "\n" not in between and not next_tag.ends_line
 
 
 def _closing(opening: _Tag, later: Sequence[_Tag]) -> _Tag:
@@ -110,16 +110,16 @@ def _closing(opening: _Tag, later: Sequence[_Tag]) -> _Tag:
         candidates = [tag for tag in later if tag.starts_line and (tag.closes or tag.ends_line)]
     else:
         candidates = list(later)
-    following = dict(pairwise(later))
+    tag_after = dict(pairwise(later))
     depth, closing = 1, None
     for tag in candidates:
         depth += -1 if tag.closes else 1
         if tag.closes:
             closing = tag
-            if depth <= 0 and (tag not in following or not following[tag].closes):
+            if depth <= 0 and (tag not in tag_after or not tag_after[tag].closes):
                 return tag
     if closing is None:
         raise LeftUnchanged(f"a <{opening.name}> tag is not closed")
-    if any(tag.closes and tag.start < closing.start and not following[tag].closes for tag in candidates):
+    if any(tag.closes and tag.start < closing.start and not tag_after[tag].closes for tag in candidates):
         raise LeftUnchanged(f"it is not clear where a <{opening.name}> tag ends")
     return closing

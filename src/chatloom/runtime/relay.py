@@ -32,7 +32,7 @@ class Position:
     run_id: str
     answer_length: int
     stretch: int | None = None
-    """Identified by the number of steps before it."""
+    """The part of the run between two pauses, identified by the number of steps before it."""
     events: int = 0
     is_over: bool = False
 

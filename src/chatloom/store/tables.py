@@ -175,7 +175,7 @@ files = Table(
     Column("mime_type", Text, nullable=False),
     Column("size", Integer, nullable=False),
     Column("created_at", Double, nullable=False),
-    Column("data", LargeBinary, nullable=False),  # its start; the rest is in `file_parts`
+    Column("data", LargeBinary, nullable=False),  # the first part; the rest is in `file_parts`
     Index("files_by_user", "end_user", "app"),
     Index("files_by_time", "created_at"),
 )
@@ -312,7 +312,7 @@ counters = Table(
     Index("counters_by_expiry", "expires_at"),
 )
 
-# A request to reload, whose `server` is empty, and each server's answer to it.
+# Requests to reload, in rows whose `server` is empty, and a row for each server's report.
 reloads = Table(
     "reloads",
     metadata,
@@ -328,8 +328,8 @@ proxied_calls = Table(
     metadata,
     belongs_to("runs", "run_id", key=True),
     Column("caller", Text, nullable=False),  # a keyed hash of the credentials, the user and the header
-    Column("question", Text, nullable=False),  # its letters and digits
-    Column("reply", Text),  # its first letters and digits; null if there was none
+    Column("question", Text, nullable=False),  # only the question's letters and digits
+    Column("reply", Text),  # the reply's first letters and digits; null if there was no reply
     Column("link", JSON, nullable=False),
     Column("created_at", Double, nullable=False),
     Index("proxied_calls_by_caller", "caller", "created_at"),

@@ -29,7 +29,7 @@ _LEAST_SAVING = 300
 _EPOCH = 64
 """The plan always restarts after this many turns, which bounds the replay in a process with a cold cache."""
 _HISTORY_SHARE, _RECENT_SHARE = 0.5, 0.15
-"""If history exceeds the first share of the room, only the latest turns within the second keep answers."""
+"""Once history takes over half the room, only the latest turns, up to 15% of it, keep their answers."""
 _OVERHEAD = {"passage": 2, "data": 18, "turn": 18, "folded": 2}
 """Estimated tokens of fences and message framing."""
 
@@ -86,7 +86,7 @@ class _Planner:
             self.turn_count, self._last_turn = turn.number, turn
 
     def _memory_before_turn(self, memory: Memory) -> Memory:
-        """Without deletions or a summary, since processes learn of those at different times."""
+        """The memory without its deletions and summary, which processes learn of at different times."""
         if memory.turn_count == self.turn_count and is_only_turns(memory):
             return memory
         for turn in index_of(memory).turns[self._replayed.turn_count : self.turn_count]:

@@ -29,7 +29,7 @@ class Candidates:
         self.passages: list[Evidence] = []
         self.results: list[ResultCandidate] = []
         self.summaries: dict[str | None, Piece] = {}
-        """By source, and under None the conversation's."""
+        """Each source's summary by its name. The conversation's summary has the key None."""
         self.excluded: dict[Piece, Reason] = {}
         """What cannot be sent, and is only listed among the dropped."""
         _add_passages(self, request)

@@ -48,7 +48,7 @@ class _JsonNode:
     piece: Piece
     prior: float
     children: list["_JsonNode"] = field(default_factory=list)
-    """In a very large value, only those worth scoring."""
+    """In a very large value, only the children that `sample` chose."""
     size: int = 0
     """How many children it would have if all were read."""
     anchor: float = 0

@@ -11,7 +11,7 @@ from chatloom.context.text.terms import Term, find_term, fold
 _LEAST_ROOM = 100_000
 _CHARACTERS_FOR_A_TOKEN = 32
 _MOST_LARGE = 8
-"""A member is large if it takes more than this fraction of the room. Only so many of them are read."""
+"""A member is large if it takes over an eighth of the room. At most eight large members are read."""
 
 
 def room_for(allowance: int) -> int:

@@ -67,11 +67,11 @@ def _lines(text: str) -> Iterator[tuple[int, int]]:
     widths = [_width(line[0]) for line in lines]
     start = 0
     for at, line in enumerate(lines):
-        following = lines[at + 1] if at + 1 < len(lines) else None
+        next_line = lines[at + 1] if at + 1 < len(lines) else None
         if not (
-            following
-            and following.start() == line.end() + 1
-            and _is_wrapped(line[0], following[0], widths[at], max(widths[max(at - 2, 0) : at + 3]))
+            next_line
+            and next_line.start() == line.end() + 1
+            and _is_wrapped(line[0], next_line[0], widths[at], max(widths[max(at - 2, 0) : at + 3]))
         ):
             yield lines[start].start(), line.end()
             start = at + 1
@@ -82,19 +82,19 @@ def _width(line: str) -> int:
     return len(line) if line.isascii() else (len(line) + len(line.encode(errors="replace"))) // 2
 
 
-def _is_wrapped(line: str, following: str, width: int, widest_near: int) -> bool:
+def _is_wrapped(line: str, next_line: str, width: int, widest_near: int) -> bool:
     if width < _NARROWEST_PAGE or line[-1] in _ENDS_LINE or line.lstrip().startswith(("#", "```")):
         return False
-    if re.search("[|\t]", following[:30]) or _is_row(line) or following.lstrip().startswith("```"):
+    if re.search("[|\t]", next_line[:30]) or _is_row(line) or next_line.lstrip().startswith("```"):
         return False
-    if any(opening.match(following) for opening in (_HEADING, _STEP, _ITEM)):
+    if any(opening.match(next_line) for opening in (_HEADING, _STEP, _ITEM)):
         return False
-    is_label = _LABEL.match(following) and not re.match(r"[^:：]*\d[:：]\d", following)
-    if line[-1] in ",，、" or (line[-1].isalpha() and following[0].islower()):
+    is_label = _LABEL.match(next_line) and not re.match(r"[^:：]*\d[:：]\d", next_line)
+    if line[-1] in ",，、" or (line[-1].isalpha() and next_line[0].islower()):
         return not is_label
     # Letter case is no guide in Chinese or before a name, but a page's lines all run to its margin.
     is_full = _FULL_LINE * widest_near <= width <= _WIDEST_PAGE
-    return is_full and not is_label and _STOP.search(f"{line}{following} ") is not None
+    return is_full and not is_label and _STOP.search(f"{line}{next_line} ") is not None
 
 
 def sentences(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
@@ -181,8 +181,8 @@ class _Splitter:
         """One row makes no table: prose has "1,617,096" and "|x|" too."""
         if self.kind == "row":
             return _is_row(line) or "|" in line
-        following = _is_row(line) and _LINE.search(self.text, end)
-        return bool(following and _is_row(following[0]))
+        next_line = _is_row(line) and _LINE.search(self.text, end)
+        return bool(next_line and _is_row(next_line[0]))
 
     def _opens_block(self, start: int) -> bool:
         return not start or self.text.endswith("\n\n", 0, start)

@@ -188,7 +188,7 @@ def _terms(query: str) -> Sequence[Term]:
             found[pair] = Term(pair, _PAIR)
     # The longest wording wins: "多少钱" asks for a price, and not for a number of things.
     wordings = set(_attribute_wordings().findall(folded))
-    found |= {term.needles: term for asking, term in _attributes() if not asking.isdisjoint(wordings)}
+    found |= {term.needles: term for phrases, term in _attributes() if not phrases.isdisjoint(wordings)}
     return tuple(found.values())
 
 
@@ -254,7 +254,7 @@ def _keys() -> list[tuple[re.Pattern[str], Term]]:
 def key_terms(query: str) -> list[Term]:
     """The common keys of records that a query asks for, in any of their names."""
     folded = fold(clip(query))
-    return [term for asking, term in _keys() if asking.search(folded)]
+    return [term for pattern, term in _keys() if pattern.search(folded)]
 
 
 def attribute_keys(asked: Sequence[Term]) -> list[Term]:

@@ -234,16 +234,16 @@ def _is_title(grid: Sequence[Row], at: int, width: int) -> bool:
     count = len(distinct(row))
     if count == 0:
         return True
-    following = [cells for cells in grid[at + 1 : at + _ROWS_SAMPLED] if any(cells)]
-    left = min((next(i for i, cell in enumerate(cells) if cell) for cells in following), default=0)
+    later_rows = [cells for cells in grid[at + 1 : at + _ROWS_SAMPLED] if any(cells)]
+    left = min((next(i for i, cell in enumerate(cells) if cell) for cells in later_rows), default=0)
     if count > 1:  # such as a unit and a date; but a header may lack a name, and be followed by a gap
-        header = next((distinct(cells) for cells in following if len(distinct(cells)) > count), [])
+        header = next((distinct(cells) for cells in later_rows if len(distinct(cells)) > count), [])
         is_short = count * 2 < width or distinct(row)[0].endswith((":", "："))
-        is_separate = not any(below) or (is_short and tables.header_depth([row, *following]) == 1)
+        is_separate = not any(below) or (is_short and tables.header_depth([row, *later_rows]) == 1)
         return bool(header) and is_separate and not any(map(is_figure, header))
     if not any(below) or (isinstance(row[left], Merged) and row[left]):
         return True
     if not any(row[: left + 1]):  # a header may leave the cell above the row labels empty
-        return width > 2 and tables.header_depth([row, *following]) == 1
+        return width > 2 and tables.header_depth([row, *later_rows]) == 1
     # Above two columns, a lone cell may be a header whose second column has no name.
     return width > 2 or len(distinct(below)) < 2 or not any(map(is_figure, below))

@@ -27,7 +27,7 @@ class SourcedMessage:
     parts: list[Part]
     files: list[File] = field(default_factory=list)
     repeats_turn: int | None = None
-    """The turn whose stored query or answer the last part repeats exactly."""
+    """The turn whose stored query or answer the last part repeats. Recorded only if that is the only part."""
     tool_calls: Sequence[ToolCall] = ()
     tool_call_id: str = ""
     is_history: bool = False

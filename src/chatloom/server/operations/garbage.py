@@ -8,7 +8,7 @@ import gc
 import sys
 from time import monotonic
 
-_OBJECTS_BETWEEN_COLLECTIONS = 10_000  # more than a turn makes, so that most are gone by then
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000  # more than a turn makes, so most are freed before a collection
 _NEVER = 2**31 - 1
 _GROWTH = 1.25
 _IDLE_SECONDS = 5
@@ -18,7 +18,7 @@ _LONGEST_DELAY_SECONDS = 60
 class GarbageCollector:
     def __init__(self) -> None:
         self._smallest_heap = sys.maxsize
-        """In blocks, since the last full collection."""
+        """The fewest allocated blocks seen since the last full collection."""
         self._due_since: float | None = None
 
     def take_over(self) -> None:

@@ -33,7 +33,7 @@ async def run_maintenance(server: Server) -> None:
         (_notice_changes, 0.25),
         (_reload_if_asked, 1.0),
         (webhooks.send_due, 1.0),
-        (_delete_lapsed_counters, 600.0),
+        (_delete_expired_counters, 600.0),
     ]
     if days := server.settings.retention_days:
         jobs.append((_delete_expired, min(600.0, max(1.0, days * _DAY / 10))))
@@ -96,7 +96,7 @@ async def _reload_if_asked(server: Server) -> None:
     await server.reloader.poll()
 
 
-async def _delete_lapsed_counters(server: Server) -> None:
+async def _delete_expired_counters(server: Server) -> None:
     await server.database.write(counters.delete_expired_counters)
 
 

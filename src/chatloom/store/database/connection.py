@@ -67,7 +67,7 @@ class Database:
         self._eraser = LogEraser(self._writer, self._open)
         self._watchdog = Watchdog(self._is_responsive)
         self._sqlite_connections: dict[int, Connection] = {}
-        """By thread. Taking one from the pool each time would cost more than a short transaction does."""
+        """Each thread's connection, by thread id. A checkout from the pool costs more than a short read."""
         self._is_closed = False
 
     @property
