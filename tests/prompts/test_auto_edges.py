@@ -12,6 +12,7 @@ from tests.apps import code, first_of, http, llm, load, retrieval, template
 from tests.chat import chatting, documents
 from tests.prompts.shop import CATALOGUE, support
 from tests.prompts.test_auto import CACHED, QUESTIONS, SAY, jinja, last_call, only_adds, said, with_node
+from tests.prompts.test_faithful import limited
 from tests.site import LOOPBACK, serving
 
 LEASE = "The tenant pays 900 a month. Pets are forbidden. Notice is three months."
@@ -239,3 +240,16 @@ async def test_a_picture_stays_in_its_questions_message(tmp_path, shop):
         await chat.ask(QUESTIONS[1])
     assert only_adds(chat.model.requests)
     assert [len(message.attachments) for message in chat.model.requests[1].messages] == [0, 1, 0, 1]
+
+
+async def test_a_local_model_gets_no_fence_until_the_history_holds_an_answer(tmp_path, shop):
+    nodes = {"find": retrieval(top_k=1), "m": llm("Use {{#context#}}", memory=True, context="find.result")}
+    model = limited(provider="local", name="small", cache_discount=0.9)
+    async with chatting(load(tmp_path, nodes | SAY), model, **shop) as chat:
+        first = last_call(await chat.ask(QUESTIONS[0]))
+        assert "holds 1.2 l" in chat.prompt and "<supplied" not in chat.prompt
+        for question in QUESTIONS[1:]:
+            await chat.ask(question)
+    assert "small local model" in first["notes"][0]
+    assert "<supplied" in chat.prompt and "holds 1.2 l" in chat.prompt
+    assert only_adds(model.requests[1:])

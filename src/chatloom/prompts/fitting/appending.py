@@ -30,6 +30,7 @@ from chatloom.conversation import size_of, source_from_json, source_to_json
 from chatloom.engine.frame import Frame
 from chatloom.knowledge.records import is_local_segment
 from chatloom.models.base import ModelInfo
+from chatloom.models.providers import LOCAL
 from chatloom.offload import offload
 from chatloom.prompts.filling.filler import PromptFiller
 from chatloom.prompts.filling.history import PromptHistory
@@ -120,6 +121,8 @@ class Appender:
             raise CannotAppend(reason)
         if not model.cache_discount:
             raise CannotAppend(f"{model.name} has no prompt cache that is known of")
+        if model.provider == LOCAL and sources and not self._history.offered:
+            raise CannotAppend("a small local model repeats fenced evidence until it has seen an answer")
         instructions = StableInstructions(
             prompt, self._filler, turn, [s.name for s in sources], self._wording
         )
