@@ -3,11 +3,13 @@
 import os
 import re
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import requests
@@ -40,9 +42,20 @@ def on(server, worker, act):
             break
         os.kill(other, signal.SIGCONT)
     try:
-        return act()
+        with patch("requests.Session", return_value=session_with_a_live_worker(server)):
+            return act()
     finally:
         os.kill(other, signal.SIGCONT)
+
+
+def session_with_a_live_worker(server):
+    """Each new connection goes to one worker, whether or not it is paused."""
+    while True:
+        session = requests.Session()
+        session.trust_env = False
+        with suppress(requests.Timeout):
+            session.get(f"{server.url}/healthz", timeout=1)
+            return session
 
 
 def holds_write_lock(path):
@@ -85,6 +98,28 @@ def test_workers_share_limits_stops_and_metrics(serve, tmp_path, mock_model):
     eventually(lambda: len(set(workers_of(server)) - {second}) == 2)
     assert metric(server, "chatloom_runs_active") == [0]
     assert sum(metric(server, "chatloom_runs_total")) == 3  # the dead worker's turn still counts
+
+
+@pytest.mark.parametrize("database_location", ["sqlite"], indirect=True)
+def test_a_burst_of_connections_is_spread_and_the_port_is_not_shared(serve, tmp_path):
+    server = serve(write_apps(tmp_path), "--workers", 2)
+    port, (first, second) = server.url.rpartition(":")[2], workers_of(server)
+
+    def descriptors(pid):
+        return len(list(Path(f"/proc/{pid}/fd").iterdir()))
+
+    before = {pid: descriptors(pid) for pid in (first, second)}
+    with ExitStack() as connections:
+        os.kill(second, signal.SIGSTOP)  # as if it woke late
+        for _ in range(100):
+            connections.enter_context(socket.create_connection(("127.0.0.1", int(port))))
+        eventually(lambda: descriptors(first) > before[first] + 20)
+        os.kill(second, signal.SIGCONT)
+        eventually(lambda: descriptors(second) > before[second] + 20, 10)
+
+    command = [*CHATLOOM, "serve", tmp_path, "--port", port, "--workers", "2"]
+    ended = subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=120)
+    assert ended.returncode == 1 and "Cannot listen" in ended.stderr
 
 
 def test_a_signal_to_every_process_lets_runs_finish_and_a_second_stops_them(serve, tmp_path, mock_model):

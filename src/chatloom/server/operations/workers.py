@@ -1,4 +1,4 @@
-"""`serve --workers N`: processes that accept from one socket, and work together as replicas do.
+"""`serve --workers N`: processes that share one port, and work together as replicas do.
 
 This process serves nothing. It starts them, replaces one that dies, and passes signals on.
 """
@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from socket import socket
+from socket import SO_REUSEADDR, SOL_SOCKET, socket
 from tempfile import TemporaryDirectory
 from time import sleep
 from types import FrameType
@@ -39,7 +39,7 @@ class Workers:
         self._context = multiprocessing.get_context("spawn")
         shared: list[Any] = [self._context.RawArray("q", count) for _ in range(2)]
         self._status = WorkerStatus(*shared)
-        self._serve, self._listener = serve, listener
+        self._serve, self._listeners = serve, _listeners(listener, count)
         self._processes: dict[int, BaseProcess] = {}
         self._is_ending = False
         self._is_reload_due = False
@@ -60,7 +60,8 @@ class Workers:
                     on_ready(url)
                 self._restart_dead_workers()
             finally:
-                self._listener.close()
+                for listener in self._listeners:
+                    listener.close()
                 self._signal_all(signal.SIGTERM)
                 for process in self._processes.values():
                     process.join()
@@ -69,7 +70,8 @@ class Workers:
         receiver, sender = self._context.Pipe(duplex=False)
         with sender:
             if not self._is_ending:
-                arguments = (self._serve, self._listener, replace(self._status, index=index), sender)
+                status = replace(self._status, index=index)
+                arguments = (self._serve, self._listeners[index], status, sender)
                 process = self._context.Process(target=_work, args=arguments)
                 process.start()
                 self._processes[index], self._status.pids[index] = process, process.pid or 0
@@ -115,6 +117,25 @@ class Workers:
             with suppress(ProcessLookupError):
                 if process.pid and process.is_alive():
                     os.kill(process.pid, number)
+
+
+def _listeners(first: socket, count: int) -> list[socket]:
+    """A socket for each worker, among which Linux spreads connections.
+
+    On one shared socket, whichever worker wakes first accepts a whole burst and keeps those connections.
+    `first` was bound without SO_REUSEPORT, so a port that another server listens on is still refused.
+    """
+    if sys.platform != "linux":
+        return [first] * count
+    from socket import SO_REUSEPORT
+
+    listeners = [first, *(socket(first.family, first.type, first.proto) for _ in range(count - 1))]
+    for listener in listeners:
+        listener.setsockopt(SOL_SOCKET, SO_REUSEADDR, True)
+        listener.setsockopt(SOL_SOCKET, SO_REUSEPORT, True)
+    for listener in listeners[1:]:
+        listener.bind(first.getsockname())
+    return listeners
 
 
 def _work(serve: Serve, listener: socket, status: WorkerStatus, pipe: Connection) -> None:
