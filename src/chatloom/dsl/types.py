@@ -1,11 +1,21 @@
-"""Dify's names for the types of values."""
+"""Dify's names for the types of values, and for the comparisons of numbers."""
 
 import json
 import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
 from chatloom.values import File
 
+NUMBER_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "=": operator.eq,
+    "≠": operator.ne,
+    ">": operator.gt,
+    "<": operator.lt,
+    "≥": operator.ge,
+    "≤": operator.le,
+}
 _ALIASES = {"integer": "number", "float": "number", "secret": "string", "bool": "boolean", "select": "string"}
 _CLASSES: dict[str, tuple[type, ...]] = {
     "string": (str,),

@@ -8,7 +8,7 @@ from pydantic import field_validator
 
 from chatloom.dsl.references import NOTHING, Selector, Text
 from chatloom.dsl.section import Section
-from chatloom.dsl.types import to_boolean, to_number, type_name
+from chatloom.dsl.types import NUMBER_COMPARISONS, to_boolean, to_number, type_name
 from chatloom.engine.frame import file_attribute
 from chatloom.errors import NodeError
 from chatloom.nodes.registry import Context
@@ -21,14 +21,6 @@ _UNARY: dict[str, Callable[[Any], bool]] = {
     "not null": lambda value: value is not None,
     "exists": lambda value: value is not None,
     "not exists": lambda value: value is None,
-}
-_NUMERIC: dict[str, Callable[[Any, Any], bool]] = {
-    "=": operator.eq,
-    "≠": operator.ne,
-    ">": operator.gt,
-    "<": operator.lt,
-    "≥": operator.ge,
-    "≤": operator.le,
 }
 # Each operator with the types that it applies to. An empty value is false, whatever its type.
 _MEMBERSHIP: dict[str, tuple[tuple[type, ...], Callable[[Any, Any], bool]]] = {
@@ -48,7 +40,7 @@ _MEMBERSHIP: dict[str, tuple[tuple[type, ...], Callable[[Any, Any], bool]]] = {
 }
 _NEGATIONS = {"not contains": "contains", "not in": "in"}
 _SPELLINGS = {"!=": "≠", ">=": "≥", "<=": "≤", "==": "="}
-_KNOWN = {*_UNARY, *_NUMERIC, *_MEMBERSHIP, *_NEGATIONS, "is", "is not"}
+_KNOWN = {*_UNARY, *NUMBER_COMPARISONS, *_MEMBERSHIP, *_NEGATIONS, "is", "is not"}
 
 
 class Comparison(Section):
@@ -128,13 +120,13 @@ def compare(name: str, value: Any, expected: Any) -> bool:
         return not compare(_NEGATIONS[name], value, expected)
     if value is None or (name in _MEMBERSHIP and not value):
         return False
-    types, test = _MEMBERSHIP.get(name) or ((int, float), _NUMERIC.get(name, operator.eq))
+    types, test = _MEMBERSHIP.get(name) or ((int, float), NUMBER_COMPARISONS.get(name, operator.eq))
     if name in ("is", "is not"):
         types, test = (str, bool), operator.eq if name == "is" else operator.ne
     if not isinstance(value, types):
         raise NodeError(f"`{name}` does not apply to a value of type {type_name(value)}.")
     try:
-        return test(value, _coerced(value, expected, numeric=name in _NUMERIC))
+        return test(value, _coerced(value, expected, numeric=name in NUMBER_COMPARISONS))
     except (ValueError, TypeError) as error:
         raise NodeError(
             f"a {type_name(value)} cannot be compared with `{as_text(expected)[:80]}`."

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
+from chatloom.dsl.types import NUMBER_COMPARISONS
+
 BUILT_IN = {"document_name": "string", "upload_date": "time", "last_update_date": "time"}
 """The fields that every document has, and their types."""
 
@@ -27,16 +29,7 @@ _ON_TEXT: dict[str, Callable[[str, str], bool]] = {
     "=": operator.eq,
     "≠": operator.ne,
 }
-_ON_NUMBERS: dict[str, Callable[[float, float], bool]] = {
-    "=": operator.eq,
-    "≠": operator.ne,
-    ">": operator.gt,
-    "<": operator.lt,
-    "≥": operator.ge,
-    "≤": operator.le,
-    "before": operator.lt,
-    "after": operator.gt,
-}
+_ON_NUMBERS = NUMBER_COMPARISONS | {"before": operator.lt, "after": operator.gt}
 
 
 class MetadataCondition(BaseModel):
