@@ -3,7 +3,7 @@
 import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic import Field, ValidationInfo, field_validator
 from starlette.responses import Response
@@ -14,11 +14,13 @@ from chatloom.runtime.run import Run
 from chatloom.runtime.turn_runner import public_id
 from chatloom.server.dify import shapes
 from chatloom.server.dify.run_events import Frames
+from chatloom.server.dify.run_shapes import AnswerShape, RunEvent, WorkflowResultShape
+from chatloom.server.dify.shapes import SuccessShape
 from chatloom.server.features.suggestions import conversation_name
 from chatloom.server.features.text_to_speech import spoken_frames
 from chatloom.server.http.access import AppCall, app_key
 from chatloom.server.http.errors import ApiError
-from chatloom.server.http.routing import SUCCESS, Id, Params, Router, User
+from chatloom.server.http.routing import Id, Params, Router, User
 from chatloom.server.http.streaming import EventStream
 from chatloom.server.runs.attachments import MAX_FILES, FileReference, attached_files, with_files
 from chatloom.server.runs.follower import RunFollower
@@ -71,8 +73,8 @@ class RunEventsParams(Params):
     include_state_snapshot: bool = True
 
 
-@route("POST /v1/chat-messages")
-async def send_chat_message(call: AppCall, params: ChatRequest) -> Json | Response:
+@route("POST /v1/chat-messages", events=RunEvent)
+async def send_chat_message(call: AppCall, params: ChatRequest) -> AnswerShape | Response:
     """Run one turn of a conversation."""
     require(call, "chat")
     if call.app.mode == "agent-chat" and params.response_mode == "blocking":
@@ -83,42 +85,46 @@ async def send_chat_message(call: AppCall, params: ChatRequest) -> Json | Respon
             await name_conversation(call, run, UNNAMED)
         elif call.server.settings.naming_model:
             call.server.host.in_background(name_conversation(call, run, None))
-    return await _reply(call, params, run)
+    return await _answer(call, params, run)
 
 
-@route("POST /v1/completion-messages")
-async def send_completion_message(call: AppCall, params: CompletionRequest) -> Json | Response:
+@route("POST /v1/completion-messages", events=RunEvent)
+async def send_completion_message(call: AppCall, params: CompletionRequest) -> AnswerShape | Response:
     """Run a text generator."""
     require(call, "completion")
-    return await _reply(call, params, await _start(call, params, params.query))
+    return await _answer(call, params, await _start(call, params, params.query))
 
 
-@route("POST /v1/workflows/{workflow_id}/run")
-@route("POST /v1/workflows/run")
-async def run_workflow(call: AppCall, params: RunRequest) -> Json | Response:
+@route("POST /v1/workflows/{workflow_id}/run", events=RunEvent)
+@route("POST /v1/workflows/run", events=RunEvent)
+async def run_workflow(call: AppCall, params: RunRequest) -> WorkflowResultShape | Response:
     """Run a workflow."""
     require(call, "workflow")
-    return await _reply(call, params, await _start(call, params, ""))
+    run = await _start(call, params, "")
+    if params.response_mode == "streaming":
+        return stream_of(run, _stream(call, run))
+    result = await run.finished()
+    return {"task_id": run.id, "workflow_run_id": run.id, "data": shapes.run_end(run.record, result)}
 
 
 @route("POST /v1/workflows/tasks/{task_id}/stop")
 @route("POST /v1/completion-messages/{task_id}/stop")
 @route("POST /v1/chat-messages/{task_id}/stop")
-async def stop_run(call: AppCall, params: Task) -> Json:
+async def stop_run(call: AppCall, params: Task) -> SuccessShape:
     """Stop a run. Its answer so far is kept. Another user's run, or one that is over, is left alone."""
     server, owner = call.server, call.owner(params.user)
     if run := server.host.runs.get(params.task_id):
         if Owner.of(run.record) == owner:
             run.stop()
-        return SUCCESS
+        return {"result": "success"}
     try:
         await server.database.write(lambda c: request_stop(c, get_run(c, *owner, params.task_id).id))
     except NotFoundError:
         log.debug("There is no such run to stop")
-    return SUCCESS
+    return {"result": "success"}
 
 
-@route("GET /v1/workflow/{run_id}/events", media_type="text/event-stream")
+@route("GET /v1/workflow/{run_id}/events", events=RunEvent, media_type="text/event-stream")
 async def follow_run(call: AppCall, params: RunEventsParams) -> Response:
     """A run's stream again, from its beginning; with `include_state_snapshot=false`, from now on."""
     owner = call.owner(params.user)
@@ -162,12 +168,10 @@ async def name_conversation(call: AppCall, run: Run, name: str | None) -> None:
         log.warning("Conversation %s was not named: %s", conversation_id, error)
 
 
-async def _reply(call: AppCall, params: RunRequest, run: Run) -> Json | Response:
+async def _answer(call: AppCall, params: RunRequest, run: Run) -> AnswerShape | Response:
     if params.response_mode == "streaming":
         return stream_of(run, _stream(call, run))
     result, record = await run.finished(), run.record
-    if call.app.mode == "workflow":
-        return {"task_id": run.id, "workflow_run_id": run.id, "data": shapes.run_end(record, result)}
     if result.status == "failed":
         raise ApiError.of_run(result)
     reply: Json = dict.fromkeys(("task_id", "id", "message_id"), run.id) | {
@@ -185,7 +189,7 @@ async def _reply(call: AppCall, params: RunRequest, run: Run) -> Json | Response
             "workflow_run_id": run.id,
             "data": shapes.run_end(record, result),
         }
-    return reply
+    return cast(AnswerShape, reply)
 
 
 def stream_of(run: Run, frames: AsyncGenerator[str, None]) -> Response:

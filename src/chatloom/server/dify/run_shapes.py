@@ -15,7 +15,6 @@ from chatloom.server.dify.shapes import (
     MessageFileShape,
     MessageMetadataShape,
     RunEndShape,
-    SuccessShape,
     ThoughtShape,
 )
 from chatloom.server.http.errors import ErrorShape
@@ -208,15 +207,3 @@ _EVENTS: Any = (
     | _data_event("FormTimeoutEvent", FormTimeoutShape, "human_input_form_timeout")
 )
 RunEvent = TypeAliasType("RunEvent", Annotated[_EVENTS, Field(discriminator="event")])
-
-RUN_ROUTES: dict[str, tuple[Any, Any]] = {
-    "/v1/chat-messages": (AnswerShape, RunEvent),
-    "/v1/completion-messages": (AnswerShape, RunEvent),
-    "/v1/workflows/run": (WorkflowResultShape, RunEvent),
-    "/v1/workflows/{workflow_id}/run": (WorkflowResultShape, RunEvent),
-    "/v1/workflow/{run_id}/events": (None, RunEvent),
-    "/v1/chat-messages/{task_id}/stop": (SuccessShape, None),
-    "/v1/completion-messages/{task_id}/stop": (SuccessShape, None),
-    "/v1/workflows/tasks/{task_id}/stop": (SuccessShape, None),
-}
-"""By path, the types of the JSON reply and of the events. Other routes declare theirs on the handler."""

@@ -12,7 +12,6 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from starlette.responses import Response
 
-from chatloom.server.dify.run_shapes import RUN_ROUTES
 from chatloom.server.http.access import anyone
 from chatloom.server.http.routing import Route
 from chatloom.values import Json
@@ -80,8 +79,7 @@ def _types_of(route: Route[Any]) -> _RouteTypes:
     returned = get_type_hints(route.handler)["return"]
     options = get_args(returned) if get_origin(returned) in (Union, UnionType) else [returned]
     reply = next((option for option in options if option not in (Response, NoneType)), None)
-    reply, event = RUN_ROUTES.get(route.path, (reply, route.events))
-    return _RouteTypes(route.params, reply, event, get_type_hints(route.router.error_shape)["return"])
+    return _RouteTypes(route.params, reply, route.events, get_type_hints(route.router.error_shape)["return"])
 
 
 def _operation(route: Route[Any], params: Json) -> Json:

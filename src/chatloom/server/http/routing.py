@@ -39,7 +39,6 @@ H = TypeVar("H", bound=Handler[Any])
 
 DEFAULT_USER = "DEFAULT-USER"
 MAX_PAGE = 100
-SUCCESS = {"result": "success"}
 
 User = Annotated[str, Field(min_length=1, max_length=255)]
 Id = Annotated[str, Field(max_length=255)]
